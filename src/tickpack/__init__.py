@@ -1,0 +1,1 @@
+"""Pack work into fixed capacity, tick by tick, and prove the result in a simulator."""

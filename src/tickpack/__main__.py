@@ -1,0 +1,3 @@
+from tickpack.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `tickpack` command: parsing and printing only. Heavy imports stay inside the commands."""

@@ -1,0 +1,5 @@
+"""`tickpack llm serve`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,30 @@
+"""The entry point: joins the command groups, and turns bad input into one line on stderr."""
+
+import sys
+
+import typer
+
+from tickpack.cli import engine, llm, trees, vliw
+from tickpack.cli.output import notice
+from tickpack.common.errors import TickpackError
+
+app = typer.Typer(
+    help="Pack work into fixed capacity, tick by tick, and prove the result in a simulator.",
+    epilog="Example: tickpack vliw run tree-hash",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+llm.app.add_typer(engine.app)
+app.add_typer(vliw.app, name="vliw")
+app.add_typer(llm.app, name="llm")
+app.add_typer(trees.app, name="trees")
+
+
+def main() -> None:
+    try:
+        app(prog_name="tickpack")
+    except (TickpackError, OSError) as error:
+        notice(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,51 @@
+"""Reading users' files within a size limit, and writing ours whole or not at all."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tickpack.common.errors import TickpackError
+
+MEGABYTE = 1 << 20
+
+
+def read_bytes(path: str | Path, limit: int) -> bytes:
+    """The file's contents, refused if they are more than `limit` bytes."""
+    with Path(path).open("rb") as stream:
+        content = stream.read(limit + 1)
+    if len(content) > limit:
+        raise TickpackError(f"{path} is larger than the limit of {limit / MEGABYTE:g} MB")
+    return content
+
+
+def read_json(path: str | Path, limit: int) -> Any:
+    content = read_bytes(path, limit)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise TickpackError(f"{path} is not valid JSON: {error}") from None
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """Yield a temporary path that takes the place of `path` only if the block succeeds."""
+    if Path(path).exists() and not Path(path).is_file():
+        yield Path(path)  # a pipe or a device, such as /dev/stdout, cannot be replaced
+        return
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise TickpackError(f"cannot write {path}: there is no folder {target.parent}")
+    temporary = target.with_name(f".{os.getpid()}.{target.name}")
+    try:
+        yield temporary
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: str | Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")

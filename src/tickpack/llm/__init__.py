@@ -1,0 +1,1 @@
+"""Schedule, simulate, plan and serve LLM inference requests."""
