@@ -42,7 +42,7 @@ class Program:
 
     @classmethod
     def from_bundles(cls, bundles: Any, machine: Machine = DEFAULT_MACHINE) -> "Program":
-        """Copy bundles whose slots are tuples or lists. Only their form is checked here; the simulator does the rest."""
+        """Copy bundles whose slots are tuples or lists. Only the form is checked; the simulator checks the rest."""
         if not isinstance(bundles, list | tuple):
             raise ProgramError(f"a program is a list of bundles, not {type(bundles).__name__}")
         return cls([_copy_bundle(index, bundle) for index, bundle in enumerate(bundles)], machine)
