@@ -1,0 +1,244 @@
+"""The one reader of users' tables, and the one writer of CSV.
+
+    table = read_table("trace.csv")
+    column = table.find("input_tokens", "ContextTokens")  # None if the table has neither
+    tokens = table.numbers(column)
+    table.require(tokens > 0, "a prompt needs at least one token")  # names the first line where it is false
+
+A column is converted only when it is asked for, so one that nobody uses cannot make a file fail.
+"""
+
+from __future__ import annotations
+
+import csv
+import re
+import shutil
+import tempfile
+import unicodedata
+import weakref
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NoReturn, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickpack.common import table_formats
+from tickpack.common.errors import TickpackError
+from tickpack.common.files import replacing
+
+NO_NUMBER = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-')"
+# For each decimal mark: the pattern of a number, and what may stand between its thousands.
+GROUPS = {".": r"[, \x{a0}\x{202f}]", ",": r"[. \x{a0}\x{202f}]"}
+NUMBERS = {
+    mark: rf"[-+]?(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)([{mark}]\d+)?([eE][-+]?\d+)?" for mark, group in GROUPS.items()
+}
+CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%n", " %I:%M %p", " %I:%M:%S %p", " %I:%M:%S.%n %p"]
+DATES = ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y"]
+STRAY_SHARE = 0.02  # a column with no more text than this among its numbers is taken for numbers with mistakes
+
+Kind = Literal["number", "time", "text"]
+
+
+def read_table(path: str | Path) -> Table:
+    """Open CSV (comma, semicolon, tab or bar), JSON Lines or Parquet, gzipped or not. It must have a row."""
+    return Table(Path(path))
+
+
+class Table:
+    def __init__(self, path: Path) -> None:
+        import duckdb
+
+        self.path = path
+        scratch = Path(tempfile.mkdtemp(prefix="tickpack-"))
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": str(scratch)})
+        self._database.execute("SET enable_progress_bar = false")
+        try:
+            self._layout = table_formats.load(self._database, path, scratch / "table")
+        except duckdb.Error as error:
+            cause = str(error).splitlines()[0].replace(str(scratch / "table"), str(path))
+            raise TickpackError(f"cannot read {path}: {cause}") from None
+        self.names = [unicodedata.normalize("NFC", name.strip()) for name in self._layout.names]
+        self._types = [str(type_) for type_ in self._database.table("cells").types]
+        self._rows: int = len(self._database.table("cells"))
+        if self._rows == 0:
+            raise TickpackError(f"{path} has a header but no rows")
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def find(self, *spellings: str) -> str | None:
+        """The name of the first of these columns that exists, whatever its letter case, spaces and punctuation."""
+        for spelling in spellings:
+            if spelling in self.names:
+                return spelling
+            matches = [name for name in self.names if _simplified(name) == _simplified(spelling)]
+            if len(matches) > 1:
+                raise TickpackError(f"{self.path} has several columns that could be {spelling!r}: {matches}")
+            if matches:
+                return matches[0]
+        return None
+
+    def column(self, *spellings: str) -> str:
+        """Like `find`, for a column that must exist."""
+        name = self.find(*spellings)
+        if name is None:
+            shown = ", ".join(map(repr, self.names[:50])) + ", ..." * (len(self.names) > 50)
+            raise TickpackError(f"{self.path} has no column {' or '.join(map(repr, spellings))}; it has {shown}")
+        return name
+
+    def fail(self, row: int, problem: str) -> NoReturn:
+        """Raise an error that names the line of the file that holds this row, counted from 0."""
+        raise TickpackError(f"{self.path}, {self._layout.locate(row)}: {problem}")
+
+    def require(self, is_good: NDArray[np.bool_], problem: str) -> None:
+        """Fail at the first row that is not good."""
+        if not is_good.all():
+            self.fail(int(is_good.argmin()), problem)
+
+    def kind(self, name: str) -> Kind:
+        """What a column is meant to hold. Its stray cells, if any, are named when it is converted."""
+        index = self._index(name)
+        if self._types[index].startswith(("TIMESTAMP", "DATE")):
+            return "time"
+        if self._is_numeric(index):
+            return "number"
+        cell = self._filled(index)
+        filled, numbers, times = self._one(
+            f"""SELECT count(cell),
+                count_if(try_cast(cell AS DOUBLE) IS NOT NULL OR cell SIMILAR TO '{"|".join(NUMBERS.values())}'),
+                count_if(cell SIMILAR TO '(\\d+[-/. ]\\w+[-/. ]|[A-Z][a-z]+ \\d+, )\\d+([ T]\\d+:.*)?'
+                    AND regexp_matches(cell, '(^|\\D)(19|20)\\d\\d(\\D|$)'))
+                FROM (SELECT {cell} AS cell FROM cells)"""
+        )
+        strays = min(max(1, STRAY_SHARE * filled), (filled - 1) // 2)
+        if filled == 0 or numbers >= filled - strays:
+            return "number"
+        return "time" if times >= filled - strays else "text"
+
+    def text(self, name: str) -> NDArray[np.object_]:
+        """A column as trimmed strings, with None for an empty cell."""
+        values = self._fetch(f"nfc_normalize(nullif(trim(c{self._index(name)}::VARCHAR), ''))")
+        return np.where(np.ma.getmaskarray(values), np.array(None), np.ma.getdata(values))
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """A column as floats, with NaN for an empty cell or a word such as NA. Decimal commas are understood."""
+        index = self._index(name)
+        plain = self._fetch(f"try_cast(c{index} AS DOUBLE)")
+        may_group_with_points = self._layout.separator not in (None, ",") and self._decimal_marks == {","}
+        if self._is_numeric(index) or not (np.ma.is_masked(plain) or may_group_with_points):
+            return np.asarray(np.ma.filled(plain, np.nan))
+        cell = self._filled(index)
+        readings = [self._fetch(_number(cell, mark)) for mark in sorted(self._decimal_marks or GROUPS, reverse=True)]
+        hint = "has a comma that may mark decimals or thousands; save numbers without thousands separators"
+        return np.asarray(np.ma.filled(self._choose(name, readings, "a number", hint), np.nan))
+
+    def times(self, name: str) -> NDArray[np.datetime64]:
+        """A column as UTC microseconds, with NaT for an empty cell. A time without a zone is taken as UTC."""
+        index = self._index(name)
+        self._database.execute("SET TimeZone = 'UTC'")
+        cell = self._filled(index)
+        year_first = f"CASE WHEN regexp_matches({cell}, '^\\d{{4}}') THEN try_cast({cell} AS TIMESTAMPTZ) END"
+        readings = [self._fetch(f"epoch_us({year_first})")]
+        if np.ma.is_masked(readings[0]):
+            spaced = f"regexp_replace({cell}, '(\\d)T(\\d)', '\\1 \\2')"
+            for date in DATES:
+                parsed = f"epoch_us(try_strptime({spaced}, {[date + clock for clock in CLOCKS]}))"
+                if self._one(f"SELECT count({parsed}) FROM (FROM cells WHERE {cell} IS NOT NULL LIMIT 100)")[0]:
+                    readings.append(self._fetch(f"CASE WHEN {parsed} > -3e16 THEN {parsed} END"))  # not the year 24
+        hint = "may have its day or its month first; write dates like 2024-01-31"
+        microseconds = np.ma.filled(self._choose(name, readings, "a date and time", hint), np.iinfo(np.int64).min)
+        return np.asarray(microseconds).view("datetime64[us]")
+
+    def lists(self, name: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """A column of lists of whole numbers, as `(values, starts)`: row i holds `values[starts[i] : starts[i + 1]]`.
+
+        An empty cell is an empty list. Numbers from 2**63 up, such as hashes, wrap around.
+        """
+        index = self._index(name)
+        items = f"try_cast(c{index} AS HUGEINT[])"
+        self._database.execute(
+            f"CREATE OR REPLACE TABLE lists AS SELECT {items} AS items, {self._filled(index)} AS cell FROM cells"
+        )
+        is_good = "cell IS NULL OR coalesce(list_count(items) = len(items) AND NOT contains(cell, '.'), false)"
+        self.require(self._fetch(is_good, "lists"), f"{name!r} is not a list of whole numbers, like [1, 2]")
+        lengths = self._fetch("coalesce(len(items), 0)", "lists")
+        values = self._fetch(f"(unnest(items) & {2**64 - 1})::UBIGINT", "lists")
+        return np.asarray(values).view(np.int64), np.concatenate([[0], np.cumsum(lengths)])
+
+    def _index(self, name: str) -> int:
+        name = self.column(name)
+        if self.names.count(name) > 1:
+            raise TickpackError(f"{self.path} has {self.names.count(name)} columns named {name!r}")
+        return self.names.index(name)
+
+    def _is_numeric(self, index: int) -> bool:
+        return re.fullmatch(r"\w*INT\w*|FLOAT|DOUBLE|DECIMAL\(.*\)", self._types[index]) is not None
+
+    def _filled(self, index: int) -> str:
+        """SQL for a cell's trimmed text, or NULL where it stands for no value."""
+        cell = f"trim(c{index}::VARCHAR)"
+        return f"(CASE WHEN length({cell}) > 4 OR lower({cell}) NOT IN {NO_NUMBER} THEN {cell} END)"
+
+    def _one(self, query: str) -> tuple[Any, ...]:
+        return self._database.sql(query).fetchall()[0]
+
+    def _fetch(self, expression: str, source: str = "cells") -> Any:
+        """One value a row; a masked array if any is NULL."""
+        return self._database.sql(f"SELECT {expression} AS value FROM {source}").fetchnumpy()["value"]
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """The decimal marks of the columns whose first rows can be read in only one way."""
+        point, comma = (f"bool_and(cell SIMILAR TO '{NUMBERS[mark]}')" for mark in ".,")
+        fits = self._database.sql(
+            f"""SELECT DISTINCT {point}, {comma}
+                FROM (UNPIVOT (SELECT trim(COLUMNS(*)::VARCHAR) FROM cells LIMIT 2000) ON * INTO NAME name VALUE cell)
+                WHERE lower(cell) NOT IN {NO_NUMBER} GROUP BY name"""
+        ).fetchall()
+        marks = {"." if as_point else "," for as_point, as_comma in fits if as_point != as_comma}
+        return marks if len(marks) == 1 else set()
+
+    def _choose(self, name: str, readings: list[Any], wanted: str, ambiguity: str) -> Any:
+        """The one way to read every filled cell of a column."""
+        is_filled = self._fetch(f"{self._filled(self._index(name))} IS NOT NULL")
+        unread = [is_filled & np.ma.getmaskarray(reading) for reading in readings]
+        complete = [reading for reading, rows in zip(readings, unread, strict=True) if not rows.any()]
+        if not complete:
+            row = int(min(unread, key=np.count_nonzero).argmax())
+            self.fail(row, f"{self.text(name)[row][:60]!r} in column {name!r} is not {wanted}")
+        for other in complete[1:]:
+            for row in np.flatnonzero(np.ma.filled(other != complete[0], False))[:1]:
+                cell = self.text(name)[row]
+                if "." not in cell or wanted != "a number":  # with no sign of decimal commas, 1.234 is as it looks
+                    self.fail(int(row), f"{cell!r} in column {name!r} {ambiguity}")
+        return complete[0]
+
+
+def _simplified(name: str) -> str:
+    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def _number(cell: str, mark: str) -> str:
+    """SQL that reads a cell as a number with this decimal mark, or gives NULL."""
+    regrouped = f"replace(regexp_replace({cell}, '{GROUPS[mark]}', '', 'g'), ',', '.')"
+    plain = cell if mark == "." else f"CASE WHEN NOT contains({cell}, '.') THEN {cell} END"
+    return f"try_cast(CASE WHEN {cell} SIMILAR TO '{NUMBERS[mark]}' THEN {regrouped} ELSE {plain} END AS DOUBLE)"
+
+
+def write_csv(target: str | Path | TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a file whole, or to a stream. Text that a spreadsheet would run as a formula gets an apostrophe first."""
+    if isinstance(target, str | Path):
+        with replacing(target) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+            write_csv(stream, header, rows)
+        return
+    writer = csv.writer(target, lineterminator="\n")
+    writer.writerow(map(_as_text, header))
+    writer.writerows([_as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+
+
+def _as_text(cell: str) -> str:
+    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+]\d+(\.\d+)?", cell)
+    return "'" * is_formula + cell.replace("\r\n", "\n").replace("\r", "\n")

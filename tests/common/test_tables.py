@@ -1,0 +1,159 @@
+import csv
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tickpack.common import table_formats
+from tickpack.common.errors import TickpackError
+from tickpack.common.tables import read_table, write_csv
+
+CLEAN = "size,weight,kind\n1200,1.5,a\n3,,b c\n4,1234.5,é\n"
+
+
+@pytest.fixture
+def table(tmp_path):
+    def read(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / name)
+
+    return read
+
+
+def assert_clean(table):
+    np.testing.assert_array_equal(table.numbers("size"), [1200, 3, 4])
+    np.testing.assert_array_equal(table.numbers("weight"), [1.5, np.nan, 1234.5])
+    assert list(table.text("kind")) == ["a", "b c", "é"]
+    assert [table.kind(name) for name in ("size", "weight", "kind")] == ["number", "number", "text"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", ",\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n  \n,,\n"),
+        CLEAN.replace(",,", ",n/a,").replace("size", "SIZE "),
+        "\ufeff" + CLEAN,
+        "Weights, by size\n\n" + CLEAN,
+        "Weights,,\n,,\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
+        "size;weight;kind\n1.200;1,5;a\n3;;b c\n4;1.234,5;é\n",
+        'size,weight,kind\n"1,200",1.5,a\n3,,b c\n4,"1,234.5",é\n',
+        gzip.compress(CLEAN.encode()),
+        '{"size":1200,"weight":1.5,"kind":"a"}\n\n{"kind":"b c","size":3}\n{"size":4,"weight":1234.5,"kind":"é"}',
+        '[{"size":1200,"weight":1.5,"kind":"a"},\n{"kind":"b c","size":3},{"size":4,"weight":1234.5,"kind":"é"}]',
+        pd.read_csv(io.StringIO(CLEAN)).to_parquet(),
+    ],
+    ids=lambda content: ascii(content[:24]) if isinstance(content, str) else "binary",
+)
+def test_a_table_reads_the_same_however_it_was_saved(table, content):
+    assert_clean(table(content))
+
+
+def test_a_path_is_only_a_path(table):
+    table("other\n1\n", "it's a.csv")
+    assert_clean(table(CLEAN, "it's [a]*.csv"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a,b\n", "no rows"),
+        ("a,b\n1,2\n\n3,4,5\n6,7\n", "line 4: 3 cells"),
+        ("a,b\n1,2\n3\n6,7\n", "line 3: 1 cells"),
+        ("a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n3,4,5\n", "line 2: numbers stand above"),
+        ('a,b\n1,"2\n3,4\n', "quotation mark"),
+        ('b,a\n"two\nlines",1\n\nz,#REF!\n', "line 5: '#REF!' in column 'a' is not a number"),
+        ('a,b\n"1,234",2\n', "line 2: '1,234' .* decimals or thousands"),
+        ("b,a\nx,1\ny,2\nTotal,3\n", "line 4: .* totals"),
+        ("a,a\n1,2\n", "2 columns named 'a'"),
+        ("b,c\n1,2\n", "no column 'a'; it has 'b', 'c'"),
+        ('{"a":1}\n\n{"a":\n{"a":2}\n', "line 3: not a JSON object"),
+        ("a\né\n".encode("latin-1"), "not UTF-8"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        (b"PAR1 and no more", "cannot read"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "binary",
+)
+def test_a_bad_table_names_its_cause(table, content, message):
+    with pytest.raises(TickpackError, match=message):
+        table(content).numbers("a")
+
+
+def test_the_size_limit_counts_unzipped_bytes(table, monkeypatch):
+    monkeypatch.setattr(table_formats, "MAX_BYTES", 1000)
+    with pytest.raises(TickpackError, match="larger than the limit"):
+        table(gzip.compress(b"a\n" + b"1\n" * 1000))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-01-31 13:05:00.0000000",
+        "2024-01-31T14:05:00+01:00",
+        "2024/01/31 13:05",
+        "31/01/2024 13:05:00",
+        "1/31/2024 1:05 PM",
+        "31.01.2024 13:05",
+        "31 Jan 2024 13:05:00.000",
+    ],
+)
+def test_date_spellings(table, cell):
+    dated = table(f"when,n\n{cell},1\n,2\n")
+    assert dated.kind("when") == "time"
+    np.testing.assert_array_equal(dated.times("when"), np.array(["2024-01-31T13:05", "NaT"], "datetime64[us]"))
+
+
+@pytest.mark.parametrize(("cell", "message"), [("01/02/2024", "day or its month first"), ("01/02/24", "not a date")])
+def test_an_ambiguous_date_is_refused(table, cell, message):
+    with pytest.raises(TickpackError, match=f"line 2: .*{message}"):
+        table(f"when,n\n{cell},1\n").times("when")
+
+
+def test_lists(table):
+    values, starts = table(f'{{"ids":[1,2]}}\n{{"ids":[]}}\n{{"n":1}}\n{{"ids":[{2**64 - 1}]}}\n').lists("ids")
+    assert (list(values), list(starts)) == ([1, 2, -1], [0, 2, 2, 2, 3])
+    with pytest.raises(TickpackError, match=r"line 2: .* whole numbers"):
+        table('{"ids":[1]}\n{"ids":[1.5]}\n').lists("ids")
+
+
+def test_written_text_is_never_a_formula():
+    stream = io.StringIO()
+    write_csv(stream, ["=name", "n"], [["@SUM(A1)", -1.5], [" +cmd", "-1"], ["a\r=b", None]])
+    assert list(csv.reader(io.StringIO(stream.getvalue()))) == [
+        ["'=name", "n"],
+        ["'@SUM(A1)", "-1.5"],
+        ["' +cmd", "-1"],
+        ["a\n=b", ""],
+    ]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.text('ab1,;" \n', max_size=5), min_size=1, max_size=6), st.sampled_from(",;\t"))
+def test_no_row_of_a_well_formed_file_is_lost(tmp_path_factory, cells, separator):
+    path = tmp_path_factory.mktemp("fuzz") / "table.csv"
+    with path.open("w", newline="") as stream:
+        csv.writer(stream, delimiter=separator).writerows([["n", "text"], *enumerate(cells)])
+    assert list(read_table(path).numbers("n")) == list(range(len(cells)))
+
+
+@settings(max_examples=100)
+@given(st.text('a1.,;"{}[]:\0 \n', max_size=30))
+def test_any_text_reads_or_gives_a_clear_error(tmp_path_factory, content):
+    path = tmp_path_factory.mktemp("fuzz") / "table.csv"
+    path.write_text(content)
+    try:
+        table = read_table(path)
+        assert all(len(table.numbers(name)) == len(table) for name in table.names)
+    except TickpackError as error:
+        assert "table.csv" in str(error)
