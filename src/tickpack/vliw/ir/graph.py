@@ -1,0 +1,269 @@
+"""The whole-array graph: interned values, and the statements that put them in memory.
+
+Every value is a flat array of words. The operands of an elementwise node have its length, or length 1 to broadcast.
+A *point* numbers a place in the program; 0 is the start.
+
+| op | operands | data | value |
+|---|---|---|---|
+| `const` | | the word | length 1 |
+| `literal` | | a tuple of words | those words |
+| `arange` | | | 0, 1, 2, ... |
+| `memory` | | `(buffer, point)` | the whole buffer as it is at that point |
+| `view` | x | `Strided` | the words of x that it picks |
+| `take` | x | a tuple of positions | the words of x at those positions |
+| `concat` | any | | the operands end to end |
+| `bounded` | x | `(low, high)` | x, promised to lie in that range |
+| `either` | any | an operand's number for each run of words, and the run's length | its operands, which are equal |
+| `BINARY` | a, b | | as the machine's `alu` |
+| `select` | c, a, b | | a where c is not 0, else b |
+| `madd` | a, b, c | | a * b + c |
+| `gather` | table, index | | `table[index]`; the index is promised to be in range |
+| `fetch` | memory, address | `(displacement, low, high)` | the word at machine address `address + displacement`, promised to be from `low` to `high` |
+| `record` | memory, address | | the word at `address + 2`, from a load that also brings the two words before it |
+| `child` | record, c | | the word at that record's `address + 1` where c is not 0, else at its `address` |
+| `reduce` | x | one of `REDUCTIONS` | length 1 |
+| `counter` | | `(entry, count)` | length 1: the iteration number of the `Repeat` with that entry |
+| `carried`, `result` | | `(entry, k)` | its k-th state at the start of an iteration, and after the last |
+
+Tracing makes neither `either`, `fetch`, `record` nor `child`: the lowering of gathers does.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any, NamedTuple
+
+from tickpack.vliw.ir.facts import MASK, Facts, infer
+
+BINARY = frozenset(["+", "-", "*", "//", "%", "^", "&", "|", "<<", ">>", "<", "=="])
+ELEMENTWISE = BINARY | {"select", "madd"}
+REDUCTIONS = ("+", "^", "&", "|", "min", "max")
+
+
+class Role(Enum):
+    IN = "In"
+    INOUT = "InOut"
+    OUT = "Out"
+    CONSUMED = "Consumed"
+    TABLE = "table"  # made by the compiler, on top of dead words of the other buffers
+
+
+class Buffer(NamedTuple):
+    name: str
+    role: Role
+    address: int
+    length: int
+
+
+class Line(NamedTuple):
+    """Where a node comes from. `overhead` names the kind of work if the compiler added it."""
+
+    file: str = ""
+    number: int = 0
+    overhead: str = ""
+
+
+class Strided(NamedTuple):
+    """Positions in row-major order, as NumPy's strides give them. A stride may be negative or 0."""
+
+    start: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The lowest and the highest position."""
+        reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        return self.start + sum(r for r in reaches if r < 0), self.start + sum(r for r in reaches if r > 0)
+
+    def at(self, index: Any) -> Any:
+        """The position of element `index`, which may be a NumPy array."""
+        position = self.start
+        for axis in range(len(self.shape) - 1, 0, -1):
+            position = position + index % self.shape[axis] * self.strides[axis]
+            index = index // self.shape[axis]
+        return position + index * self.strides[0]
+
+
+def run(start: int, length: int, step: int = 1) -> Strided:
+    return Strided(start, (length,), (step,))
+
+
+@dataclass(frozen=True, eq=False, slots=True, repr=False)
+class Node:
+    """A value of at least one word. Equal nodes are one object, and `id` rises from operand to user."""
+
+    id: int
+    op: str
+    args: tuple[Node, ...]
+    length: int
+    data: Any
+    facts: Facts
+    line: Line
+
+    def __repr__(self) -> str:
+        return f"%{self.id}"
+
+
+@dataclass(frozen=True, eq=False)
+class Write:
+    """`buffer[where] = value`, which has `where.length` words or one. No position repeats."""
+
+    point: int
+    buffer: Buffer
+    where: Strided
+    value: Node
+    line: Line
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """`buffer[index] = value`, which has the index's length or one. Of equal indices the last wins."""
+
+    point: int
+    buffer: Buffer
+    index: Node
+    value: Node
+    line: Line
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    """Run `body` `count` times, at least twice. `entry` is the point that starts each iteration; `point` follows all."""
+
+    entry: int
+    point: int
+    count: int
+    initial: tuple[Node, ...]
+    body: tuple[Statement, ...]
+    following: tuple[Node, ...]  # the state for the next iteration, with the lengths of `initial`
+    line: Line
+
+
+Statement = Write | Scatter | Repeat
+
+
+class Builder:
+    """Makes and interns the nodes of one kernel, across all passes. New nodes take `self.line`."""
+
+    def __init__(self) -> None:
+        self.line = Line()
+        self._nodes: dict[tuple[Any, ...], Node] = {}
+        self._points = 0
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def point(self) -> int:
+        self._points += 1
+        return self._points
+
+    def node(self, op: str, *args: Node, data: Any = None, length: int | None = None) -> Node:
+        """The node as asked for, unsimplified. Its length is the longest operand's unless given."""
+        if length is None:
+            length = max(arg.length for arg in args)
+        key = (op, args, length, data)
+        if key not in self._nodes:
+            facts = infer(op, [arg.facts for arg in args], length if op == "arange" else data)
+            self._nodes[key] = Node(len(self._nodes), op, args, length, data, facts, self.line)
+        return self._nodes[key]
+
+    def const(self, word: int) -> Node:
+        return self.node("const", data=word & MASK, length=1)
+
+    def memory(self, buffer: Buffer, point: int) -> Node:
+        return self.node("memory", data=(buffer, point), length=buffer.length)
+
+    def view(self, source: Node, where: Strided) -> Node:
+        if where == run(0, source.length):
+            return source
+        return self.node("view", source, data=where, length=where.length)
+
+    def stretch(self, value: Node, length: int) -> Node:
+        """`value` itself if it has that length, else its one word repeated."""
+        return value if value.length == length else self.view(value, run(0, length, 0))
+
+    def gather(self, table: Node, index: Node) -> Node:
+        return self.node("gather", table, index, length=index.length)
+
+    def like(self, node: Node, args: Iterable[Node]) -> Node:
+        """`node` with other operands of the same lengths."""
+        return self.node(node.op, *args, data=node.data, length=node.length)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    builder: Builder
+    buffers: tuple[Buffer, ...]  # the kernel's own, back to back from address 0
+    statements: tuple[Statement, ...]
+    assumptions: tuple[Node, ...] = ()  # every word of each is promised not to be 0
+
+    @property
+    def memory_size(self) -> int:
+        return sum(buffer.length for buffer in self.buffers)
+
+    def roots(self) -> list[Node]:
+        return [node for statement in flatten(self.statements) for node in operands(statement)]
+
+    def nodes(self) -> list[Node]:
+        """Every node that a statement needs, operands first."""
+        return reachable(self.roots())
+
+    def rewrite(self, change: Callable[[Node, tuple[Node, ...]], Node]) -> Graph:
+        """Replace each node, operands first, by `change(node, its replaced operands)`, stretched to its length."""
+        new: dict[Node, Node] = {}
+        for node in reachable([*self.roots(), *self.assumptions]):
+            self.builder.line = node.line
+            new[node] = self.builder.stretch(change(node, tuple(new[arg] for arg in node.args)), node.length)
+        return replace(
+            self,
+            statements=tuple(substitute(statement, new.__getitem__) for statement in self.statements),
+            assumptions=tuple(new[node] for node in self.assumptions),
+        )
+
+
+def flatten(statements: Iterable[Statement]) -> Iterator[Statement]:
+    for statement in statements:
+        yield statement
+        if isinstance(statement, Repeat):
+            yield from flatten(statement.body)
+
+
+def operands(statement: Statement) -> tuple[Node, ...]:
+    """The nodes that a statement names itself, without those of a body."""
+    if isinstance(statement, Write):
+        return (statement.value,)
+    if isinstance(statement, Scatter):
+        return (statement.index, statement.value)
+    return statement.initial + statement.following
+
+
+def substitute(statement: Statement, new: Callable[[Node], Node]) -> Statement:
+    if isinstance(statement, Write):
+        return replace(statement, value=new(statement.value))
+    if isinstance(statement, Scatter):
+        return replace(statement, index=new(statement.index), value=new(statement.value))
+    return replace(
+        statement,
+        initial=tuple(map(new, statement.initial)),
+        body=tuple(substitute(inner, new) for inner in statement.body),
+        following=tuple(map(new, statement.following)),
+    )
+
+
+def reachable(roots: Iterable[Node]) -> list[Node]:
+    seen = set(roots)
+    pending = list(seen)
+    while pending:
+        for arg in pending.pop().args:
+            if arg not in seen:
+                seen.add(arg)
+                pending.append(arg)
+    return sorted(seen, key=lambda node: node.id)
