@@ -1,0 +1,136 @@
+"""Word-level code: the machine's own instructions, one after another, over unlimited scratch.
+
+Scratch is cut into blocks, which the allocator places whole. A vector operand is any run of words in a block, so
+vectors can overlap and can be read word by word. Running the operations in order defines what the code means;
+a word that was never written holds junk, which nothing may depend on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tickpack.vliw.ir.graph import Buffer, Line
+from tickpack.vliw.machine import INSTRUCTIONS
+
+SHARED = -1
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    size: int
+
+
+class Word(NamedTuple):
+    block: Block
+    offset: int = 0
+
+    def shifted(self, distance: int) -> Word:
+        return Word(self.block, self.offset + distance)
+
+
+class Access(NamedTuple):
+    """The memory words, `low` to `high`, that matter to a load or that a store changes.
+
+    They move by `advance` with each iteration of the innermost loop. If `dynamic`, the address is computed from
+    data, and this is the range that it stays in.
+    """
+
+    low: int
+    high: int
+    advance: int = 0
+    dynamic: bool = False
+
+    def hull(self, iterations: int) -> tuple[int, int]:
+        travel = self.advance * (iterations - 1)
+        return self.low + min(travel, 0), self.high + max(travel, 0)
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    """One slot. `sources` are in the instruction's order, and `constant` is the `k` of `const` and `add_imm`.
+
+    Only the first `lanes` words of a vector source matter; the other lanes of the result are junk.
+    """
+
+    engine: str
+    name: str
+    dest: Word | None
+    sources: tuple[Word, ...]
+    lanes: int
+    line: Line
+    constant: int = 0
+    access: Access | None = None
+    group: int = SHARED
+    """The group of elements that it works on. The scheduler staggers groups in the order in which they start."""
+    stream: tuple[str, int] | None = None
+    """For a `const`: the series that it belongs to, and how far it moves with each iteration. None once assembled."""
+
+    def reads(self) -> Iterator[tuple[Word, int]]:
+        """Each source, and how many words from there on matter."""
+        for source, is_vector in zip(self.sources, _VECTOR_SOURCES[self.engine, self.name], strict=True):
+            yield source, self.lanes if is_vector else 1
+
+    def width(self, machine_lanes: int) -> int:
+        """How many words it writes from `dest` on, junk included."""
+        return machine_lanes if (self.engine, self.name) in _VECTOR_RESULTS else 1
+
+    def blocks(self) -> list[Block]:
+        return [word.block for word in (*self.sources, self.dest) if word is not None]
+
+
+_VECTOR_SOURCES = {
+    key: tuple(role.is_vector for role in instruction.roles if role.is_read)
+    for key, instruction in INSTRUCTIONS.items()
+}
+_VECTOR_RESULTS = {
+    key
+    for key, instruction in INSTRUCTIONS.items()
+    if any(role.is_vector and role.is_write for role in instruction.roles)
+}
+
+
+@dataclass(eq=False)
+class Loop:
+    """`body`, then `jump` and `step`, `count` times over; at least twice.
+
+    `jump` tests a counter that the code before has set to `count - 1`, and `step` takes one from it. A block that
+    keeps a value from one iteration to the next is first written before the loop.
+    """
+
+    count: int
+    body: Body
+    jump: Op
+    step: Op
+
+
+Run = list[Op]
+Body = list[Run | Loop]
+"""Runs and loops in turn. It starts and ends with a run, which may be empty."""
+
+
+@dataclass(eq=False)
+class Code:
+    buffers: tuple[Buffer, ...]
+    body: Body
+
+
+class Tag(NamedTuple):
+    """What a slot of the finished program stands for: `op`, or one lane of it if it was split into scalar slots."""
+
+    op: Op
+    lane: int | None = None
+
+
+Tags = list[dict[str, list[Tag]]]
+"""A tag wherever the program's bundles have a slot."""
+
+
+def runs(body: Body, loops: tuple[Loop, ...] = ()) -> Iterator[tuple[Run, tuple[Loop, ...]]]:
+    """Every run in order, with the loops around it, outermost first."""
+    for part in body:
+        if isinstance(part, Loop):
+            yield from runs(part.body, (*loops, part))
+        else:
+            yield part, loops
