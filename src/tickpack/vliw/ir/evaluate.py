@@ -1,0 +1,176 @@
+"""Run a graph on memory images with NumPy: what it means, apart from how it is compiled."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tickpack.vliw.ir import arrays
+from tickpack.vliw.ir.arrays import Rows
+from tickpack.vliw.ir.graph import Buffer, Graph, Node, Repeat, Scatter, Statement, Write, flatten, operands
+
+
+class BrokenGraph(Exception):
+    """The graph broke one of its promises on these inputs, or uses a value where it does not exist."""
+
+
+def evaluate(graph: Graph, memories: ArrayLike) -> Rows:
+    """The memory that `graph` leaves, for one image or for each row of a table of images."""
+    images = np.array(memories, dtype=np.uint32, order="C")
+    run = _Run(graph, images.reshape(-1, graph.memory_size))
+    run.reach(0)
+    run.execute(graph.statements)
+    return images
+
+
+class _Run:
+    """Values are computed on demand. Outside loops they are dropped after their last use; inside, at each entry."""
+
+    def __init__(self, graph: Graph, memory: Rows) -> None:
+        self.memory = memory
+        self.values: dict[Node, Rows] = {}
+        self.states: dict[tuple[str, int, int], Rows] = {}
+        self.snapshots: dict[int, list[Node]] = defaultdict(list)
+        self.varying: dict[int, list[Node]] = defaultdict(list)  # by the entry of the Repeat that changes them
+        self.uses = Counter(graph.roots())
+        self.depth = 0
+        loops_at = _enclosing_loops(graph.statements)
+        loops: dict[Node, frozenset[int]] = {}
+        for node in graph.nodes():
+            self.uses.update(node.args)
+            if node.op == "memory":
+                self.snapshots[node.data[1]].append(node)
+                loops[node] = loops_at.get(node.data[1], frozenset())
+            elif node.op in ("counter", "carried"):
+                loops[node] = loops_at[node.data[0]]
+            elif node.op == "result":
+                loops[node] = loops_at[node.data[0]] - {node.data[0]}
+            else:
+                loops[node] = frozenset().union(*(loops[arg] for arg in node.args))
+            for entry in loops[node]:
+                self.varying[entry].append(node)
+
+    def words(self, buffer: Buffer) -> Rows:
+        return self.memory[:, buffer.address : buffer.address + buffer.length]
+
+    def reach(self, point: int) -> None:
+        for node in self.snapshots[point]:
+            self.values[node] = self.words(node.data[0]).copy()
+
+    def execute(self, statements: Sequence[Statement]) -> None:
+        for statement in statements:
+            if isinstance(statement, Write):
+                arrays.write(self.words(statement.buffer), statement.where, self.value(statement.value))
+            elif isinstance(statement, Scatter):
+                index = _within(self.value(statement.index), 0, statement.buffer.length - 1, statement.index)
+                arrays.scatter(self.memory, index + statement.buffer.address, self.value(statement.value))
+            else:
+                self.repeat(statement)
+            self.release(operands(statement))
+            self.reach(statement.point)
+
+    def repeat(self, loop: Repeat) -> None:
+        self.depth += 1
+        state = [self.value(node) for node in loop.initial]
+        for iteration in range(loop.count):
+            for node in self.varying[loop.entry]:
+                self.values.pop(node, None)
+            self.states["counter", loop.entry, loop.count] = arrays.row(iteration)
+            self.states |= {("carried", loop.entry, k): words for k, words in enumerate(state)}
+            self.reach(loop.entry)
+            self.execute(loop.body)
+            state = [self.value(node) for node in loop.following]
+        self.states |= {("result", loop.entry, k): words for k, words in enumerate(state)}
+        self.depth -= 1
+
+    def value(self, root: Node) -> Rows:
+        needed, pending = set(), [root]
+        while pending:
+            node = pending.pop()
+            if node not in needed and node not in self.values:
+                needed.add(node)
+                pending += _inputs(node)
+        for node in sorted(needed, key=lambda node: node.id):
+            words = self.compute(node, [self.values[arg] for arg in _inputs(node)])
+            if words.shape[1] != node.length:
+                raise BrokenGraph(f"{node} ({node.op}) has {words.shape[1]} words, not {node.length}")
+            self.values[node] = words
+            self.release(node.args)
+        return self.values[root]
+
+    def release(self, nodes: Iterable[Node]) -> None:
+        for node in nodes if self.depth == 0 else ():
+            self.uses[node] -= 1
+            if self.uses[node] == 0 and node.op not in ("memory", "record") and node.args:
+                self.values.pop(node, None)
+
+    def compute(self, node: Node, args: list[Rows]) -> Rows:
+        op, data = node.op, node.data
+        if op in arrays.BINARY:
+            if op in ("//", "%"):
+                _within(args[1], 1, 0xFFFFFFFF, node)
+            result: Rows = arrays.BINARY[op](*args)
+            return result
+        match op:
+            case "const" | "literal":
+                return arrays.row(data)
+            case "arange":
+                return arrays.row(np.arange(node.length))
+            case "view":
+                return arrays.read(args[0], data)
+            case "take":
+                return arrays.gather(args[0], arrays.row(data))
+            case "concat":
+                return arrays.concatenate(args)
+            case "bounded":
+                return _within(args[0], *data, node)
+            case "either":
+                if any((other != args[0]).any() for other in args[1:]):
+                    raise BrokenGraph(f"the operands of {node} (either) differ")
+                return args[0]
+            case "select":
+                return arrays.select(*args)
+            case "madd":
+                return args[0] * args[1] + args[2]
+            case "gather":
+                return arrays.gather(args[0], _within(args[1], 0, node.args[0].length - 1, node))
+            case "fetch":
+                displacement, low, high = data
+                return _load(node, args[0], _within(args[1] + np.uint32(displacement % 2**32), low, high, node))
+            case "record":
+                return _load(node, args[0], args[1] + np.uint32(2))
+            case "child":
+                return _load(node.args[0], args[0], args[1] + (args[2] != 0))
+            case "reduce":
+                return arrays.reduce(data, args[0])
+        if op != "memory" and (op, *data) in self.states:
+            return self.states[(op, *data)]
+        raise BrokenGraph(f"{node} ({op} {data}) is used where it has no value")
+
+
+def _inputs(node: Node) -> tuple[Node, ...]:
+    return (*node.args[0].args, node.args[1]) if node.op == "child" else node.args
+
+
+def _load(node: Node, memory: Rows, address: Rows) -> Rows:
+    """The words at these machine addresses, in the `memory` node that is `node`'s first operand."""
+    buffer = node.args[0].data[0]
+    inside = _within(address, buffer.address, buffer.address + buffer.length - 1, node)
+    return arrays.gather(memory, inside - np.uint32(buffer.address))
+
+
+def _within(words: Rows, low: int, high: int, node: Node) -> Rows:
+    if words.min() < low or words.max() > high:
+        raise BrokenGraph(f"{node} ({node.op}) needs words from {low} to {high}, not {words.min()} to {words.max()}")
+    return words
+
+
+def _enclosing_loops(statements: Sequence[Statement]) -> dict[int, frozenset[int]]:
+    """For each point inside a Repeat, the entries of all the Repeats around it."""
+    around: dict[int, frozenset[int]] = defaultdict(frozenset)
+    for loop in flatten(statements):
+        if isinstance(loop, Repeat):
+            around[loop.entry] = around[loop.point] | {loop.entry}
+            around |= {statement.point: around[loop.entry] for statement in loop.body}
+    return around

@@ -1,0 +1,119 @@
+"""What the language asks of a back end: operations on flat arrays of at least one word."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from numpy.typing import NDArray
+
+from tickpack.vliw.ir.graph import Buffer, Strided
+from tickpack.vliw.lang.errors import KernelError
+
+Words = TypeVar("Words")
+
+_current: ContextVar[Backend[Any]] = ContextVar("backend")
+
+
+class State(NamedTuple, Generic[Words]):
+    """What `repeat` carries from one iteration to the next."""
+
+    parts: tuple[Words, ...]
+    shapes: tuple[tuple[int, ...], ...]
+
+
+class Scope:
+    """One run of a kernel, or one iteration of a `repeat`. Its values end with it."""
+
+    ended = False
+
+
+class Backend(ABC, Generic[Words]):
+    """Elementwise operands have equal lengths, or one word."""
+
+    scope: Scope
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Make this the current back end, in a new scope."""
+        outer, scope = getattr(self, "scope", Scope()), Scope()
+        self.scope, token = scope, _current.set(self)
+        try:
+            yield
+        finally:
+            self.scope, scope.ended = outer, True
+            _current.reset(token)
+
+    @abstractmethod
+    def constant(self, word: int) -> Words: ...
+
+    @abstractmethod
+    def literal(self, words: NDArray[Any]) -> Words: ...
+
+    @abstractmethod
+    def arange(self, length: int) -> Words: ...
+
+    @abstractmethod
+    def binary(self, op: str, a: Words, b: Words) -> Words: ...
+
+    @abstractmethod
+    def select(self, condition: Words, a: Words, b: Words) -> Words: ...
+
+    @abstractmethod
+    def reduce(self, op: str, words: Words) -> Words: ...
+
+    @abstractmethod
+    def view(self, words: Words, where: Strided) -> Words: ...
+
+    @abstractmethod
+    def take(self, words: Words, positions: NDArray[Any]) -> Words: ...
+
+    @abstractmethod
+    def concatenate(self, parts: Sequence[Words]) -> Words: ...
+
+    @abstractmethod
+    def gather(self, table: Words, index: Words) -> Words: ...
+
+    @abstractmethod
+    def read(self, buffer: Buffer, layout: Strided) -> tuple[Words, Strided]:
+        """A snapshot that holds these words of the buffer, and where they lie in it."""
+
+    @abstractmethod
+    def look_up(self, buffer: Buffer, index: Words | NDArray[Any], constant: bool) -> Words:
+        """A gather from a buffer, at computed indices or at an array of `constant` positions."""
+
+    @abstractmethod
+    def write(self, buffer: Buffer, where: Strided, words: Words) -> None: ...
+
+    @abstractmethod
+    def scatter(self, buffer: Buffer, index: Words, words: Words) -> None: ...
+
+    @abstractmethod
+    def assume(self, condition: Words, complaint: str) -> None: ...
+
+    @abstractmethod
+    def repeat(
+        self, count: int, step: Callable[[Words, State[Words]], State[Words]], state: State[Words]
+    ) -> State[Words]:
+        """Apply `step(iteration number, state)` `count` times."""
+
+    def describe(self, words: Words) -> str:
+        return "known only when the program runs"
+
+
+def current() -> Backend[Any]:
+    try:
+        return _current.get()
+    except LookupError:
+        raise KernelError("kernel values exist only while a @kernel function runs") from None
+
+
+def unwritten_read(buffer: Buffer) -> str:
+    return f"this reads a word of {buffer.name} that has not been written, and an Out buffer starts as anything"
+
+
+def unwritten_word(buffer: Buffer, position: int) -> str:
+    return f"{buffer.name}[{position}] is never written: write every word of an Out buffer, or make it InOut"

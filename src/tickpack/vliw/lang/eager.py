@@ -1,0 +1,126 @@
+"""The back end that computes at once with NumPy, on many cases side by side."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickpack.vliw.ir import arrays
+from tickpack.vliw.ir.arrays import Rows
+from tickpack.vliw.ir.graph import Buffer, Line, Role, Strided
+from tickpack.vliw.lang.backend import Backend, State, unwritten_read, unwritten_word
+from tickpack.vliw.lang.errors import KernelError
+from tickpack.vliw.lang.layout import contiguous, merged
+
+_ONE = arrays.row(1)
+
+
+class Eager(Backend[Rows]):
+    """Runs on a copy of each row of `memories`.
+
+    A case that breaks a requirement of the kernel raises a `KernelError`. With `tolerant`, it is instead struck from
+    `valid`, and the first such error is kept in `error`.
+    """
+
+    def __init__(self, buffers: Sequence[Buffer], memories: Rows, tolerant: bool = False) -> None:
+        self.contents = {b: memories[:, b.address : b.address + b.length].copy() for b in buffers}
+        self.valid = np.ones(len(memories), dtype=bool)
+        self.error: KernelError | None = None
+        self._tolerant = tolerant
+        self._written = {b: np.zeros_like(self.contents[b]) for b in buffers if b.role is Role.OUT}
+
+    def finish(self, line: Line) -> Rows:
+        """The memory at the end."""
+        for buffer, written in self._written.items():
+            if not written.all():
+                self._fail(written == 0, unwritten_word(buffer, int(written.argmin()) % buffer.length), line)
+        return np.concatenate(list(self.contents.values()), axis=1)
+
+    def _fail(self, broken: NDArray[np.bool_], message: str, line: Line | None = None) -> None:
+        self.error = self.error or KernelError(message, line)
+        if not self._tolerant:
+            raise self.error
+        self.valid &= ~broken.any(axis=1)
+
+    def _in_range(self, index: Rows, length: int, name: str, advice: str = "") -> Rows:
+        if index.max() < length:
+            return index
+        outside = index >= length
+        self._fail(outside, f"index {index[outside][0]} is out of range for the {length} words of {name}{advice}")
+        return np.where(outside, 0, index)
+
+    def _check_written(self, buffer: Buffer, pick: Callable[[Rows], Rows]) -> None:
+        if buffer in self._written and not (written := pick(self._written[buffer])).all():
+            self._fail(written == 0, unwritten_read(buffer))
+
+    def constant(self, word: int) -> Rows:
+        return arrays.row(word)
+
+    def literal(self, words: NDArray[Any]) -> Rows:
+        return arrays.row(words)
+
+    def arange(self, length: int) -> Rows:
+        return arrays.row(np.arange(length))
+
+    def binary(self, op: str, a: Rows, b: Rows) -> Rows:
+        if op in ("//", "%") and not b.all():
+            self._fail(b == 0, "division by zero (where evaluates both arms: divide by maximum(divisor, 1))")
+        result: Rows = arrays.BINARY[op](a, b)
+        return result
+
+    def select(self, condition: Rows, a: Rows, b: Rows) -> Rows:
+        return arrays.select(condition, a, b)
+
+    def reduce(self, op: str, words: Rows) -> Rows:
+        return arrays.reduce(op, words)
+
+    def view(self, words: Rows, where: Strided) -> Rows:
+        return words if where == (0, words.shape[1:], (1,)) else arrays.read(words, where)
+
+    def take(self, words: Rows, positions: NDArray[Any]) -> Rows:
+        return arrays.gather(words, arrays.row(positions))
+
+    def concatenate(self, parts: Sequence[Rows]) -> Rows:
+        return arrays.concatenate(parts)
+
+    def gather(self, table: Rows, index: Rows, name: str = "value") -> Rows:
+        advice = f" (where evaluates both arms: {name}.get(indices, default) is the guarded gather)"
+        return arrays.gather(table, self._in_range(index, table.shape[1], name, advice))
+
+    def read(self, buffer: Buffer, layout: Strided) -> tuple[Rows, Strided]:
+        if buffer.role is Role.IN:
+            return self.contents[buffer], layout
+        self._check_written(buffer, lambda written: arrays.read(written, merged(layout)))
+        return arrays.read(self.contents[buffer], merged(layout)), contiguous(layout.shape)
+
+    def look_up(self, buffer: Buffer, index: Rows | NDArray[Any], constant: bool) -> Rows:
+        rows = arrays.row(index) if constant else index
+        words = self.gather(self.contents[buffer], rows, buffer.name)
+        self._check_written(buffer, lambda written: arrays.gather(written, np.minimum(rows, buffer.length - 1)))
+        return words
+
+    def write(self, buffer: Buffer, where: Strided, words: Rows) -> None:
+        arrays.write(self.contents[buffer], where, words)
+        if where.length == buffer.length:
+            self._written.pop(buffer, None)
+        elif buffer in self._written:
+            arrays.write(self._written[buffer], where, _ONE)
+
+    def scatter(self, buffer: Buffer, index: Rows, words: Rows) -> None:
+        index = self._in_range(index, buffer.length, buffer.name)
+        arrays.scatter(self.contents[buffer], index, words)
+        if buffer in self._written:
+            arrays.scatter(self._written[buffer], index, _ONE)
+
+    def assume(self, condition: Rows, complaint: str) -> None:
+        if not condition.all():
+            self._fail(condition == 0, f"{complaint}, at position {int(condition.argmin()) % condition.shape[1]}")
+
+    def repeat(self, count: int, step: Callable[[Rows, State[Rows]], State[Rows]], state: State[Rows]) -> State[Rows]:
+        for iteration in range(count):
+            state = step(arrays.row(iteration), state)
+        return state
+
+    def describe(self, words: Rows) -> str:
+        return str(words[0])

@@ -1,0 +1,60 @@
+"""Operations that the machine lacks, written in the language itself. Signed means two's complement."""
+
+from tickpack.vliw.lang.errors import KernelError
+from tickpack.vliw.lang.values import Operand, Value, as_value, where
+
+_SIGN = 1 << 31
+
+
+def constant(words: Operand) -> Value:
+    """A list or NumPy array of integers as a value, so that it can be indexed by computed indices."""
+    return as_value(words)
+
+
+def full(shape: int | tuple[int, ...], word: Operand) -> Value:
+    sizes = shape if isinstance(shape, tuple) else (shape,)
+    if min(sizes, default=0) < 0:
+        raise KernelError(f"a shape cannot be negative, as {shape} is")
+    return as_value(word).broadcast_to(sizes)
+
+
+def zeros(shape: int | tuple[int, ...]) -> Value:
+    return full(shape, 0)
+
+
+def rotate_left(x: Operand, bits: Operand) -> Value:
+    """Rotate each word by `bits` modulo 32."""
+    x, left = as_value(x), bits % 32 if isinstance(bits, int) else as_value(bits) & 31
+    return (x << left) | (x >> (32 - left))
+
+
+def rotate_right(x: Operand, bits: Operand) -> Value:
+    x, right = as_value(x), bits % 32 if isinstance(bits, int) else as_value(bits) & 31
+    return (x >> right) | (x << (32 - right))
+
+
+def signed_less(a: Operand, b: Operand) -> Value:
+    return (as_value(a) ^ _SIGN) < (as_value(b) ^ _SIGN)
+
+
+def signed_minimum(a: Operand, b: Operand) -> Value:
+    return where(signed_less(a, b), a, b)
+
+
+def signed_maximum(a: Operand, b: Operand) -> Value:
+    return where(signed_less(a, b), b, a)
+
+
+def signed_abs(x: Operand) -> Value:
+    """The magnitude as an unsigned word, so -2^31 gives 2^31."""
+    x = as_value(x)
+    return x * (1 - 2 * (x >> 31))
+
+
+def signed_shift_right(x: Operand, bits: Operand) -> Value:
+    """Shift in copies of the sign bit. Shifts by 32 or more leave only those."""
+    x = as_value(x)
+    if isinstance(bits, int) and 0 <= bits < 32:
+        return ((x ^ _SIGN) >> bits) - (_SIGN >> bits)
+    sign = -(x >> 31)
+    return ((x ^ sign) >> bits) ^ sign

@@ -1,0 +1,6 @@
+"""How large a kernel may be."""
+
+MAX_MEMORY_WORDS = 1 << 24
+MAX_VALUE_WORDS = 1 << 26
+MAX_TRACED_OPERATIONS = 100_000
+MAX_REPEATS = 1 << 24

@@ -1,0 +1,57 @@
+"""`repeat`: a sequential loop that stays a loop in the program."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tickpack.vliw.lang.backend import State, current
+from tickpack.vliw.lang.errors import KernelError
+from tickpack.vliw.lang.limits import MAX_REPEATS
+from tickpack.vliw.lang.values import Value, as_value
+
+
+def repeat(n: int, body: Callable[..., Any], state: Any = None) -> Any:
+    """`for i in range(n): state = body(i, state)`, and then the state.
+
+    `body` takes `(state)` or `(i, state)`, where `i` is a single word; with no state it takes `()` or `(i)`. The state
+    is a value or a tuple of values. The body may read and write buffers.
+    """
+    count = operator.index(n)
+    if count > MAX_REPEATS:
+        raise KernelError(f"{count:,} iterations are past repeat's limit of {MAX_REPEATS:,}")
+    several = isinstance(state, tuple | list)
+    width = len(state) if several else int(state is not None)
+    counts = _takes_counter(body, state is not None)
+
+    def pack(values: Any) -> State[Any]:
+        if several and not (isinstance(values, tuple | list) and len(values) == width):
+            raise KernelError(f"repeat's body must return the next state, a tuple of {width} values")
+        if not several and (isinstance(values, tuple) or (values is None) != (state is None)):
+            raise KernelError(f"repeat's body must return {'the next state, one value' if width else 'nothing'}")
+        parts = [as_value(part) for part in (values if several else [values][:width])]
+        if not all(part.size for part in parts):
+            raise KernelError("repeat's state cannot hold an empty value")
+        return State(tuple(part.words() for part in parts), tuple(part.shape for part in parts))
+
+    def unpack(packed: State[Any]) -> Any:
+        values = tuple(map(Value.of, packed.parts, packed.shapes))
+        return (list(values) if isinstance(state, list) else values) if several else values[0] if width else None
+
+    def step(iteration: Any, packed: State[Any]) -> State[Any]:
+        with current().running():
+            arguments = [Value.of(iteration, ())] * counts + [unpack(packed)] * (state is not None)
+            return pack(body(*arguments))
+
+    return unpack(current().repeat(max(count, 0), step, pack(state)))
+
+
+def _takes_counter(body: Callable[..., Any], has_state: bool) -> bool:
+    signature = inspect.signature(body)
+    for counts in (False, True):
+        try:
+            signature.bind(*[None] * (counts + has_state))
+        except TypeError:
+            continue
+        return counts
+    raise KernelError(f"repeat's body must take {'(state) or (i, state)' if has_state else '() or (i)'}")
