@@ -1,0 +1,40 @@
+"""Debug compares: scratch words checked against a table of expected values."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from tickpack.vliw.machine import Program, Slot
+from tickpack.vliw.machine.instructions import DEBUG
+from tickpack.vliw.sim.faults import slot_fault
+from tickpack.vliw.sim.images import Words
+
+Expected = Mapping[Any, int]
+
+
+def check_compares(program: Program, bundle: int, scratch: Words, expected: Expected) -> None:
+    for position, slot in enumerate(program.bundles[bundle][DEBUG]):
+        if slot[0] in ("compare", "vcompare") and (cause := _mismatch(slot, program.machine.lanes, scratch, expected)):
+            raise slot_fault(program, bundle, DEBUG, position, cause)
+
+
+def _mismatch(slot: Slot, lanes: int, scratch: Words, expected: Expected) -> str | None:
+    if len(slot) != 3 or not hasattr(slot[1], "__index__"):
+        return "a compare takes a scratch address and a key"
+    operation, start, keys = slot
+    if operation == "compare":
+        keys = [keys]
+    elif not isinstance(keys, list | tuple) or len(keys) != lanes:
+        return f"vcompare takes {lanes} keys"
+    for address, key in enumerate(map(_hashable, keys), start):
+        if not 0 <= address < len(scratch):
+            return f"scratch address {address} is out of range: scratch has {len(scratch)} words"
+        if not isinstance(key, Hashable) or key not in expected:
+            return f"no value is expected under the key {key!r}"
+        if scratch[address] != expected[key]:
+            return f"scratch word {address} is {scratch[address]}, but {expected[key]} is expected under {key!r}"
+    return None
+
+
+def _hashable(key: Any) -> Any:
+    """JSON turns tuples into lists; turn them back."""
+    return tuple(map(_hashable, key)) if isinstance(key, list | tuple) else key

@@ -1,0 +1,49 @@
+"""Memory images: arrays of 32-bit words, and JSON lists of them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tickpack.common.errors import TickpackError
+from tickpack.common.files import MEGABYTE, read_json, write_text
+from tickpack.vliw.machine import WORD_MASK
+
+MAX_FILE_BYTES = 256 * MEGABYTE
+
+Words = NDArray[np.uint32]
+
+
+def as_words(values: ArrayLike, dimensions: int = 1) -> Words:
+    """A fresh array of these words. Anything that 32 unsigned bits cannot hold is an error, not wrapped."""
+    form = "a list of words" if dimensions == 1 else "a table of words with one image in each row"
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise TickpackError(f"memory must be {form}") from None
+    if array.ndim != dimensions:
+        raise TickpackError(f"memory must be {form}")
+    if array.dtype != np.uint32 and array.size and not _all_words(array):
+        for address, value in enumerate(np.asarray(values, dtype=object).flat):
+            if not _all_words(np.asarray(value)):
+                raise TickpackError(
+                    f"memory word {address % array.shape[-1]} is {value!r:.40}, not an integer from 0 to 2^32 - 1"
+                )
+    return np.array(array, dtype=np.uint32, order="C")
+
+
+def _all_words(array: NDArray[np.generic]) -> bool:
+    return array.dtype.kind in "iu" and bool(int(array.min()) >= 0 and int(array.max()) <= WORD_MASK)
+
+
+def load_image(path: str | Path) -> Words:
+    values = read_json(path, MAX_FILE_BYTES)
+    try:
+        return as_words(values)
+    except TickpackError as error:
+        raise TickpackError(f"{path}: {error}") from None
+
+
+def save_image(path: str | Path, memory: Words) -> None:
+    write_text(path, json.dumps(memory.tolist()) + "\n")
