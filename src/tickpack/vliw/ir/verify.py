@@ -1,0 +1,146 @@
+"""Check that a graph is well formed, so that a pass that breaks one is named at once."""
+
+from collections.abc import Iterable, Iterator
+
+from tickpack.vliw.ir.graph import (
+    BINARY,
+    ELEMENTWISE,
+    REDUCTIONS,
+    Buffer,
+    Graph,
+    Node,
+    Repeat,
+    Role,
+    Scatter,
+    Statement,
+    Strided,
+    operands,
+)
+
+_ARITY = {
+    **dict.fromkeys(["const", "literal", "arange", "memory", "counter", "carried", "result"], 0),
+    **dict.fromkeys(["view", "take", "bounded", "reduce"], 1),
+    **dict.fromkeys([*BINARY, "gather", "fetch", "record", "child"], 2),
+    **dict.fromkeys(["select", "madd"], 3),
+}
+
+
+class MalformedGraph(Exception):
+    """A fault of the compiler, never of the kernel."""
+
+
+def verify(graph: Graph) -> None:
+    """Check each node's operands and length, each statement's shape, and that nothing is used where it has no value."""
+    _Verifier(graph).statements(graph.statements)
+
+
+def _require(holds: object, subject: object, fault: str) -> None:
+    if not holds:
+        name = f"{subject} ({subject.op})" if isinstance(subject, Node) else subject
+        raise MalformedGraph(f"{name}: {fault}")
+
+
+def _inside(where: Strided, length: int) -> bool:
+    return where.length > 0 and where.extent[0] >= 0 and where.extent[1] < length
+
+
+def _conditions(node: Node) -> Iterator[tuple[bool, str]]:
+    lengths = [arg.length for arg in node.args]
+    yield bool(lengths) if node.op in ("concat", "either") else _ARITY.get(node.op) == len(lengths), "wrong operands"
+    if node.op in ELEMENTWISE or node.op in ("bounded", "either", "child"):
+        yield max(lengths) == node.length and set(lengths) <= {1, node.length}, f"operands of lengths {lengths}"
+    match node.op:
+        case "const" | "counter":
+            yield node.length == 1, "not a single word"
+        case "literal":
+            yield node.length == len(node.data), "wrong length"
+        case "memory":
+            yield node.length == node.data[0].length, "not the whole buffer"
+        case "view":
+            yield node.length == node.data.length and _inside(node.data, lengths[0]), "positions out of range"
+        case "take":
+            inside = min(node.data) >= 0 and max(node.data) < lengths[0]
+            yield node.length == len(node.data) and inside, "positions out of range"
+        case "concat":
+            yield node.length == sum(lengths), "wrong length"
+        case "reduce":
+            yield node.length == 1 and node.data in REDUCTIONS, "not a reduction"
+        case "gather" | "fetch" | "record":
+            yield node.length == lengths[1], "not the length of its index"
+            yield node.op == "gather" or node.args[0].op == "memory", "not a load from memory"
+        case "child":
+            yield node.args[0].op == "record", "not of a record"
+
+
+class _Verifier:
+    """Walks the statements, knowing the points passed and the loops open. A value lasts while its loops are open."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.buffers = set(graph.buffers)
+        self.open: tuple[int, ...] = ()
+        self.loops_at: dict[int, tuple[int, ...]] = {0: ()}
+        self.repeats: dict[int, Repeat] = {}
+        self.needs: dict[Node, tuple[int, ...]] = {}
+
+    def statements(self, statements: Iterable[Statement]) -> None:
+        for statement in statements:
+            name = f"the statement at point {statement.point}"
+            if isinstance(statement, Repeat):
+                self._repeat(statement, name)
+            else:
+                self._values(operands(statement))
+                self._buffer(statement.buffer, name)
+                _require(statement.buffer.role is not Role.IN, name, "writes an In buffer")
+                where = statement.index if isinstance(statement, Scatter) else statement.where
+                _require(statement.value.length in (1, where.length), name, "its value has the wrong length")
+                _require(isinstance(where, Node) or _inside(where, statement.buffer.length), name, "out of range")
+            self.loops_at[statement.point] = self.open
+
+    def _repeat(self, loop: Repeat, name: str) -> None:
+        _require(loop.count >= 2, name, "repeats fewer than twice")
+        same = [node.length for node in loop.initial] == [node.length for node in loop.following]
+        _require(same, name, "its state changes length")
+        self._values(loop.initial)
+        self.repeats[loop.entry] = loop
+        self.loops_at[loop.entry] = self.open = (*self.open, loop.entry)
+        self.statements(loop.body)
+        self._values(loop.following)
+        self.open = self.open[:-1]
+
+    def _buffer(self, buffer: Buffer, subject: object) -> None:
+        _require(buffer in self.buffers or buffer.role is Role.TABLE, subject, f"unknown buffer {buffer.name}")
+
+    def _values(self, roots: Iterable[Node]) -> None:
+        pending = list(roots)
+        while pending:
+            node = pending[-1]
+            if node not in self.needs:
+                if missing := [arg for arg in node.args if arg not in self.needs]:
+                    pending += missing
+                    continue
+                for holds, fault in _conditions(node):
+                    _require(holds, node, fault)
+                for arg in node.args:
+                    self._check_scope(arg)
+                self.needs[node] = max([self._own_loops(node), *(self.needs[arg] for arg in node.args)], key=len)
+            self._check_scope(pending.pop())
+
+    def _check_scope(self, node: Node) -> None:
+        _require(self.open[: len(self.needs[node])] == self.needs[node], node, "used outside its loop")
+
+    def _own_loops(self, node: Node) -> tuple[int, ...]:
+        if node.op == "memory":
+            self._buffer(node.data[0], node)
+            point = node.data[1]
+        elif node.op in ("counter", "carried", "result"):
+            _require(node.data[0] in self.repeats, node, "its loop has not started")
+            loop = self.repeats[node.data[0]]
+            fits = (
+                node.data[1] == loop.count if node.op == "counter" else node.length == loop.initial[node.data[1]].length
+            )
+            _require(fits, node, "does not match its loop")
+            point = loop.point if node.op == "result" else loop.entry
+        else:
+            return ()
+        _require(point in self.loops_at, node, f"used before point {point}")
+        return self.loops_at[point]

@@ -1,0 +1,172 @@
+"""Follow words through memory: reuse what was stored, read as early as is right, and drop writes that nobody sees."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from tickpack.vliw.ir.graph import (
+    Buffer,
+    Graph,
+    Node,
+    Repeat,
+    Role,
+    Scatter,
+    Statement,
+    Strided,
+    Write,
+    flatten,
+    operands,
+    reachable,
+    run,
+    substitute,
+)
+from tickpack.vliw.opt.strides import tidy
+from tickpack.vliw.opt.uses import all_nodes
+
+Store = Write | Scatter
+
+
+class _Event(NamedTuple):
+    """A point, and the stores that may have just happened there: one, or all those of a loop that starts or ends."""
+
+    point: int
+    stores: list[Store]
+    is_certain: bool = False
+    in_loop: bool = False
+
+
+def forward_stores(graph: Graph) -> Graph:
+    return _drop_dead_writes(_redirect_reads(graph))
+
+
+def _words(array: NDArray[Any], where: Strided) -> NDArray[Any]:
+    return as_strided(array[where.start :], where.shape, [stride * array.itemsize for stride in where.strides])
+
+
+def _reach(index: Node, buffer: Buffer) -> Strided:
+    low, high = (min(end, buffer.length - 1) for end in (index.facts.low, index.facts.high))
+    return run(low, high - low + 1)
+
+
+def _written(store: Store) -> Strided:
+    return store.where if isinstance(store, Write) else _reach(store.index, store.buffer)
+
+
+def _read(node: Node) -> tuple[Node, Strided] | None:
+    """The `memory` node that `node` is or picks from, and the positions that it may pick."""
+    if node.op == "memory":
+        return node, run(0, node.length)
+    if node.op in ("view", "gather") and node.args[0].op == "memory":
+        memory = node.args[0]
+        return memory, node.data if node.op == "view" else _reach(node.args[1], memory.data[0])
+    return None
+
+
+def _stores(statements: Iterable[Statement]) -> list[Store]:
+    return [statement for statement in flatten(statements) if not isinstance(statement, Repeat)]
+
+
+def _inputs(node: Node) -> tuple[Node, ...]:
+    """The operands, less a `memory` of which only part is read."""
+    return node.args[1:] if _read(node) else node.args
+
+
+def _events(statements: Iterable[Statement], in_loop: bool = False) -> Iterator[_Event]:
+    for statement in statements:
+        if isinstance(statement, Repeat):
+            yield _Event(statement.entry, _stores(statement.body))
+            yield from _events(statement.body, in_loop=True)
+            yield _Event(statement.point, _stores(statement.body))
+        else:
+            yield _Event(statement.point, [statement], is_certain=True, in_loop=in_loop)
+
+
+def _last_events(graph: Graph) -> dict[Node, _Event]:
+    """For each read, the last event that may have written one of its words."""
+    events = [_Event(0, []), *_events(graph.statements)]
+    reads = [(node, *read) for node in all_nodes(graph) if (read := _read(node))]
+    reads.sort(key=lambda read: -read[1].data[1])
+    writers = {buffer: np.zeros(buffer.length, np.int32) for buffer in {memory.data[0] for _, memory, _ in reads}}
+    last = {}
+    for number, event in enumerate(events):
+        for store in event.stores:
+            if store.buffer in writers:
+                _words(writers[store.buffer], _written(store))[...] = number
+        while reads and (event is events[-1] or reads[-1][1].data[1] < events[number + 1].point):
+            node, memory, where = reads.pop()
+            last[node] = events[_words(writers[memory.data[0]], where).max()]
+    return last
+
+
+def _stored_values(graph: Graph, last: dict[Node, _Event]) -> dict[Node, Node]:
+    """The reads of exactly what a write stored. A loop still reads what was stored outside it, to spare scratch."""
+    loops = [statement for statement in graph.statements if isinstance(statement, Repeat)]
+    in_loops = set(reachable(node for statement in flatten(loops) for node in operands(statement)))
+    stored = {}
+    for node, event in last.items():
+        write = event.stores[0] if event.is_certain else None
+        if isinstance(write, Write) and node.op != "gather" and (event.in_loop or node not in in_loops):
+            where = node.data if node.op == "view" else run(0, node.length)
+            if tidy(where) == tidy(write.where):
+                stored[node] = write.value
+    return stored
+
+
+def _redirect_reads(graph: Graph) -> Graph:
+    builder, last = graph.builder, _last_events(graph)
+    stored = _stored_values(graph, last)
+    new: dict[Node, Node] = {}
+    # A stored value may be younger than the read that it replaces, so the order of ids will not do.
+    pending = [*graph.assumptions, *reversed(graph.roots())]
+    while pending:
+        node = pending[-1]
+        inputs = (stored[node],) if node in stored else _inputs(node)
+        if missing := [arg for arg in inputs if arg not in new]:
+            pending += reversed(missing)
+            continue
+        pending.pop()
+        builder.line, args = node.line, [new[arg] for arg in inputs]
+        if node in stored:
+            new[node] = builder.stretch(args[0], node.length)
+        elif read := _read(node):
+            memory = builder.memory(read[0].data[0], last[node].point)
+            new[node] = memory if node.op == "memory" else builder.like(node, [memory, *args])
+        else:
+            new[node] = builder.like(node, args)
+    statements = tuple(substitute(statement, new.__getitem__) for statement in graph.statements)
+    return replace(graph, statements=statements, assumptions=tuple(new[node] for node in graph.assumptions))
+
+
+def _drop_dead_writes(graph: Graph) -> Graph:
+    """Walk backward, knowing which words someone will still look at. Loops stay whole."""
+    buffers = {store.buffer for store in _stores(graph.statements)}
+    needed = {buffer: np.full(buffer.length, buffer.role not in (Role.CONSUMED, Role.TABLE)) for buffer in buffers}
+    seen: set[Node] = set()
+    reads: list[tuple[int, int, Buffer, Strided]] = []
+
+    def need(roots: Iterable[Node]) -> None:
+        pending = list(roots)
+        while pending:
+            if (node := pending.pop()) not in seen:
+                seen.add(node)
+                pending += _inputs(node)
+                if (read := _read(node)) and read[0].data[0] in needed:
+                    heapq.heappush(reads, (-read[0].data[1], node.id, read[0].data[0], read[1]))
+
+    need(graph.assumptions)
+    kept = []
+    for statement in reversed(graph.statements):
+        while reads and -reads[0][0] >= statement.point:
+            _, _, buffer, where = heapq.heappop(reads)
+            _words(needed[buffer], where)[...] = True
+        if isinstance(statement, Repeat) or (words := _words(needed[statement.buffer], _written(statement))).any():
+            kept.append(statement)
+            need(node for inner in flatten([statement]) for node in operands(inner))
+            if isinstance(statement, Write):
+                words[...] = False
+    return replace(graph, statements=tuple(reversed(kept)))
