@@ -1,0 +1,1 @@
+"""scikit-learn's estimator protocol, over the grower and the flat forest."""

@@ -1,0 +1,186 @@
+"""What the classifier and the regressor share."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import validate_data
+
+from tickpack.common.errors import TickpackError
+from tickpack.trees.estimators.fitted import Fitted, assemble
+from tickpack.trees.estimators.parameters import check_parameters, count_draws, make_rules
+from tickpack.trees.estimators.training import check_weights, make_inputs, safe_scale
+from tickpack.trees.features import Features, Matrix, as_table
+from tickpack.trees.forest import Floats, Forest
+from tickpack.trees.grow.batches import Job, grow_forest, threads_for
+from tickpack.trees.grow.sampling import Sampling
+from tickpack.trees.grow.state import Criterion, Targets
+
+Classes = tuple[NDArray[Any], ...]
+
+
+class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    _criteria: ClassVar[dict[str, tuple[Criterion, float]]]  # by name, with the unit of scikit-learn's impurity
+    _target_type: ClassVar[Any]
+    _fitted: Fitted
+
+    def _keep_parameters(self, parameters: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in parameters.items() if name != "self"})
+
+    @abstractmethod
+    def _read_targets(self, y: NDArray[Any], weights: Floats) -> tuple[Targets, Classes, Floats]:
+        """From y with a column for each output: the grower's targets, each output's classes, and the rows' weights."""
+
+    @abstractmethod
+    def _keep_out_of_bag(self, y: NDArray[Any], mean: Floats, is_scored: NDArray[np.bool_]) -> None: ...
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the forest. X may be an array, a sparse matrix or a DataFrame, with text and missing values."""
+        return self.fit_with_progress(X, y, lambda done, total: None, sample_weight)
+
+    def fit_with_progress(
+        self, X: Any, y: Any, report: Callable[[int, int], None], sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Like `fit`, calling `report(trees done, trees in all)` on the way."""
+        check_parameters(vars(self), self._criteria)
+        earlier = getattr(self, "_fitted", None) if self.warm_start else None
+        table, y = self._check_shapes(X, y)
+        targets, classes, weights = self._read_targets(y, check_weights(sample_weight, len(y)))
+        if earlier:
+            self._check_warm_start(earlier.forest, X, targets, classes)
+        features = (
+            earlier.forest.features if earlier else Features.learn(X if hasattr(X, "columns") else table, weights > 0)
+        )
+        matrix = features.encode(table)
+
+        criterion, unit = self._criteria[self.criterion]
+        scale = safe_scale(targets.table)
+        loss_scale = scale * scale if criterion == Criterion.SQUARED else scale
+        shape = int(np.count_nonzero(weights)), features.count
+        rules = make_rules(self, shape, criterion, unit / y.shape[1], loss_scale)
+        balances = getattr(self, "class_weight", None) == "balanced_subsample"
+        sampling = Sampling(weights * safe_scale(weights), count_draws(self, weights), balances)
+        job = Job(make_inputs(matrix), targets._replace(table=targets.table * scale), rules, sampling)
+
+        done = earlier.forest.n_trees if earlier else 0
+        seeds = check_random_state(self.random_state).randint(2**64, size=self.n_estimators, dtype=np.uint64)[done:]
+        if len(seeds):
+            batches = []
+            for batch in grow_forest(job, seeds, self.n_jobs, self.verbose):
+                batches.append(batch._replace(values=batch.values / scale))
+                done += len(batch.roots)
+                report(done, self.n_estimators)
+            draws = [(sampling, seed) for seed in seeds]
+            fitted = assemble(earlier, batches, targets.table, features, classes, draws)
+            for stale in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, stale)
+            self._fitted, self.n_outputs_ = fitted, y.shape[1]
+            validate_data(self, X if hasattr(X, "columns") else table, skip_check_array=True)
+        if self.oob_score:
+            self._score_out_of_bag(matrix, y, weights > 0)
+        return self
+
+    def _check_shapes(self, X: Any, y: Any) -> tuple[Any, NDArray[Any]]:
+        X = as_table(X)
+        for size, unit in zip(X.shape, ("sample", "feature"), strict=True):
+            if size == 0:
+                raise TickpackError(f"X has 0 {unit}(s) (shape={X.shape}) while a minimum of 1 is required.")
+        if y is None:
+            raise TickpackError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        y = check_array(y, ensure_2d=False, dtype=self._target_type, input_name="y")
+        if len(y) != X.shape[0]:
+            raise TickpackError(f"inconsistent numbers of samples: X has {X.shape[0]} rows, but y has {len(y)}")
+        return X, y.reshape(len(y), -1)
+
+    def _check_warm_start(self, forest: Forest, X: Any, targets: Targets, classes: Classes) -> None:
+        self._check_columns(X)
+        if self.n_estimators < forest.n_trees:
+            raise TickpackError(f"n_estimators={self.n_estimators} is below the {forest.n_trees} trees already fitted")
+        if targets.table.shape[1] != forest.values.shape[1] or not all(map(np.array_equal, classes, forest.classes)):
+            raise TickpackError("warm_start needs the same outputs and classes as the first fit")
+        if self.n_estimators == forest.n_trees:
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
+
+    def _score_out_of_bag(self, matrix: Matrix, y: NDArray[Any], has_weight: NDArray[np.bool_]) -> None:
+        forest = self.forest_
+        if any(len(sampling.weights) != len(y) for sampling, _ in self._fitted.draws):
+            raise TickpackError("oob_score needs the same rows in every warm_start fit")
+        total, count = np.zeros((len(y), forest.values.shape[1])), np.zeros((len(y), 1))
+        for tree, (sampling, seed) in enumerate(self._fitted.draws):
+            unseen = np.flatnonzero(np.bincount(sampling.drawn_rows(seed), minlength=len(y)) == 0)
+            total[unseen] += forest.tree(tree).mean(matrix[unseen], self._threads())
+            count[unseen] += 1
+        if not count.all():
+            warnings.warn("Some inputs do not have OOB scores, because every tree drew them.", stacklevel=4)
+        mean = np.divide(total, count, out=np.full_like(total, np.nan), where=count > 0)
+        self._keep_out_of_bag(y, mean, has_weight & (count[:, 0] > 0))
+
+    def _out_of_bag_score(self, default: Any, y: NDArray[Any], mean: Floats, is_scored: NDArray[np.bool_]) -> float:
+        if not is_scored.any():
+            return np.nan
+        metric, predicted = (
+            self.oob_score if callable(self.oob_score) else default,
+            self.forest_.decide(mean[is_scored]),
+        )
+        return float(metric(y[is_scored].reshape(predicted.shape), predicted))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _require_fitted(self) -> Fitted:
+        if not hasattr(self, "_fitted"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
+        return self._fitted
+
+    def _check_columns(self, X: Any) -> Any:
+        features = self._require_fitted().forest.features
+        if type(X) is not np.ndarray or features.names or X.shape[1:] != (features.count,):
+            validate_data(self, X if hasattr(X, "columns") else as_table(X), skip_check_array=True, reset=False)
+        return X
+
+    def _threads(self) -> int:
+        return threads_for(self.n_jobs)
+
+    @property
+    def forest_(self) -> Forest:
+        """The flat forest, which predicts and saves without scikit-learn."""
+        return self._require_fitted().forest
+
+    @property
+    def feature_importances_(self) -> Floats:
+        return self._require_fitted().importances()
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.intp]]:
+        return [sampling.drawn_rows(seed) for sampling, seed in self._require_fitted().draws]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return self.forest_.predict(self._check_columns(X), self._threads())
+
+    def predict_spread(self, X: Any) -> Floats:
+        """The standard deviation of the trees' predictions, or of their probabilities for each class."""
+        return self.forest_.spread(self._check_columns(X), self._threads())
+
+    def predict_quantiles(self, X: Any, q: ArrayLike) -> Floats:
+        """Quantiles of the trees' predictions. A list of `q` adds a last axis."""
+        return self.forest_.quantiles(self._check_columns(X), q, self._threads())
+
+    def apply(self, X: Any) -> NDArray[np.int64]:
+        """The leaf that each row reaches, counted from the root of each tree."""
+        return self.forest_.apply(self._check_columns(X), self._threads()) - self.forest_.roots
+
+    def save(self, path: str | Path) -> None:
+        """Write the compact model file that `Forest.load` reads."""
+        self.forest_.save(path)

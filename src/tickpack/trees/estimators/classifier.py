@@ -1,0 +1,96 @@
+"""`ExtraTreesClassifier`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from tickpack.trees.estimators.base import BaseExtraTrees, Classes
+from tickpack.trees.estimators.training import check_weights, distinct_rows
+from tickpack.trees.forest import Floats
+from tickpack.trees.grow.sampling import balancing_factors
+from tickpack.trees.grow.state import Criterion, Target, Targets
+
+
+class ExtraTreesClassifier(ClassifierMixin, BaseExtraTrees):  # type: ignore[misc]
+    """Extremely Randomized Trees for classes, with the parameters of scikit-learn's class of this name."""
+
+    _criteria: ClassVar = {
+        "gini": (Criterion.SQUARED, 1.0),
+        "entropy": (Criterion.DIVERGENCE, 1 / math.log(2)),
+        "log_loss": (Criterion.DIVERGENCE, 1 / math.log(2)),
+    }
+    _target_type = None
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: str | float | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: bool | Callable[..., float] = False,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: str | dict[Any, float] | list[dict[Any, float]] | None = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: None = None,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @property
+    def classes_(self) -> NDArray[Any] | list[NDArray[Any]]:
+        classes = self.forest_.classes
+        return classes[0] if len(classes) == 1 else list(classes)
+
+    @property
+    def n_classes_(self) -> int | list[int]:
+        counts = [len(labels) for labels in self.forest_.classes]
+        return counts[0] if len(counts) == 1 else counts
+
+    def predict_proba(self, X: Any) -> Floats | list[Floats]:
+        return self.forest_.predict_proba(self._check_columns(X), self._threads())
+
+    def predict_log_proba(self, X: Any) -> Floats | list[Floats]:
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return [np.log(share) for share in shares] if isinstance(shares, list) else np.log(shares)
+
+    def _read_targets(self, y: NDArray[Any], weights: Floats) -> tuple[Targets, Classes, Floats]:
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(y)
+        classes, codes = zip(*(np.unique(column, return_inverse=True) for column in y.T), strict=True)
+        counts = [len(labels) for labels in classes]
+        combinations, label, order = distinct_rows(np.column_stack(codes).astype(np.min_scalar_type(max(counts))))
+        one_hot = np.zeros((len(combinations), sum(counts)))
+        np.put_along_axis(one_hot, combinations + np.cumsum([0, *counts[:-1]]), 1.0, axis=1)
+        targets = Targets(one_hot, label, order, int(Target.CLASS if len(classes) == 1 else Target.VECTOR), True)
+        if isinstance(self.class_weight, dict | list):
+            weights = check_weights(weights * compute_sample_weight(self.class_weight, y), len(y))
+        elif self.class_weight == "balanced" or (self.class_weight and not self.bootstrap):
+            weights = weights * balancing_factors(targets, weights)
+        return targets, classes, weights
+
+    def _keep_out_of_bag(self, y: NDArray[Any], mean: Floats, is_scored: NDArray[np.bool_]) -> None:
+        self.oob_score_ = self._out_of_bag_score(accuracy_score, y, mean, is_scored)
+        self.oob_decision_function_ = mean if y.shape[1] == 1 else np.dstack(self.forest_.by_output(mean))

@@ -1,0 +1,198 @@
+"""A fitted forest as a few flat arrays. It predicts without scikit-learn."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tickpack.common.errors import TickpackError
+from tickpack.trees.features import Features, Matrix
+
+NODE = np.dtype([("threshold", np.float64), ("feature", np.uint32), ("jump", np.uint32)])
+PAIRS_PER_THREAD = 20_000  # fewer (row, tree) pairs than this do not pay for a thread
+CELLS_PER_CHUNK = 1 << 23
+_NO_MEAN, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int64)
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Forest:
+    """All trees' nodes, end to end, each tree in breadth-first order from its entry in `roots`.
+
+    From node `i` a row goes to `left[i]` if `row[feature[i]] <= threshold[i]`, and otherwise to `left[i] + 1`; a
+    missing value goes right if `missing_right[i]`. A leaf is its own `left`, with feature 0 and an infinite
+    threshold, so further steps stay on it. It predicts `values[value_index[i]]`: a number for each output, or a
+    probability for each of `classes`. The forest predicts the mean over its trees.
+    """
+
+    nodes: NDArray[np.void]  # of NODE, whose jump is `left[i] - i`
+    missing_right: NDArray[np.bool_]
+    value_index: NDArray[np.uint32]
+    roots: NDArray[np.int64]
+    values: Floats
+    features: Features
+    classes: tuple[NDArray[Any], ...] = ()  # each output's labels; none for regression
+    target_name: str | None = None
+
+    @staticmethod
+    def load(path: str | Path) -> "Forest":
+        """Read a file that `save` wrote. A damaged one raises `TickpackError`."""
+        from tickpack.trees import model_file
+
+        return model_file.load(Path(path))
+
+    def save(self, path: str | Path) -> None:
+        from tickpack.trees import model_file
+
+        model_file.save(self, Path(path))
+
+    def __repr__(self) -> str:
+        return f"<Forest of {self.n_trees} trees and {len(self.nodes):,} nodes, on {self.n_features} features>"
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.roots)
+
+    @property
+    def n_features(self) -> int:
+        return self.features.count
+
+    @property
+    def feature(self) -> NDArray[np.uint32]:
+        return self.nodes["feature"]
+
+    @property
+    def threshold(self) -> Floats:
+        return self.nodes["threshold"]
+
+    @property
+    def left(self) -> NDArray[np.int64]:
+        return np.arange(len(self.nodes), dtype=np.int64) + self.nodes["jump"]
+
+    @property
+    def is_leaf(self) -> NDArray[np.bool_]:
+        return np.equal(self.nodes["jump"], 0)
+
+    def levels(self) -> Iterator[NDArray[np.int64]]:
+        """The nodes of all trees at depth 0, then at depth 1, and so on."""
+        level, jump = self.roots, self.nodes["jump"]
+        while len(level):
+            yield level
+            left = (level + jump[level])[jump[level] > 0]
+            level = np.column_stack([left, left + 1]).ravel()
+
+    @property
+    def depth(self) -> int:
+        """The most steps from a root to a leaf."""
+        return sum(1 for _ in self.levels()) - 1
+
+    def tree(self, index: int) -> "Forest":
+        """One tree, as a forest that shares this one's arrays and reads an encoded matrix."""
+        return replace(self, roots=self.roots[[index]], features=Features(self.n_features))
+
+    def predict(self, X: Any, threads: int = 1) -> NDArray[Any]:
+        """Each row's number or likeliest class, with a column for each output if there are several."""
+        return self.decide(self.mean(X, threads))
+
+    def predict_proba(self, X: Any, threads: int = 1) -> Floats | list[Floats]:
+        """Each row's probability of each class; a list of these if there are several outputs."""
+        if not self.classes:
+            raise TickpackError("a regression forest has no class probabilities")
+        mean = self.mean(X, threads)
+        return mean if len(self.classes) == 1 else self.by_output(mean)
+
+    def spread(self, X: Any, threads: int = 1) -> Floats:
+        """The standard deviation of the trees' predictions, shaped like their mean."""
+        return self._summarise(X, threads, _deviation)
+
+    def quantiles(self, X: Any, q: ArrayLike, threads: int = 1) -> Floats:
+        """Quantiles of the trees' predictions. A list of `q` adds a last axis."""
+        levels = np.asarray(q, np.float64)
+        if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
+            raise TickpackError(f"quantiles must be a number or a list of numbers from 0 to 1, not {q}")
+        axes = (1, 2, 0) if levels.ndim else (0, 1)
+        return self._summarise(X, threads, lambda votes: np.quantile(votes, levels, axis=1).transpose(axes))
+
+    def apply(self, X: Any, threads: int = 1) -> NDArray[np.int64]:
+        """The leaf that each row reaches in each tree, as an index into the forest's arrays."""
+        X = self._encode(X)
+        leaves = np.empty((X.shape[0], self.n_trees), np.int64)
+        self._walk(X, _NO_MEAN, leaves, threads)
+        return leaves
+
+    def mean(self, X: Any, threads: int = 1) -> Floats:
+        """The mean row of `values` for each row of X. Trees are added in order, so threads change no digit."""
+        X = self._encode(X)
+        mean = np.zeros((X.shape[0], self.values.shape[1]))
+        self._walk(X, mean, _NO_LEAVES, threads)
+        return mean
+
+    def by_output(self, mean: Floats) -> list[Floats]:
+        """Part the columns of class probabilities by output."""
+        return np.split(mean, np.cumsum([len(labels) for labels in self.classes[:-1]], dtype=np.int64), axis=1)
+
+    def decide(self, mean: Floats) -> NDArray[Any]:
+        """The predictions that rows like those of `values` stand for."""
+        if not self.classes:
+            return mean[:, 0] if mean.shape[1] == 1 else mean
+        if len(self.classes) == 1:
+            return self.classes[0].take(mean.argmax(1))
+        shares = self.by_output(mean)
+        return np.column_stack([labels[share.argmax(1)] for labels, share in zip(self.classes, shares, strict=True)])
+
+    def _encode(self, X: Any) -> Matrix:
+        is_ready = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self.features.count and X.dtype in _FLOATS
+        return X if is_ready and X.flags.c_contiguous and not self.features.categories else self.features.encode(X)
+
+    def _summarise(self, X: Any, threads: int, statistic: Callable[[Floats], Floats]) -> Floats:
+        leaves = self.apply(X, threads)
+        chunks = np.array_split(leaves, 1 + leaves.size * self.values.shape[1] // CELLS_PER_CHUNK)
+        result = np.concatenate([statistic(self.values[self.value_index[chunk]]) for chunk in chunks])
+        return result[:, 0] if not self.classes and self.values.shape[1] == 1 else result
+
+    def _walk(self, X: Matrix, mean: Floats, leaves: NDArray[np.int64], threads: int) -> None:
+        if threads > 1 and (threads := min(threads, X.shape[0] * self.n_trees // PAIRS_PER_THREAD)) > 1:
+            step = -(-X.shape[0] // threads)
+            shares = [slice(start, start + step) for start in range(0, X.shape[0], step)]
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(lambda rows: self._walk(X[rows], mean[rows], leaves[rows], 1), shares))
+        elif type(X) is not np.ndarray:
+            for rows, dense in _dense_chunks(X):
+                self._walk(dense, mean[rows], leaves[rows], 1)
+        else:
+            walker = _walker()
+            trees = self.nodes, self.missing_right, self.roots, self.value_index, self.values
+            if not walker.walk(*trees, X, walker.scratch(), mean, leaves):
+                raise TickpackError("X contains infinity; use NaN for a missing value")
+
+
+@cache
+def _walker() -> Any:
+    """Numba takes longer to import than a forest does to load, so it waits for the first prediction."""
+    from tickpack.trees import walk
+
+    return walk
+
+
+def _dense_chunks(X: Matrix) -> Iterator[tuple[slice, Floats]]:
+    """Sparse rows in one reused buffer, so that the time goes with the stored values and not with the width."""
+    step = max(1, min(X.shape[0], CELLS_PER_CHUNK // X.shape[1]))
+    buffer = np.zeros((step, X.shape[1]))
+    for start in range(0, X.shape[0], step):
+        chunk = X[start : start + step].tocoo()
+        buffer[chunk.row, chunk.col] = chunk.data
+        yield slice(start, start + step), buffer[: chunk.shape[0]]
+        buffer[chunk.row, chunk.col] = 0.0
+
+
+def _deviation(votes: Floats) -> Floats:
+    size = np.ldexp(0.5, np.frexp(np.abs(votes).max(axis=1, keepdims=True))[1])  # so that squares stay in range
+    votes = votes / size
+    return np.asarray((votes - votes[:, :1]).std(axis=1) * size[:, 0])

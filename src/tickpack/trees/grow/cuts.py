@@ -1,0 +1,89 @@
+"""Draws a random cut in each lane of a block. A row goes left if its value is at most the threshold."""
+
+import numpy as np
+
+from tickpack.trees.grow.blocks import higher, lower
+from tickpack.trees.grow.lanes import Lanes, load, repeat, store, uniform, where
+from tickpack.trees.grow.state import WEIGHT, Workspace
+from tickpack.trees.jit import Array, inner
+
+ABOVE_ALL = float(np.finfo(np.float64).max)  # a threshold that parts the missing values from the rest
+
+
+@inner
+def between(low: Lanes, high: Lanes, random: Array) -> Lanes:
+    """Uniform in [low, high), even where `high - low` overflows or the two are neighbouring floats."""
+    share = uniform(random)
+    threshold = low * (1.0 - share) + high * share
+    return where((low <= threshold) & (threshold < high), threshold, low)
+
+
+@inner
+def draw_awkward_cuts(
+    work: Workspace, rows: Array, block: Array, low: Lanes, high: Lanes, wanted: int, min_leaf: tuple[int, float]
+) -> tuple[Lanes, int]:
+    """Draw cuts given missing values or a least (rows, weight) for a leaf, and say which wanted lanes have one.
+
+    Missing values go to a random side; failing that, to the other; failing that, to a leaf of their own. They are
+    left in the block as -inf or inf, for left and right.
+    """
+    missing_left = uniform(work.random) < 0.5
+    thresholds, found = repeat(0.0), 0
+    for attempt in range(3):
+        has_missing = _place_missing(block, len(rows), where(missing_left, -np.inf, np.inf))
+        floor, ceiling = (low, high) if attempt < 2 else (repeat(ABOVE_ALL), repeat(np.inf))
+        threshold, usable = between(floor, ceiling, work.random), wanted & (floor < ceiling) & (low <= high)
+        if min_leaf[0] > 1 or min_leaf[1] > 0:
+            threshold, usable = _redraw_until_fit(work, rows, block, (floor, threshold, ceiling), usable, min_leaf)
+        thresholds = where(usable, threshold, thresholds)
+        found |= usable
+        wanted &= has_missing & ~usable
+        if not wanted:
+            break
+        missing_left = missing_left ^ wanted if attempt == 0 else missing_left & ~wanted
+    return thresholds, found
+
+
+@inner
+def _place_missing(block: Array, n_rows: int, filler: Lanes) -> int:
+    has_missing = 0
+    for i in range(n_rows):
+        values = load(block, i)
+        is_present = (values > -np.inf) & (values < np.inf)
+        store(block, i, where(is_present, values, filler))
+        has_missing |= ~is_present
+    return has_missing
+
+
+@inner
+def _redraw_until_fit(
+    work: Workspace,
+    rows: Array,
+    block: Array,
+    cut: tuple[Lanes, Lanes, Lanes],
+    usable: int,
+    min_leaf: tuple[int, float],
+) -> tuple[Lanes, int]:
+    """A cut that leaves too little on one side rules out all beyond it, so draw again from the rest of the range.
+
+    The result is uniform over the cuts that fit, and a lane is given up only if it has none.
+    """
+    low, threshold, high = cut
+    unsettled = usable
+    while unsettled:
+        count, weight, total = repeat(0.0), repeat(0.0), 0.0
+        below, above = repeat(-np.inf), repeat(np.inf)
+        for i in range(len(rows)):
+            values, row_weight = load(block, i), work.samples[rows[i], WEIGHT]
+            left = values <= threshold
+            count, weight = where(left, count + 1.0, count), where(left, weight + row_weight, weight)
+            below, above = where(left, higher(values, below), below), where(left, above, lower(values, above))
+            total += row_weight
+        left_short = (count < min_leaf[0]) | (weight < min_leaf[1])
+        right_short = (len(rows) - count < min_leaf[0]) | (total - weight < min_leaf[1])
+        unsettled &= left_short | right_short
+        low, high = where(left_short, above, low), where(right_short, below, high)
+        usable &= ~unsettled | (low < high)
+        unsettled &= usable
+        threshold = where(unsettled, between(low, high, work.random), threshold)
+    return threshold, usable

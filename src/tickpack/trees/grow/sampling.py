@@ -1,0 +1,45 @@
+"""How much each row counts in each tree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickpack.trees.grow.state import Targets
+
+
+@dataclass(frozen=True)
+class Sampling:
+    weights: NDArray[np.float64]
+    draws: int = 0  # rows drawn for each tree, with replacement and by weight; 0 for no bootstrap
+    balances_classes: bool = False  # within each tree's draw
+
+    def drawn_rows(self, seed: np.uint64) -> NDArray[np.intp]:
+        rows = np.flatnonzero(self.weights)
+        if not self.draws:
+            return rows
+        random, weights = np.random.default_rng(seed), self.weights[rows]
+        if weights.min() == weights.max():
+            return rows[random.integers(len(rows), size=self.draws)]
+        return np.repeat(rows, random.multinomial(self.draws, weights / weights.sum()))
+
+    def tree_weights(self, seeds: NDArray[np.uint64], targets: Targets) -> NDArray[np.float64]:
+        """A row of weights for each tree, or one row for all."""
+        if not self.draws:
+            return self.weights[None]
+        counts = np.empty((len(seeds), len(self.weights)))
+        for tree, seed in zip(counts, seeds, strict=True):
+            tree[:] = np.bincount(self.drawn_rows(seed), minlength=len(tree))
+            if self.balances_classes:
+                tree *= balancing_factors(targets, tree)
+        return counts
+
+
+def balancing_factors(targets: Targets, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """What to multiply the weights by so that each output's classes weigh the same, and the total stays."""
+    class_weights = np.bincount(targets.label, weights, len(targets.table)) @ targets.table
+    factors = np.prod(
+        np.where(targets.table * class_weights > 0, weights.sum() / np.maximum(class_weights, 1e-300), 1.0), axis=1
+    )
+    factors = factors[targets.label]
+    return np.asarray(factors * (weights.sum() / (factors @ weights)))

@@ -1,0 +1,111 @@
+"""Splits one node at the best of `max_features` random cuts."""
+
+import numpy as np
+
+from tickpack.trees.grow.blocks import fill_block, link_sparse_columns, unlink_sparse_columns
+from tickpack.trees.grow.cuts import between, draw_awkward_cuts
+from tickpack.trees.grow.gains import score_cuts
+from tickpack.trees.grow.lanes import LANES, count_bits, first_bit, lane_of, largest, store, uniform, where
+from tickpack.trees.grow.state import Inputs, Rules, Targets, Workspace
+from tickpack.trees.jit import Array, inner
+
+# A draft's count of constant features, while every feature is a candidate and is read in order, without the pool.
+IN_ORDER = -1
+# Gains closer than this share are ties, which chance decides rather than rounding or the order of the features.
+TIE_WIDTH = 2.0**-30
+TINY_GAIN = 1e-290
+
+
+@inner
+def split_node(
+    inputs: Inputs, targets: Targets, rules: Rules, work: Workspace, draft: Array, min_weight: float
+) -> bool:
+    """Record the best cut in `draft`, and part its rows into the other copy of the row order. False if it has none."""
+    rows = work.rows[draft.side, draft.start : draft.end]
+    is_sparse, in_order = len(inputs.sparse_starts) > 0, draft.constants == IN_ORDER
+    size = link_sparse_columns(inputs, work, rows) if is_sparse else inputs.n_features
+    constants = 0 if is_sparse or in_order else np.int64(draft.constants)
+    first, wanted = constants, rules.max_features
+    best_score, best_lane, best_block = 0.0, -1, 0
+    while wanted > 0 and first < size:
+        count = min(LANES if wanted > LANES // 2 or constants > 0 else wanted, size - first)
+        block, drawn = work.blocks[1 - best_block], (1 << count) - 1
+        if wanted < size - first:
+            _draw_features(work, first, count, size)
+        low, high = fill_block(inputs, work, rows, first, count, in_order, block)
+        if inputs.has_missing or rules.min_rows_leaf > 1 or min_weight > 0:
+            min_leaf = (rules.min_rows_leaf, min_weight)
+            threshold, usable = draw_awkward_cuts(work, rows, block, low, high, drawn, min_leaf)
+        else:
+            threshold, usable = between(low, high, work.random), drawn & (low < high)
+        candidates = _lowest_bits(usable, wanted)
+        if candidates:
+            wanted -= count_bits(candidates)
+            gain, draft.weight = score_cuts(targets, rules.criterion, work, rows, block, threshold)
+            score = where(candidates, (gain + TINY_GAIN) * (1.0 + TIE_WIDTH * uniform(work.random)), 0.0)
+            if largest(score) > best_score:
+                best_score, best_block = largest(score), 1 - best_block
+                best_lane = first_bit(score >= best_score)
+                draft.feature = first + best_lane if in_order else np.int64(work.pool[first + best_lane])
+                draft.threshold, draft.gain = lane_of(threshold, best_lane), lane_of(gain, best_lane)
+        if in_order:
+            constants += count - count_bits(usable)
+        else:
+            constants = _retire_features(work.pool, first, drawn & ~usable, constants)
+        first += count
+    if is_sparse:
+        unlink_sparse_columns(work, size)
+    if not in_order:
+        draft.constants = constants
+    elif 2 * constants > size:  # from here down, skipping the constant features pays for gathering the rest
+        draft.constants = 0
+    if best_lane >= 0:
+        _part_rows(work, draft, rows, work.blocks[best_block], best_lane)
+    return best_lane >= 0
+
+
+@inner
+def _draw_features(work: Workspace, first: int, count: int, size: int) -> None:
+    """The next steps of a Fisher-Yates shuffle."""
+    store(work.left_sums, 0, uniform(work.random))
+    for lane in range(count):
+        here = np.uint32(first + lane)
+        there = np.uint32(here + np.uint32(work.left_sums[0, lane] * (size - here)))
+        work.pool[here], work.pool[there] = work.pool[there], work.pool[here]
+
+
+@inner
+def _retire_features(pool: Array, first: int, lanes: int, constants: int) -> int:
+    """Move features that cannot split this node, nor therefore any below it, to the front of the pool."""
+    while lanes:
+        here = first + first_bit(lanes)
+        pool[constants], pool[here] = pool[here], pool[constants]
+        constants, lanes = constants + 1, lanes & (lanes - 1)
+    return constants
+
+
+@inner
+def _lowest_bits(bits: int, count: int) -> int:
+    rest = bits
+    if count_bits(bits) <= count:
+        return bits
+    for _ in range(count):
+        rest &= rest - 1
+    return bits ^ rest
+
+
+@inner
+def _part_rows(work: Workspace, draft: Array, rows: Array, block: Array, lane: int) -> None:
+    """Without a branch: each row is written to both ends, and the end that it belongs to moves on."""
+    parted, threshold = work.rows[1 - draft.side], draft.threshold
+    left, right = np.uint32(draft.start), np.uint32(draft.end - 1)
+    low, high = 0.0, 0.0
+    for i in range(len(rows)):
+        value, row = block[i, np.uint32(lane)], rows[i]
+        parted[left], parted[right] = row, row
+        goes_left = value <= threshold
+        left, right = np.uint32(left + goes_left), np.uint32(right - 1 + goes_left)
+        low, high = min(low, value), max(high, value)
+    draft.middle = left
+    # A missing value follows those seen in training or, if there were none, most rows.
+    draft.missing_right = (high == np.inf) | ((low > -np.inf) & (draft.end - left > left - draft.start))

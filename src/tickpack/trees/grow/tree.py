@@ -1,0 +1,141 @@
+"""Grows whole trees, without recursion: depth first or, under a limit on leaves, best first."""
+
+import numpy as np
+
+from tickpack.trees.grow.leaves import is_pure, summarise, weigh
+from tickpack.trees.grow.split import IN_ORDER, split_node
+from tickpack.trees.grow.state import KEY, WEIGHT, Grown, Inputs, Rules, Target, Targets, Workspace
+from tickpack.trees.jit import Array, entry, inner
+
+
+@entry
+def grow_trees(
+    inputs: Inputs, targets: Targets, rules: Rules, work: Workspace, seeds: Array, weights: Array, out: Grown
+) -> tuple[int, int]:
+    """Grow a tree for each seed, on its row of `weights` or on the only one. Returns the nodes and values written."""
+    n_nodes, n_values, n_rows, total_weight = 0, 0, 0, 0.0
+    for tree in range(len(seeds)):
+        n_rows, total_weight = _start_tree(inputs, targets, work, seeds[tree], weights[min(tree, len(weights) - 1)])
+        n_drafts = _grow_drafts(inputs, targets, rules, work, n_rows, total_weight)
+        if rules.cost_per_leaf > 0:
+            _prune(work, n_drafts, rules.cost_per_leaf * total_weight)
+        out.roots[tree] = n_nodes
+        n_nodes, n_values = _write_tree(targets, rules, work, out, n_nodes, n_values)
+    return n_nodes, n_values
+
+
+@inner
+def _start_tree(inputs: Inputs, targets: Targets, work: Workspace, seed: int, weights: Array) -> tuple[int, float]:
+    work.random[0] = seed
+    for feature in range(inputs.n_features):
+        work.pool[feature] = feature
+    n_rows, total_weight = 0, 0.0
+    for row in targets.order:
+        label = targets.label[row]
+        work.samples[row, WEIGHT] = weights[row]
+        work.samples[row, KEY] = targets.table[label, 0] if targets.kind == Target.NUMBER else label
+        work.rows[0, n_rows] = row
+        n_rows += weights[row] > 0
+        total_weight += weights[row]
+    return n_rows, total_weight
+
+
+@inner
+def _start_draft(draft: Array, start: int, end: int, depth: int, constants: int) -> None:
+    draft.start, draft.end, draft.depth, draft.side = start, end, depth, depth & 1
+    draft.constants, draft.child = constants, 0
+
+
+@inner
+def _grow_drafts(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace, n_rows: int, weight: float) -> int:
+    """The queue holds a stack of nodes to look at from its front, and nodes with a split, by gain, from its back."""
+    drafts, queue = work.drafts, work.queue
+    takes_all = rules.max_features >= inputs.n_features and len(inputs.sparse_starts) == 0
+    _start_draft(drafts[0], 0, n_rows, 0, IN_ORDER if takes_all else 0)
+    queue[0] = 0
+    n_drafts, n_stacked, best = 1, 1, len(queue)
+    while n_stacked or (best < len(queue) and n_drafts < 2 * rules.max_leaves - 1):
+        if n_stacked:
+            n_stacked -= 1
+            index = queue[n_stacked]
+            if not _try_split(inputs, targets, rules, work, drafts[index], weight):
+                continue
+            if rules.max_leaves:
+                # Other branches reorder the pool before this one goes on.
+                drafts[index].constants = min(drafts[index].constants, 0)
+                best = _insert_by_gain(drafts, queue, best, index)
+                continue
+        else:
+            index, best = queue[best], best + 1
+        parent = drafts[index]
+        parent.child = n_drafts
+        for start, end in (parent.start, parent.middle), (parent.middle, parent.end):
+            _start_draft(drafts[n_drafts], start, end, parent.depth + 1, parent.constants)
+            queue[n_stacked] = n_drafts
+            n_drafts, n_stacked = n_drafts + 1, n_stacked + (end - start >= rules.min_rows_split)
+    return n_drafts
+
+
+@inner
+def _try_split(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace, draft: Array, weight: float) -> bool:
+    rows, min_weight = work.rows[draft.side, draft.start : draft.end], rules.min_weight_share * weight
+    if len(rows) < rules.min_rows_split or draft.depth >= rules.max_depth or is_pure(work.samples, rows):
+        return False
+    if min_weight > 0 and weigh(work.samples, rows) < 2 * min_weight:
+        return False
+    return split_node(inputs, targets, rules, work, draft, min_weight) and draft.gain >= rules.min_gain_share * weight
+
+
+@inner
+def _insert_by_gain(drafts: Array, queue: Array, best: int, index: int) -> int:
+    place = best
+    while place < len(queue) and drafts[queue[place]].gain > drafts[index].gain:
+        queue[place - 1] = queue[place]
+        place += 1
+    queue[place - 1] = index
+    return best - 1
+
+
+@inner
+def _prune(work: Workspace, n_drafts: int, cost_per_leaf: float) -> None:
+    """Minimal cost-complexity pruning: from the leaves up, drop each subtree that gains less than its leaves cost."""
+    profit = work.blocks.reshape(work.blocks.size)
+    for index in range(n_drafts - 1, -1, -1):
+        draft = work.drafts[index]
+        profit[index] = 0.0
+        if draft.child:
+            profit[index] = max(0.0, draft.gain - cost_per_leaf + profit[draft.child] + profit[draft.child + 1])
+            draft.child *= profit[index] > 0
+        else:
+            for i in range(draft.start, draft.end):  # so that any ancestor that becomes a leaf finds its rows
+                work.rows[1 - draft.side, i] = work.rows[draft.side, i]
+
+
+@inner
+def _write_tree(
+    targets: Targets, rules: Rules, work: Workspace, out: Grown, root: int, n_values: int
+) -> tuple[int, int]:
+    """Append the drafts breadth first, which keeps the top of the tree in few cache lines."""
+    work.queue[0] = 0
+    place, n_queued = 0, 1
+    while place < n_queued:
+        draft, at = work.drafts[work.queue[place]], np.uint64(root + place)
+        node = out.nodes[at]
+        out.rows[at] = draft.end - draft.start
+        if draft.child:
+            node.threshold, node.feature, node.jump = draft.threshold, draft.feature, n_queued - place
+            out.missing_right[at], out.value_index[at] = draft.missing_right, 0
+            out.weight[at], out.loss[at] = draft.weight, draft.gain * rules.loss_unit
+            work.queue[n_queued], work.queue[n_queued + 1] = draft.child, draft.child + 1
+            n_queued += 2
+        else:
+            rows = work.rows[draft.side, draft.start : draft.end]
+            node.threshold, node.feature, node.jump = np.inf, 0, 0
+            out.missing_right[at], out.value_index[at] = False, targets.label[rows[0]]
+            out.weight[at], out.loss[at] = weigh(work.samples, rows), 0.0
+            if not is_pure(work.samples, rows):
+                loss = summarise(targets, rules.criterion, work.samples, rows, out.weight[at], out.values[n_values])
+                out.value_index[at], out.loss[at] = len(targets.table) + n_values, loss * rules.loss_unit
+                n_values += 1
+        place += 1
+    return root + n_queued, n_values
