@@ -78,6 +78,7 @@ class _Sums:
         users = [user for user in users if node in self.sums[user].terms]
         if any(len(self.sums[other].terms) > _MAX_TRIAL_TERMS for other in (node, *users)):
             return
+        keeps_constants = len(own.terms) == 1 or all(self.sums[user].terms[node] in (1, MASK) for user in users)
         best, choice = (own.cost() + sum(self.sums[user].cost() for user in users), own.cost()), None
         for kept, seen in _splits(node, own):
             changed = [self.sums[user].copy() for user in users]
@@ -86,8 +87,7 @@ class _Sums:
             own_cost = kept.cost() if kept else 0
             cost = own_cost + sum(total.cost() for total in changed)
             # At equal cost, work moves outward, where it may merge; but not if that multiplies out new constants.
-            scales = kept is None and len(own.terms) > 1 and self.sums[users[0]].terms[node] != MASK if users else False
-            if cost < best[0] or (len(users) == 1 and not scales and (cost, own_cost) < best):
+            if cost < best[0] or (len(users) == 1 and (kept or keeps_constants) and (cost, own_cost) < best):
                 best, choice = (cost, own_cost), (kept, changed)
         if choice:
             self.sums.update(zip(users, choice[1], strict=True))

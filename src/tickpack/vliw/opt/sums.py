@@ -42,24 +42,30 @@ class Sum:
         for term, coefficient in other.terms.items():
             self.add(term, coefficient * weight)
 
+    def split(self) -> tuple[dict[Node | Product, int], Sum, bool]:
+        """The terms of full length; the rest as a sum of single words; and whether that is to be subtracted."""
+        wide = {term: coefficient for term, coefficient in self.terms.items() if term.length == self.length}
+        offset = Sum(1, self.constant, {term: k for term, k in self.terms.items() if term not in wide})
+        has_addend = any(k == 1 and isinstance(term, Node) for term, k in wide.items())
+        if has_addend and not self.constant and set(offset.terms.values()) == {MASK}:
+            return wide, Sum(1, 0, dict.fromkeys(offset.terms, 1)), True
+        return wide, offset, False
+
     def cost(self) -> int:
         """The word operations that `SumBuilder` spends on it."""
-        wide = {term: coefficient for term, coefficient in self.terms.items() if term.length == self.length}
-        words = {term: coefficient for term, coefficient in self.terms.items() if term.length < self.length}
-        offset_cost = Sum(1, self.constant, words).cost() if words else 0
-        fused = self.length > 1
-        has_addend = bool(self.constant or words)
-        joins, seeded, subtracted = has_addend - 1, has_addend, []
+        wide, offset, _ = self.split()
+        fused, seeded = self.length > 1, bool(offset.constant or offset.terms)
+        count, subtracted = len(wide) + seeded - 1, []
         for term, coefficient in wide.items():
-            is_product, is_scaled = isinstance(term, Product), coefficient not in (1, MASK)
-            joins += 1 + (is_product and is_scaled) + (not fused and (is_product or is_scaled))
+            multiplications = isinstance(term, Product) + (coefficient not in (1, MASK))
+            count += max(multiplications - fused, 0)
+            seeded |= coefficient == 1 and not multiplications
             if coefficient == MASK:
-                subtracted.append(is_product)
-            elif not (is_product or is_scaled):
-                seeded = True
-        # Without a plain addend, the first term needs an operation of its own: a product, or a subtraction from 0.
-        joins += not seeded and (fused or len(subtracted) == len(wide))
-        return offset_cost + self.length * (joins + (fused and bool(subtracted) and all(subtracted)))
+                subtracted.append(multiplications)
+        # With no plain addend, the first term needs an operation of its own: a product, or a subtraction from 0.
+        count += not seeded and (fused or len(subtracted) == len(wide))
+        count += fused and bool(subtracted) and all(subtracted)
+        return self.length * count + (offset.cost() if offset.terms else 0)
 
 
 class SumBuilder:
@@ -70,19 +76,17 @@ class SumBuilder:
 
     def build(self, total: Sum) -> Node:
         const = self.builder.const
-        words = {term: coefficient for term, coefficient in total.terms.items() if term.length < total.length}
+        wide, offset, is_subtracted = total.split()
         added: list[tuple[Node, ...]] = []
         subtracted: list[tuple[Node, ...]] = []
-        if words:
-            added.append((self.build(Sum(1, total.constant, words)),))
-        elif total.constant:
-            added.append((const(total.constant),))
-        for term, coefficient in total.terms.items():
-            if term not in words:
-                factors = tuple(map(self.new, term[:2])) if isinstance(term, Product) else (self.new(term),)
-                if coefficient not in (1, MASK):
-                    factors = (self._product(factors), const(coefficient))
-                (subtracted if coefficient == MASK else added).append(factors)
+        if offset.terms or offset.constant:
+            word = self.build(offset) if offset.terms else const(offset.constant)
+            (subtracted if is_subtracted else added).append((word,))
+        for term, coefficient in wide.items():
+            factors = tuple(map(self.new, term[:2])) if isinstance(term, Product) else (self.new(term),)
+            if coefficient not in (1, MASK):
+                factors = (self._product(factors), const(coefficient))
+            (subtracted if coefficient == MASK else added).append(factors)
         result = self._total(added) if added else const(0)
         return self.builder.node("-", result, self._total(subtracted)) if subtracted else result
 
