@@ -43,7 +43,8 @@ def row(words: Any) -> Rows:
 
 def select(condition: Rows, a: Rows, b: Rows) -> Rows:
     # Several times as fast as np.where, whose branches random conditions defeat.
-    return b ^ (a ^ b) * (condition != 0)
+    chosen: Rows = b ^ (a ^ b) * (condition != 0)
+    return chosen
 
 
 def reduce(op: str, values: Rows) -> Rows:
@@ -69,8 +70,10 @@ def write(target: Rows, where: Strided, values: Rows) -> None:
 def gather(table: Rows, index: Rows) -> Rows:
     """Every index must be in range."""
     if len(index) == 1:
-        return table.take(index[0], axis=1)
-    return table.ravel().take(_flat_positions(table, index))
+        words: Rows = table.take(index[0], axis=1)
+    else:
+        words = table.ravel().take(_flat_positions(table, index))
+    return words
 
 
 def scatter(target: Rows, index: Rows, values: Rows) -> None:

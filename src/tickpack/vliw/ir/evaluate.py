@@ -30,7 +30,7 @@ class _Run:
     def __init__(self, graph: Graph, memory: Rows) -> None:
         self.memory = memory
         self.values: dict[Node, Rows] = {}
-        self.states: dict[tuple[str, int, int], Rows] = {}
+        self.states: dict[tuple[str | int, ...], Rows] = {}
         self.snapshots: dict[int, list[Node]] = defaultdict(list)
         self.varying: dict[int, list[Node]] = defaultdict(list)  # by the entry of the Repeat that changes them
         self.uses = Counter(graph.roots())
@@ -124,7 +124,7 @@ class _Run:
             case "concat":
                 return arrays.concatenate(args)
             case "bounded":
-                return _within(args[0], *data, node)
+                return _within(args[0], data[0], data[1], node)
             case "either":
                 if any((other != args[0]).any() for other in args[1:]):
                     raise BrokenGraph(f"the operands of {node} (either) differ")

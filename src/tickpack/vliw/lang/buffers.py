@@ -55,8 +55,9 @@ class Buffer(Value):
         self._check_scope()
         if self.role is Role.IN:
             raise KernelError(f"{self._buffer.name} is In, so it cannot be written: make it InOut or Consumed")
-        layout, arrays = layouts.sliced(self._layout, key if isinstance(key, tuple) else (key,))
-        target = positions(layout, arrays) if arrays else layout
+        entries = key if isinstance(key, tuple) else (key,)
+        layout, arrays = layouts.sliced(self._layout, entries)
+        target = positions(self.shape, entries) if arrays else layout
         words = self._fitted(as_value(value), target.shape)
         if words is None:
             return

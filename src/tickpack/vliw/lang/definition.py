@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.ir.arrays import Rows
@@ -23,6 +24,13 @@ Sizes = Callable[..., Mapping[str, Any]]
 Inputs = Callable[..., Mapping[str, Any]]
 
 _REQUIRED = inspect.Parameter.empty
+
+
+class Attempt(NamedTuple):
+    ends: Rows
+    valid: NDArray[np.bool_]
+    error: KernelError | None
+    """The first requirement that a row broke."""
 
 
 class Instance(NamedTuple):
@@ -48,11 +56,16 @@ class Instance(NamedTuple):
         self._play(eager)
         return eager.finish(self.definition.line)
 
-    def attempt(self, memories: Rows) -> tuple[Rows, Eager]:
-        """As `run`, but a row that breaks a requirement is only marked, in the `Eager`'s `valid`."""
+    def attempt(self, memories: Rows) -> Attempt:
+        """As `run`, but a row that breaks a requirement of the kernel is only marked."""
         eager = Eager(self.buffers, memories, tolerant=True)
-        self._play(eager)
-        return eager.finish(self.definition.line), eager
+        try:
+            self._play(eager)
+            return Attempt(eager.finish(self.definition.line), eager.valid, eager.error)
+        except KernelError as error:
+            if error is not eager.error:
+                raise
+            return Attempt(memories, eager.valid, error)
 
     def _play(self, backend: Backend[Any]) -> None:
         definition = self.definition
@@ -71,6 +84,8 @@ class Definition:
         arguments = inspect.signature(function).parameters.values()
         self.parameters = {a.name: a.default for a in arguments if a.kind is a.KEYWORD_ONLY}
         self.roles = {a.name: self._role(a) for a in arguments if a.kind is not a.KEYWORD_ONLY}
+        named = [*arguments, *(inspect.signature(sizes).parameters.values() if sizes else ())]
+        self._whole_numbers = {a.name for a in named if a.annotation in (int, "int")}
         if not self.roles:
             raise KernelError(f"{self.name} has no buffers", self.line)
 
@@ -96,7 +111,7 @@ class Definition:
     def bind(self, shape: Shape) -> Instance:
         """Check a shape, and fill in its defaults."""
         shape = self._completed(shape, self.defaults)
-        lengths = shape
+        lengths: Shape = shape
         if self.sizes is not None:
             with blaming(self.line.file):
                 lengths = self.sizes(**{name: shape[name] for name in inspect.signature(self.sizes).parameters})
@@ -120,6 +135,9 @@ class Definition:
         completed = {**defaults, **given}
         if missing := [name for name, value in completed.items() if value is _REQUIRED]:
             raise TickpackError(f"{self.name} needs {' '.join(f'{name}=N' for name in missing)}")
+        for name, value in given.items():
+            if name in self._whole_numbers and not isinstance(value, int | np.integer):
+                raise TickpackError(f"{name} must be a whole number, not {value!r:.40}")
         return completed
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:

@@ -20,7 +20,7 @@ class Eager(Backend[Rows]):
     """Runs on a copy of each row of `memories`.
 
     A case that breaks a requirement of the kernel raises a `KernelError`. With `tolerant`, it is instead struck from
-    `valid`, and the first such error is kept in `error`.
+    `valid` while any other is left, and the first such error is kept in `error`.
     """
 
     def __init__(self, buffers: Sequence[Buffer], memories: Rows, tolerant: bool = False) -> None:
@@ -39,9 +39,9 @@ class Eager(Backend[Rows]):
 
     def _fail(self, broken: NDArray[np.bool_], message: str, line: Line | None = None) -> None:
         self.error = self.error or KernelError(message, line)
-        if not self._tolerant:
-            raise self.error
         self.valid &= ~broken.any(axis=1)
+        if not (self._tolerant and self.valid.any()):
+            raise self.error
 
     def _in_range(self, index: Rows, length: int, name: str, advice: str = "") -> Rows:
         if index.max() < length:

@@ -119,7 +119,7 @@ class Value(Operators):
         layout, arrays = layouts.sliced(self._layout, entries)
         if not arrays:
             return self._arranged(layout)
-        index = positions(*layouts.sliced(contiguous(self.shape), entries))
+        index = positions(self.shape, entries)
         return Value.of(self._gather(index) if index.size else None, index.shape)
 
     def _gather(self, index: Value | NDArray[Any]) -> Any:
@@ -227,14 +227,15 @@ def _integers(operand: Any) -> NDArray[Any]:
     return np.array([int(item) for item in array.flat], dtype=object).reshape(array.shape)
 
 
-def positions(layout: Strided, arrays: dict[int, Any]) -> Value | NDArray[Any]:
+def positions(shape: Shape, key: Sequence[Any]) -> Value | NDArray[Any]:
     """The flat positions that an index with arrays in it picks: a NumPy array if they are all constant."""
+    layout, arrays = layouts.sliced(contiguous(shape), key)
     first, last = min(arrays), max(arrays)
     if last - first >= len(arrays):
         raise KernelError("array indices must stand side by side: transpose first")
     indices = {axis: _axis_index(entry, layout.shape[axis]) for axis, entry in arrays.items()}
     computed = [axis for axis, index in indices.items() if isinstance(index, Value)]
-    if len(layout.shape) > 1 or layout.start or layout.strides != (1,):
+    if len(shape) > 1:
         for axis in computed:  # the flat position alone could be in range by accident
             assume(indices[axis] < layout.shape[axis], f"an index is out of range for its axis of {layout.shape[axis]}")
     depth = len(layouts.common_shape(*(index.shape for index in indices.values())))

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from tickpack.common.errors import TickpackError
-from tickpack.vliw.kernel import kernel
+from tickpack.vliw.kernel import Baseline, kernel
 from tickpack.vliw.lang import Consumed, In, InOut, Out, Value, where, zeros
 
 HEADER_WORDS = 7
 MAX_HEIGHT = 22
+STARTER = Baseline({"height": 10, "rounds": 16, "batch": 256}, 147_734)
 
 
 def hash_words(a: Value) -> Value:
@@ -60,3 +61,6 @@ def tree_hash_indices(header: Consumed, tree: Consumed, indices: Out, values: In
 def tree_hash_values(header: Consumed, tree: Consumed, indices: Consumed, values: InOut, *, rounds: int) -> None:
     """Hash values down a tree: values only, as the original harness scores it."""
     values[:], _ = walk(tree, values[:], rounds)
+
+
+tree_hash.baseline = tree_hash_indices.baseline = tree_hash_values.baseline = STARTER

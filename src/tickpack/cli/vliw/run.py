@@ -1,0 +1,156 @@
+"""`tickpack vliw run`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tickpack.cli.output import JsonFlag, print_json
+from tickpack.cli.vliw.arrays import load_array, save_array
+from tickpack.cli.vliw.target import (
+    DisableOption,
+    KernelArgument,
+    MachineOption,
+    NoRecordsFlag,
+    SeedOption,
+    ShapeArguments,
+    Target,
+    build_target,
+    load_kernel,
+    parse_assignments,
+    parse_shape,
+    users_code,
+)
+from tickpack.cli.vliw.verify import affordable, describe_mismatch
+from tickpack.common.errors import TickpackError
+
+if TYPE_CHECKING:
+    from tickpack.vliw import Kernel
+    from tickpack.vliw.check.inputs import Cases
+    from tickpack.vliw.ir.arrays import Rows
+    from tickpack.vliw.report import Summary
+
+_CASES = 64
+_WORDS_IN_ALL = 2_000_000
+
+
+def run(
+    kernel_name: KernelArgument,
+    assignments: ShapeArguments = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="NAME=FILE.npy", help="A buffer's contents; else random.")
+    ] = None,
+    outputs: Annotated[
+        list[str] | None, typer.Option("--output", metavar="NAME=FILE.npy", help="Save a buffer as the run leaves it.")
+    ] = None,
+    emit: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the program as JSON bundles.")] = None,
+    memory_file: Annotated[
+        Path | None, typer.Option("--save-memory", metavar="FILE", help="Save the starting memory, for `simulate`.")
+    ] = None,
+    dump: Annotated[
+        list[str] | None, typer.Option(metavar="PASS", help="Print the graph after this pass; may be repeated.")
+    ] = None,
+    seed: SeedOption = 0,
+    machine_name: MachineOption = "default",
+    disable: DisableOption = None,
+    no_records: NoRecordsFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Compile a kernel, run it on the simulator, and check it against eager mode.
+
+    Example: tickpack vliw run tree-hash height=10 rounds=16 batch=256 --emit program.json
+    """
+    from tickpack.vliw import load_machine
+    from tickpack.vliw.check.differential import compare_on
+    from tickpack.vliw.report import summarise
+    from tickpack.vliw.sim import save_image
+
+    machine, kernel, shape = load_machine(machine_name), load_kernel(kernel_name), parse_shape(assignments)
+    given = {name: load_array(path) for name, path in _by_buffer(kernel, "--input", inputs, "Out").items()}
+    wanted = _by_buffer(kernel, "--output", outputs, "Consumed")
+    if kernel.sizes is None:
+        shape = {name: len(words) for name, words in given.items()} | shape
+    target = build_target(kernel_name, shape, machine, disable, no_records, kernel)
+    graphs = _dumped_graphs(target, dump or [])
+    with users_code():
+        verdict = compare_on(target.instance, target.program, _cases(target, given, seed))
+
+    report: dict[str, Any] = {"kernel": kernel_name, "shape": dict(target.instance.shape), "machine": machine.name}
+    report |= {"correct": verdict.passed, "cases": verdict.cases, "bundles": len(target.program)}
+    report |= {"graphs": graphs} if graphs else {}
+    if not as_json:
+        sys.stdout.writelines(f"# after {name}\n{text}\n" for name, text in graphs.items())
+    if verdict.mismatch is not None:
+        mismatch = describe_mismatch(target.instance, verdict.mismatch, target.build)
+        if as_json:
+            print_json(report | {"mismatch": mismatch})
+        raise TickpackError(f"the build is wrong, first in {mismatch['first_wrong_pass']}: {mismatch['description']}")
+
+    assert verdict.first is not None
+    start, end = verdict.first.starts[0], verdict.first.ends[0]
+    if emit is not None:
+        target.program.save(emit)
+    if memory_file is not None:
+        save_image(memory_file, start)
+    for buffer in target.instance.buffers:
+        if buffer.name in wanted:
+            save_array(wanted[buffer.name], end[buffer.address : buffer.address + buffer.length])
+    summary = summarise(target.program, start)
+    baseline = (
+        kernel.baseline.cycles
+        if kernel.baseline and kernel.baseline.holds_for(target.instance.shape, machine)
+        else None
+    )
+    if as_json:
+        speedup = baseline and baseline / summary.cycles
+        print_json(report | asdict(summary) | {"baseline": baseline, "speedup": speedup})
+    else:
+        _print_summary(target, summary, baseline, verdict.cases)
+
+
+def _by_buffer(kernel: Kernel, flag: str, words: list[str] | None, refused_role: str) -> dict[str, str]:
+    files = parse_assignments(words)
+    allowed = [name for name, role in kernel.roles.items() if role.value != refused_role]
+    if unknown := [name for name in files if name not in allowed]:
+        raise TickpackError(f"{flag} takes one of {', '.join(allowed) or 'no buffers'}, not {unknown[0]!r:.40}")
+    return files
+
+
+def _dumped_graphs(target: Target, passes: list[str]) -> dict[str, str]:
+    from tickpack.vliw.ir.text import format_graph
+
+    graphs = target.build.graphs
+    if unknown := [name for name in passes if name not in graphs]:
+        raise TickpackError(f"--dump takes one of {', '.join(graphs)}, not {unknown[0]!r:.40}")
+    return {name: format_graph(graphs[name]) for name in passes}
+
+
+def _cases(target: Target, given: Mapping[str, Rows], seed: int) -> Iterator[Cases]:
+    from tickpack.vliw.check.inputs import Sampler
+
+    count = affordable(target.instance, _CASES, _WORDS_IN_ALL)
+    if not given:
+        yield from Sampler(target.instance, seed).batches(count)
+        return
+    yield Sampler(target.instance, seed, given).draw(1)
+    with suppress(TickpackError):  # the user's own inputs may be the only ones to be had
+        yield from Sampler(target.instance, seed).batches(count - 1)
+
+
+def _print_summary(target: Target, summary: Summary, baseline: int | None, cases: int) -> None:
+    rows = {
+        "cycles": f"{summary.cycles:,}",
+        "speed-up": baseline and f"{baseline / summary.cycles:.1f}x over the starter's {baseline:,}",
+        "lower bound": f"{summary.bound:,} for these operations, set by {summary.limit}",
+        "engine use": "  ".join(f"{engine} {share:.0%}" for engine, share in summary.use.items()),
+        "program": f"{len(target.program):,} bundles",
+        "verdict": f"PASS: the simulator matches eager mode on {cases:,} input{'s' * (cases > 1)}",
+    }
+    print(f"{target.title} on the {target.program.machine.name} machine")
+    sys.stdout.writelines(f"  {label:12} {text}\n" for label, text in rows.items() if text)

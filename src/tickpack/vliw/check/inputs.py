@@ -1,0 +1,168 @@
+"""Test inputs that meet a kernel's requirements: random words of all 32 bits, and extreme ones."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tickpack.common.errors import TickpackError
+from tickpack.vliw.check.requirements import Order, Requirements
+from tickpack.vliw.ir.arrays import Rows
+from tickpack.vliw.ir.facts import MASK
+from tickpack.vliw.ir.graph import Role
+from tickpack.vliw.lang.definition import Instance, as_words
+from tickpack.vliw.lang.errors import KernelError, blaming
+
+_EDGES = np.array([0, 1, 2, 31, 32, 2**16 - 1, 2**16, 2**30, 2**31 - 1, 2**31, MASK - 1, MASK], dtype=np.uint32)
+_WORDS_AT_ONCE = 1 << 20  # about what the processor's cache holds
+_MOST_CASES_AT_ONCE = 4096
+_BARREN_CASES = 64  # so many failures in a row, and the way of drawing changes
+_BARREN_WORDS = 1 << 22
+
+
+class Cases(NamedTuple):
+    """Memory images, one a row, before and after the kernel runs in eager mode."""
+
+    starts: Rows
+    ends: Rows
+
+
+class Fallback(NamedTuple):
+    """What to try where a kernel's requirements could not be traced back to its inputs."""
+
+    ceiling: int = MASK
+    floor: int = 0
+    arrange: str = ""
+
+
+_FALLBACKS = (
+    Fallback(),
+    Fallback(arrange="permute"),
+    Fallback(arrange="sort"),
+    *(Fallback(2**bits - 1, floor) for bits in (24, 16, 12, 8, 6, 4, 3, 2, 1) for floor in (0, 1)),
+)
+
+
+class Sampler:
+    """Draws cases. The first is plainly random; `given` fixes buffers' contents.
+
+    With `scramble_outputs`, `Out` buffers start as noise whatever the author's generator says.
+    """
+
+    def __init__(
+        self,
+        instance: Instance,
+        seed: int = 0,
+        given: Mapping[str, Any] | None = None,
+        scramble_outputs: bool = True,
+    ) -> None:
+        graph = instance.trace()
+        self._instance, self._given, self._scramble_outputs = instance, given or {}, scramble_outputs
+        self._rng = np.random.default_rng(seed)
+        self._requirements = Requirements(graph)
+        self._fallback, self._drawn = 0, 0
+        self._largest = max([graph.memory_size, *(node.length for node in graph.nodes())])
+
+    def draw(self, count: int) -> Cases:
+        return Cases(*map(np.concatenate, zip(*self.batches(count), strict=True)))
+
+    def batches(self, count: int) -> Iterator[Cases]:
+        """`count` cases in all, a few at a time."""
+        at_once = min(max(_WORDS_AT_ONCE // self._largest, 1), _MOST_CASES_AT_ONCE)
+        patience = min(max(_BARREN_WORDS // self._largest, 2), _BARREN_CASES)
+        first_error, failures, plain = None, 0, self._drawn == 0
+        while count > 0:
+            starts = self._images(min(max(count, failures), at_once), plain)
+            ends, valid, error = self._instance.attempt(starts)
+            first_error = first_error or error
+            if error and self._requirements.add(error.line):
+                continue
+            if plain and not valid[0]:  # extreme cases alone, such as all zeros, would prove little
+                valid[:] = False
+            if valid.any():
+                kept = np.flatnonzero(valid)[:count] if error or len(valid) > count else slice(None)
+                yield Cases(starts[kept], ends[kept])
+                count, failures, plain = count - int(valid.sum()), 0, False
+                self._drawn += len(starts)
+                continue
+            failures += len(starts) if not plain else max(patience // 8, 1)
+            if failures >= patience and plain:
+                self._fall_back(first_error)
+                failures = 0
+            plain = plain or failures >= patience
+
+    def _fall_back(self, error: KernelError | None) -> None:
+        self._fallback += 1
+        read = {buffer.name for buffer in self._instance.buffers if buffer.role is not Role.OUT}
+        if error and read <= self._given.keys():
+            raise error
+        if self._fallback == len(_FALLBACKS):
+            advice = "if some inputs do, give them with @kernel(inputs=generator)"
+            raise TickpackError(f"{error}. No input that was drawn meets the kernel's requirements: {advice}")
+
+    def _images(self, count: int, plain: bool) -> Rows:
+        images = self._rng.integers(0, 2**32, (count, self._instance.memory_size), dtype=np.uint32)
+        for buffer in self._instance.buffers:
+            if buffer.role is not Role.OUT:
+                span = slice(buffer.address, buffer.address + buffer.length)
+                self._make_extreme(images[plain:, span], self._drawn + plain)
+                self._confine(images[:, span], span)
+        for order in self._requirements.orders:
+            self._put_in_order(images, order)
+        if (generator := self._instance.definition.inputs) is not None:
+            with blaming(self._instance.definition.line.file):
+                for image in images:
+                    self._fill(image, generator(self._rng, **self._instance.shape))
+        self._fill(images, self._given)
+        return images
+
+    def _make_extreme(self, words: Rows, first_number: int) -> None:
+        """Cases 1 to 4 take each extreme style in every buffer. Later ones mix the styles, and half are left random."""
+        numbers = first_number + np.arange(len(words))
+        styles = np.where(numbers <= 4, numbers, self._rng.integers(1, 7, len(words)) * (numbers % 2))
+        words[styles == 1] = _EDGES[words[styles == 1] % len(_EDGES)]
+        words[styles == 2] %= 16  # equal words, and colliding indices
+        words[styles == 3] = MASK
+        words[styles == 4] = 0
+        words[styles == 5] >>= words[styles == 5] % 32  # every magnitude
+
+    def _confine(self, words: Rows, span: slice) -> None:
+        limits, fallback = self._requirements, _FALLBACKS[self._fallback]
+        high = np.maximum(np.minimum(limits.high[span], fallback.ceiling), limits.low[span])
+        low = np.minimum(np.maximum(limits.low[span], fallback.floor), high)
+        if low.any() or high.min() < MASK:
+            scaled = low + (words * ((high - low).astype(np.uint64) + 1) >> 32)
+            words[:] = np.where((low <= words) & (words <= high), words, scaled)
+        if limits.mask[span].any():
+            words[:] = words & ~limits.mask[span] | limits.bits[span]
+        if fallback.arrange == "sort":
+            words.sort(axis=1)
+        elif fallback.arrange == "permute" and high.max() < MASK:
+            words[:] = self._rng.random(words.shape).argsort(axis=1) % (int(high.max()) + 1)
+
+    def _put_in_order(self, images: Rows, order: Order) -> None:
+        lesser, greater, strict = order
+        addresses = np.union1d(lesser, greater)
+        if len(addresses) == 2 * len(lesser):
+            chains = np.stack([lesser, greater], axis=1)
+        elif np.isin(lesser, greater).any():
+            chains = addresses[np.newaxis, :: 1 if lesser[0] < greater[0] else -1]
+        else:
+            chains = np.concatenate([np.unique(lesser), np.unique(greater)])[np.newaxis]
+        words = np.sort(images[:, chains], axis=2).astype(np.int64)
+        if strict:
+            rises = np.arange(chains.shape[1])
+            room = self._requirements.high[chains].max(axis=1, keepdims=True).astype(np.int64) - rises[-1]
+            words = np.minimum(np.maximum.accumulate(words - rises, axis=2), room) + rises
+        images[:, chains] = words
+
+    def _fill(self, images: Rows, contents: Mapping[str, Any]) -> None:
+        buffers = {buffer.name: buffer for buffer in self._instance.buffers}
+        for name, array in contents.items():
+            if name not in buffers:
+                raise TickpackError(f"there is no buffer {name!r:.40}; the buffers are {', '.join(buffers)}")
+            buffer, words = buffers[name], as_words(name, array)
+            if len(words) != buffer.length:
+                raise TickpackError(f"{name} has {buffer.length:,} words at this shape, but was given {len(words):,}")
+            if not (self._scramble_outputs and buffer.role is Role.OUT):
+                images[..., buffer.address : buffer.address + buffer.length] = words

@@ -1,0 +1,95 @@
+"""Each gallery kernel, eager and compiled, against an answer that owes nothing to tickpack.vliw."""
+
+import zlib
+
+import numpy as np
+import pytest
+
+from tickpack.common.errors import TickpackError
+from tickpack.trees import ExtraTreesClassifier
+from tickpack.vliw import gallery, simulate
+from tickpack.vliw.gallery import forest
+from tickpack.vliw.gallery.crc32 import crc_table
+
+RFC_8439_BLOCK = (  # section 2.3.2
+    "10f1e7e4d13b5915500fdd1fa32071c4c7d1f4c733c068030422aa9ac3d46c4e"
+    "d2826446079faa0914c2d705d98b02a2b5129cd1de164eb9cbd083e8a2503c4e"
+)
+
+
+def words(*shape, below=2**32):
+    return np.random.default_rng(sum(shape)).integers(0, below, shape, dtype=np.uint32)
+
+
+def result(name, shape, *inputs):
+    """The kernel's last buffer, on which eager mode and the simulator must agree."""
+    kernel = gallery.kernels()[name]
+    instance = kernel.bind(shape)
+    start = np.concatenate([np.ravel(array) for array in inputs]).astype(np.uint32)
+    start = np.concatenate([start, words(instance.memory_size - len(start))])
+    last = slice(instance.buffers[-1].address, None)
+    eager = instance.run(start[np.newaxis])[0, last]
+    assert simulate(kernel.compile(**shape), start).memory[last].tolist() == eager.tolist()
+    return eager
+
+
+def test_fir():
+    samples, weights = words(107), words(7)
+    expected = np.convolve(samples, weights, "valid")
+    assert (result("fir", {"length": 101, "taps": 7}, samples, weights) == expected).all()
+
+
+def test_matmul():
+    a, b = words(5, 7), words(7, 19)
+    assert (result("matmul", {"rows": 5, "inner": 7, "columns": 19}, a, b) == (a @ b).ravel()).all()
+
+
+def test_crc32():
+    messages = words(21, 3).astype("<u4")
+    expected = [zlib.crc32(message.tobytes()) for message in messages]
+    assert result("crc32", {"batch": 21, "words": 3}, crc_table(), messages).tolist() == expected
+
+
+def test_chacha20():
+    key = np.frombuffer(bytes(range(32)), "<u4")
+    nonce = np.frombuffer(bytes.fromhex("000000090000004a00000000"), "<u4")
+    stream = result("chacha20", {"blocks": 3}, key, [2**32 - 1], nonce)
+    assert stream[32:].astype("<u4").tobytes().hex() == RFC_8439_BLOCK
+
+
+@pytest.mark.parametrize("entries", [1, 2, 64, 100])
+def test_binary_search(entries):
+    table, keys = np.sort(words(entries, below=50)) + 1, np.arange(53)
+    assert (result("binary-search", {"entries": entries, "batch": 53}, table, keys) == table.searchsorted(keys)).all()
+
+
+def test_histogram():
+    samples = words(333, below=11)
+    assert (result("histogram", {"length": 333, "bins": 12}, samples) == np.bincount(samples, minlength=12)).all()
+
+
+def test_prefix_sum():
+    values = words(333)
+    assert (result("prefix-sum", {"length": 333}, values) == values.cumsum(dtype=np.uint32)).all()
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    y = np.array(["ash", "elm", "oak"])[(X[:, 0] > 0).astype(int) + (X[:, 1] + X[:, 2] > 0)]
+    X[rng.random(X.shape) < 0.1] = np.nan
+    return X, y
+
+
+def test_a_compiled_forest_gives_the_classes_of_the_cpu(data):
+    X, y = data
+    model = ExtraTreesClassifier(5, max_depth=4, min_samples_split=30, random_state=0).fit(X[:200], y[:200])
+    expected = model.predict(X[200:])
+    assert len(set(expected)) == 3
+    assert forest.classify(model.forest_, X[200:]).tolist() == expected.tolist()
+
+
+def test_a_forest_that_is_too_deep_is_refused():
+    with pytest.raises(TickpackError, match="max_depth"):
+        forest.forest.bind({"depth": 40})
