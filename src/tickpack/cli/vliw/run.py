@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tickpack.cli.output import JsonFlag, print_json
+from tickpack.cli.output import JsonFlag, print_json, progress
 from tickpack.cli.vliw.arrays import load_array, save_array
 from tickpack.cli.vliw.target import (
     DisableOption,
@@ -78,8 +78,10 @@ def run(
         shape = {name: len(words) for name, words in given.items()} | shape
     target = build_target(kernel_name, shape, machine, disable, no_records, kernel)
     graphs = _dumped_graphs(target, dump or [])
-    with users_code():
-        verdict = compare_on(target.instance, target.program, _cases(target, given, seed))
+    count = affordable(target.instance, _CASES, _WORDS_IN_ALL)
+    with users_code(), progress("Checking") as advance:
+        cases = _cases(target, given, count, seed)
+        verdict = compare_on(target.instance, target.program, cases, lambda done: advance(done, count))
 
     report: dict[str, Any] = {"kernel": kernel_name, "shape": dict(target.instance.shape), "machine": machine.name}
     report |= {"correct": verdict.passed, "cases": verdict.cases, "bundles": len(target.program)}
@@ -131,10 +133,9 @@ def _dumped_graphs(target: Target, passes: list[str]) -> dict[str, str]:
     return {name: format_graph(graphs[name]) for name in passes}
 
 
-def _cases(target: Target, given: Mapping[str, Rows], seed: int) -> Iterator[Cases]:
+def _cases(target: Target, given: Mapping[str, Rows], count: int, seed: int) -> Iterator[Cases]:
     from tickpack.vliw.check.inputs import Sampler
 
-    count = affordable(target.instance, _CASES, _WORDS_IN_ALL)
     if not given:
         yield from Sampler(target.instance, seed).batches(count)
         return

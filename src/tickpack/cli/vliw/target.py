@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from tickpack.cli.output import notice
+from tickpack.cli.output import notice, progress
 from tickpack.common.errors import TickpackError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ KernelArgument = Annotated[
     str, typer.Argument(metavar="KERNEL", help="A name from `tickpack vliw list`, or FILE.py:FUNCTION.")
 ]
 ShapeArguments = Annotated[
-    list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="Buffer lengths and parameters.")
+    list[str] | None, typer.Argument(metavar="NAME=VALUE", help="Buffer lengths and parameters.")
 ]
 MachineOption = Annotated[
     str, typer.Option("--machine", metavar="MACHINE", help="default, narrow, dsp, or a TOML file.")
@@ -127,7 +127,7 @@ def build_target(
     from tickpack.vliw.pipeline import Options
 
     kernel = kernel or load_kernel(name)
-    with users_code():
+    with users_code(), progress("Compiling"):
         instance = kernel.bind(shape)
         build = kernel.build(shape, machine, Options(disabled=frozenset(disable or ())), records=not no_records)
     for message in build.notices:

@@ -9,12 +9,13 @@ from tickpack.common.errors import TickpackError
 from tickpack.vliw.check.requirements import Order, Requirements
 from tickpack.vliw.ir.arrays import Rows
 from tickpack.vliw.ir.facts import MASK
-from tickpack.vliw.ir.graph import Role
+from tickpack.vliw.ir.graph import Repeat, Role
 from tickpack.vliw.lang.definition import Instance, as_words
 from tickpack.vliw.lang.errors import KernelError, blaming
 
 _EDGES = np.array([0, 1, 2, 31, 32, 2**16 - 1, 2**16, 2**30, 2**31 - 1, 2**31, MASK - 1, MASK], dtype=np.uint32)
 _WORDS_AT_ONCE = 1 << 20  # about what the processor's cache holds
+_WORDS_AT_ONCE_IN_LOOPS = 1 << 25  # where the time goes to Python, once for all cases
 _MOST_CASES_AT_ONCE = 4096
 _BARREN_CASES = 64  # so many failures in a row, and the way of drawing changes
 _BARREN_WORDS = 1 << 22
@@ -61,6 +62,7 @@ class Sampler:
         self._rng = np.random.default_rng(seed)
         self._requirements = Requirements(graph)
         self._fallback, self._drawn = 0, 0
+        self._has_loops = any(isinstance(statement, Repeat) for statement in graph.statements)
         self._largest = max([graph.memory_size, *(node.length for node in graph.nodes())])
 
     def draw(self, count: int) -> Cases:
@@ -68,7 +70,8 @@ class Sampler:
 
     def batches(self, count: int) -> Iterator[Cases]:
         """`count` cases in all, a few at a time."""
-        at_once = min(max(_WORDS_AT_ONCE // self._largest, 1), _MOST_CASES_AT_ONCE)
+        words_at_once = _WORDS_AT_ONCE_IN_LOOPS if self._has_loops else _WORDS_AT_ONCE
+        at_once = min(max(words_at_once // self._largest, 1), _MOST_CASES_AT_ONCE)
         patience = min(max(_BARREN_WORDS // self._largest, 2), _BARREN_CASES)
         first_error, failures, plain = None, 0, self._drawn == 0
         while count > 0:

@@ -79,7 +79,7 @@ def gather(table: Rows, index: Rows) -> Rows:
 def scatter(target: Rows, index: Rows, values: Rows) -> None:
     """`target` is contiguous and has a row for each case. Of equal indices the last wins."""
     positions = _flat_positions(target, index)
-    target.put(positions, np.broadcast_to(values, positions.shape))
+    target.put(positions, values if values.shape == positions.shape else np.broadcast_to(values, positions.shape))
 
 
 def _flat_positions(table: Rows, index: Rows) -> NDArray[np.intp]:

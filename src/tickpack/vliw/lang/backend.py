@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -14,6 +13,7 @@ from tickpack.vliw.ir.graph import Buffer, Strided
 from tickpack.vliw.lang.errors import KernelError
 
 Words = TypeVar("Words")
+Result = TypeVar("Result")
 
 _current: ContextVar[Backend[Any]] = ContextVar("backend")
 
@@ -34,15 +34,14 @@ class Scope:
 class Backend(ABC, Generic[Words]):
     """Elementwise operands have equal lengths, or one word."""
 
-    scope: Scope
+    scope = Scope()
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Make this the current back end, in a new scope."""
-        outer, scope = getattr(self, "scope", Scope()), Scope()
+    def call(self, function: Callable[[], Result]) -> Result:
+        """Call `function` with this as the current back end, in a new scope."""
+        outer, scope = self.scope, Scope()
         self.scope, token = scope, _current.set(self)
         try:
-            yield
+            return function()
         finally:
             self.scope, scope.ended = outer, True
             _current.reset(token)

@@ -14,7 +14,7 @@ from tickpack.vliw.lang import layout as layouts
 from tickpack.vliw.lang.backend import current
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.layout import Shape, contiguous, merged
-from tickpack.vliw.lang.values import Operand, Value, as_value, positions
+from tickpack.vliw.lang.values import Operand, Value, as_value
 
 
 def _in_place(op: str) -> Callable[[Any, Operand], Any]:
@@ -55,9 +55,7 @@ class Buffer(Value):
         self._check_scope()
         if self.role is Role.IN:
             raise KernelError(f"{self._buffer.name} is In, so it cannot be written: make it InOut or Consumed")
-        entries = key if isinstance(key, tuple) else (key,)
-        layout, arrays = layouts.sliced(self._layout, entries)
-        target = positions(self.shape, entries) if arrays else layout
+        target = self._picked(key)
         words = self._fitted(as_value(value), target.shape)
         if words is None:
             return

@@ -69,8 +69,9 @@ class Instance(NamedTuple):
 
     def _play(self, backend: Backend[Any]) -> None:
         definition = self.definition
-        with blaming(definition.line.file), backend.running():
-            returned = definition.function(*(BY_ROLE[b.role](b) for b in self.buffers), **self.parameters)
+        arguments = (BY_ROLE[buffer.role](buffer) for buffer in self.buffers)  # made once the back end is current
+        with blaming(definition.line.file):
+            returned = backend.call(lambda: definition.function(*arguments, **self.parameters))
         if returned is not None:
             raise KernelError(f"{definition.name} must write its results to a buffer, not return them", definition.line)
 

@@ -39,9 +39,10 @@ def repeat(n: int, body: Callable[..., Any], state: Any = None) -> Any:
         return (list(values) if isinstance(state, list) else values) if several else values[0] if width else None
 
     def step(iteration: Any, packed: State[Any]) -> State[Any]:
-        with current().running():
-            arguments = [Value.of(iteration, ())] * counts + [unpack(packed)] * (state is not None)
-            return pack(body(*arguments))
+        def iterate() -> State[Any]:
+            return pack(body(*[Value.of(iteration, ())] * counts, *[unpack(packed)] * (state is not None)))
+
+        return current().call(iterate)
 
     return unpack(current().repeat(max(count, 0), step, pack(state)))
 

@@ -28,11 +28,12 @@ _MOST_TERMS = 256
 class Value(Operators):
     """An array of unsigned 32-bit words, with any number of dimensions."""
 
-    __slots__ = ("_base", "_layout", "_scope", "_whole")
+    __slots__ = ("_base", "_layout", "_scope", "_whole", "shape", "size")
 
     def __init__(self, base: Any, layout: Strided, whole: bool = False) -> None:
         """The words of `base` that `layout` picks; `whole` says that it picks all of them, in order."""
         self._base, self._layout, self._whole, self._scope = base, layout, whole, current().scope
+        self.shape, self.size = layout.shape, math.prod(layout.shape)
 
     @staticmethod
     def of(words: Any, shape: Shape) -> Value:
@@ -40,16 +41,8 @@ class Value(Operators):
         return Value(words, contiguous(shape), whole=True)
 
     @property
-    def shape(self) -> Shape:
-        return self._layout.shape
-
-    @property
     def ndim(self) -> int:
         return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return self._layout.length
 
     def __len__(self) -> int:
         return self.shape[0] if self.shape else 1
@@ -65,7 +58,7 @@ class Value(Operators):
 
     def words(self, shape: Shape | None = None) -> Any:
         """The back end's flat array. Unless it is one word, it is first broadcast to `shape`."""
-        if shape not in (None, self.shape) and self.size > 1:
+        if self.size > 1 and shape is not None and shape != self.shape:
             return self.broadcast_to(shape).words()
         self._check_scope()
         return self._base if self._whole else current().view(self._base, merged(self._layout))
@@ -115,12 +108,18 @@ class Value(Operators):
     # Indexing
 
     def __getitem__(self, key: Any) -> Value:
+        index = self._picked(key)
+        if isinstance(index, Strided):
+            return self._arranged(index)
+        return Value.of(self._gather(index) if index.size else None, index.shape)
+
+    def _picked(self, key: Any) -> Strided | Value | NDArray[Any]:
+        """What an index picks: a layout over the same words, or else flat positions, computed or constant."""
+        if type(key) is Value and len(self.shape) == 1 and self.size:  # the usual gather, often in a long loop
+            return key
         entries = key if isinstance(key, tuple) else (key,)
         layout, arrays = layouts.sliced(self._layout, entries)
-        if not arrays:
-            return self._arranged(layout)
-        index = positions(self.shape, entries)
-        return Value.of(self._gather(index) if index.size else None, index.shape)
+        return _positions(self.shape, entries) if arrays else layout
 
     def _gather(self, index: Value | NDArray[Any]) -> Any:
         if isinstance(index, Value):
@@ -198,8 +197,8 @@ def _fold(op: str, terms: Value) -> Value:
 
 def _elementwise(operation: Any, *operands: Operand) -> Value:
     values = [as_value(operand) for operand in operands]
-    shape = layouts.common_shape(*(value.shape for value in values))
-    return Value.of(None if 0 in shape else operation(*(value.words(shape) for value in values)), shape)
+    shape = layouts.common_shape(*[value.shape for value in values])
+    return Value.of(None if 0 in shape else operation(*[value.words(shape) for value in values]), shape)
 
 
 def as_value(operand: Operand) -> Value:
@@ -227,7 +226,7 @@ def _integers(operand: Any) -> NDArray[Any]:
     return np.array([int(item) for item in array.flat], dtype=object).reshape(array.shape)
 
 
-def positions(shape: Shape, key: Sequence[Any]) -> Value | NDArray[Any]:
+def _positions(shape: Shape, key: Sequence[Any]) -> Value | NDArray[Any]:
     """The flat positions that an index with arrays in it picks: a NumPy array if they are all constant."""
     layout, arrays = layouts.sliced(contiguous(shape), key)
     first, last = min(arrays), max(arrays)
