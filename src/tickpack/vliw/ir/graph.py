@@ -1,7 +1,7 @@
 """The whole-array graph: interned values, and the statements that put them in memory.
 
 Every value is a flat array of words. The operands of an elementwise node have its length, or length 1 to broadcast.
-A *point* numbers a place in the program; 0 is the start.
+A *point* names a place in the program; 0 is the start. Writes in a row may share the point that follows them all.
 
 | op | operands | data | value |
 |---|---|---|---|
@@ -13,12 +13,12 @@ A *point* numbers a place in the program; 0 is the start.
 | `take` | x | a tuple of positions | the words of x at those positions |
 | `concat` | any | | the operands end to end |
 | `bounded` | x | `(low, high)` | x, promised to lie in that range |
-| `either` | any | an operand's number for each run of words, and the run's length | its operands, which are equal |
+| `either` | any | `(choices, n)` | equal operands; each n words come from the next choice, in a cycle |
 | `BINARY` | a, b | | as the machine's `alu` |
 | `select` | c, a, b | | a where c is not 0, else b |
 | `madd` | a, b, c | | a * b + c |
 | `gather` | table, index | | `table[index]`; the index is promised to be in range |
-| `fetch` | memory, address | `(displacement, low, high)` | the word at machine address `address + displacement`, promised to be from `low` to `high` |
+| `fetch` | memory, address | `(offset, low, high)` | the word at `address + offset`, which is from `low` to `high` |
 | `record` | memory, address | | the word at `address + 2`, from a load that also brings the two words before it |
 | `child` | record, c | | the word at that record's `address + 1` where c is not 0, else at its `address` |
 | `reduce` | x | one of `REDUCTIONS` | length 1 |
@@ -136,7 +136,7 @@ class Scatter:
 
 @dataclass(frozen=True, eq=False)
 class Repeat:
-    """Run `body` `count` times, at least twice. `entry` is the point that starts each iteration; `point` follows all."""
+    """Run `body` `count` times, at least twice. The point `entry` starts each iteration; `point` follows all."""
 
     entry: int
     point: int

@@ -1,0 +1,86 @@
+"""Make addresses from one another: always where they move with a loop, and elsewhere when load slots are dear."""
+
+from collections import Counter
+
+from tickpack.vliw.backend.liveness import Region
+from tickpack.vliw.ir.cost import Cost
+from tickpack.vliw.ir.graph import MASK
+from tickpack.vliw.ir.words import SHARED, Block, Op, Run, Word
+from tickpack.vliw.machine import Machine
+
+_MOST_STEPS = 16  # distances that get a scratch word each
+
+
+def derive_constants(region: Region, machine: Machine, load_share: float | None) -> None:
+    """Keep the load engine below `load_share` of the arithmetic's time; with None, leave fixed addresses alone."""
+    streams: dict[tuple[str, int], list[Op]] = {}
+    for op in region.run:
+        if op.stream:
+            streams.setdefault(op.stream, []).append(op)
+            op.stream = None
+    # Enough chains side by side to keep every load slot fed.
+    lag = 2 * machine.slots["load"] * machine.latency("alu", "+")
+    links: dict[Op, tuple[Word, int]] = {}
+    advances: dict[Op, int] = {}
+    for (_, advance), ops in streams.items():
+        advances.update(dict.fromkeys(ops, advance))
+        for base, op in zip(ops, ops[lag:], strict=False):
+            assert base.dest is not None
+            links[op] = base.dest, (op.constant - base.constant) & MASK
+    popular = [step for step, uses in Counter(step for _, step in links.values()).most_common(_MOST_STEPS) if uses > 2]
+
+    fixed = [op for op in region.run if op in links and not advances[op] and links[op][1] in popular]
+    derived = {*fixed[: _surplus_loads(region.run, machine, load_share)], *(op for op in links if advances[op])}
+    heads = {op.dest.block: op for op in advances if op.dest and advances[op] and op not in links}
+    _rewrite(region, {op: links[op] for op in derived}, {op: advances[op] for op in heads.values()}, popular)
+
+
+def _surplus_loads(run: Run, machine: Machine, load_share: float | None) -> int:
+    """How many constants to move from the load engine to the alu."""
+    if load_share is None:
+        return 0
+    cost = Cost(machine)
+    for op in run:
+        cost.arithmetic += op.lanes * (op.engine in ("alu", "valu"))
+        cost.scalar += op.engine == "alu"
+        cost.loads += op.engine == "load"
+    moved = 0
+    while cost.load_cycles > load_share * cost.arithmetic_cycles:
+        cost.loads, cost.arithmetic, cost.scalar, moved = (
+            cost.loads - 1,
+            cost.arithmetic + 1,
+            cost.scalar + 1,
+            moved + 1,
+        )
+    return moved
+
+
+def _rewrite(region: Region, links: dict[Op, tuple[Word, int]], heads: dict[Op, int], popular: list[int]) -> None:
+    """Each head is set before the loop and stepped after its last use. Each link adds a step to an earlier word."""
+    run: Run = []
+    outside = run if region.before_loop is None else region.before_loop
+    steps: dict[int, Word] = {}
+
+    def step_word(step: int, like: Op) -> Word:
+        if step not in steps:
+            steps[step] = Word(Block(1))
+            outside.append(Op("load", "const", steps[step], (), 1, like.line, step & MASK))
+        return steps[step]
+
+    for op in region.run:
+        if op in links:
+            base, step = links[op]
+            if step in popular:
+                op = Op("alu", "+", op.dest, (base, step_word(step, op)), 1, op.line, group=op.group)
+            else:
+                op = Op("flow", "add_imm", op.dest, (base,), 1, op.line, step, group=op.group)
+        (outside if op in heads else run).append(op)
+
+    last_use = {word: op for op in run for word in op.sources}
+    after: dict[Op, list[Op]] = {}
+    for head, advance in heads.items():
+        assert head.dest is not None
+        user, head.group = last_use[head.dest], SHARED
+        step_on = Op("alu", "+", head.dest, (head.dest, step_word(advance, head)), 1, head.line, group=user.group)
+        after.setdefault(user, []).append(step_on)
+    region.run[:] = [each for op in run for each in (op, *after.get(op, ()))]

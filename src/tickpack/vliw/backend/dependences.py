@@ -1,0 +1,195 @@
+"""Which operations of a run must come before which, and by how many cycles."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tickpack.vliw.ir.words import Block, Op, Run
+from tickpack.vliw.machine import Machine
+
+
+def is_splittable(op: Op) -> bool:
+    """Whether the alu can do this vector operation lane by lane, in any order."""
+    if op.engine != "valu" or op.name == "multiply_add" or op.dest is None:
+        return False
+    block, offset = op.dest
+    shift_free = op.name != "vbroadcast"
+    return not any(
+        word.block is block and word.offset < offset + op.lanes and offset < word.offset + count
+        for word, count in op.reads()
+        if not (shift_free and word == op.dest)
+    )
+
+
+def latency(op: Op, machine: Machine) -> int:
+    """The longest that the operation can take, whichever engine the scheduler gives it to."""
+    cycles = machine.latency(op.engine, op.name)
+    if machine.latencies and is_splittable(op):
+        return max(cycles, machine.latency("alu", "|" if op.name == "vbroadcast" else op.name))
+    return cycles
+
+
+@dataclass
+class Dependences:
+    """A graph whose nodes are in a valid order. A node with no operation joins many edges into one."""
+
+    ops: list[Op | None] = field(default_factory=list)
+    latencies: list[int] = field(default_factory=list)
+    before: list[dict[int, int]] = field(default_factory=list)
+    """For each node, the nodes that it waits for, and for how many cycles."""
+    loose: set[int] = field(default_factory=set)
+    """The joins of gathers. A store waits for them only because it overwrites their table."""
+
+    def add(self, op: Op | None, cycles: int, before: dict[int, int]) -> int:
+        self.ops.append(op)
+        self.latencies.append(cycles)
+        self.before.append(before)
+        return len(self.ops) - 1
+
+    def depths(self) -> list[int]:
+        """The earliest cycle of each node, with slots unlimited."""
+        depths: list[int] = []
+        for before in self.before:
+            depths.append(max([depths[node] + cycles for node, cycles in before.items()], default=0))
+        return depths
+
+    def heights(self) -> list[int]:
+        """The least number of cycles from each node to the end. The latest cycle is the critical path less this."""
+        heights = list(self.latencies)
+        for node in reversed(range(len(heights))):
+            for earlier, cycles in self.before[node].items():
+                heights[earlier] = max(heights[earlier], heights[node] + cycles)
+        return heights
+
+
+def dependences(run: Run, machine: Machine) -> Dependences:
+    graph = Dependences()
+    scratch, memory = _Scratch(graph, machine.lanes), _Memory(graph, run)
+    for op in run:
+        before: dict[int, int] = {}
+        if op.access is not None:
+            memory.wait(op, before)
+        node = graph.add(op, latency(op, machine), before)
+        scratch.visit(op, node)
+        if op.access is not None:
+            memory.record(op, node)
+    return graph
+
+
+def merge_ranges(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Inclusive ranges, sorted, with those that overlap joined."""
+    merged: list[tuple[int, int]] = []
+    for low, high in sorted(set(ranges)):
+        if merged and low <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], high)
+        else:
+            merged.append((low, high))
+    return merged
+
+
+_Uses = dict[Block, list[tuple[int, int, int]]]  # (node, first word, word after the last)
+
+
+class _Scratch:
+    def __init__(self, graph: Dependences, lanes: int) -> None:
+        self.graph, self.lanes = graph, lanes
+        self.writes: _Uses = {}
+        self.reads: _Uses = {}
+
+    def visit(self, op: Op, node: int) -> None:
+        before, latencies = self.graph.before[node], self.graph.latencies
+        for (block, start), count in op.reads():
+            for writer, low, high in self.writes.get(block, ()):
+                if low < start + count and start < high:
+                    before[writer] = latencies[writer]
+            self.reads.setdefault(block, []).append((node, start, start + count))
+        if op.dest is None:
+            return
+        block, start = op.dest
+        end = start + op.width(self.lanes)
+        for uses, is_write in ((self.reads, False), (self.writes, True)):
+            if block in uses:
+                for other, low, high in uses[block]:
+                    if low < end and start < high and other != node:
+                        before[other] = latencies[other] if is_write else before.get(other, 0)
+                uses[block] = [use for use in uses[block] if use[1] < start or use[2] > end]
+        self.writes.setdefault(block, []).append((node, start, end))
+
+
+class _Join:
+    """A growing set of nodes that others can wait for through one edge."""
+
+    def __init__(self, graph: Dependences, loose: bool = False) -> None:
+        self.graph, self.loose = graph, loose
+        self.node: int | None = None
+        self.added: dict[int, int] = {}
+
+    def wait(self, before: dict[int, int]) -> None:
+        if self.added:
+            if self.node is not None:
+                self.added[self.node] = 0
+            self.node, self.added = self.graph.add(None, 0, self.added), {}
+            if self.loose:
+                self.graph.loose.add(self.node)
+        if self.node is not None:
+            before[self.node] = 0
+
+
+class _Zone:
+    """A range of memory that is reached through computed addresses."""
+
+    def __init__(self, graph: Dependences) -> None:
+        self.gathers, self.loads, self.stores = _Join(graph, loose=True), _Join(graph), _Join(graph)
+        self.last_scatter: int | None = None
+
+
+class _Memory:
+    def __init__(self, graph: Dependences, run: Run) -> None:
+        self.graph = graph
+        ranges = merge_ranges((op.access.low, op.access.high) for op in run if op.access and op.access.dynamic)
+        self.lows, self.highs = [low for low, _ in ranges], [high for _, high in ranges]
+        self.zones = [_Zone(graph) for _ in ranges]
+        self.writer: dict[int, int] = {}
+        self.readers: dict[int, list[int]] = {}
+
+    def _zones(self, low: int, high: int) -> list[_Zone]:
+        return self.zones[bisect_right(self.highs, low - 1) : bisect_right(self.lows, high)]
+
+    def wait(self, op: Op, before: dict[int, int]) -> None:
+        assert op.access is not None
+        low, high, _, dynamic = op.access
+        is_store, latencies = op.engine == "store", self.graph.latencies
+        for zone in self._zones(low, high):
+            if zone.last_scatter is not None:
+                earlier = self.graph.ops[zone.last_scatter]
+                # Of two stores in one bundle the later slot wins, so a scatter can use every store slot.
+                in_slot_order = dynamic and earlier is not None and earlier.name == op.name == "store"
+                before[zone.last_scatter] = 0 if in_slot_order else latencies[zone.last_scatter]
+            if is_store:
+                zone.gathers.wait(before)
+            if dynamic:
+                zone.stores.wait(before)
+            if dynamic and is_store:
+                zone.loads.wait(before)
+        for address in () if dynamic else range(low, high + 1):
+            if is_store:
+                before.update(dict.fromkeys(self.readers.pop(address, ()), 0))
+            if address in self.writer:
+                before[self.writer[address]] = latencies[self.writer[address]]
+
+    def record(self, op: Op, node: int) -> None:
+        assert op.access is not None
+        low, high, _, dynamic = op.access
+        is_store = op.engine == "store"
+        for zone in self._zones(low, high):
+            if dynamic and is_store:
+                zone.last_scatter = node
+            elif is_store:
+                zone.stores.added[node] = self.graph.latencies[node]
+            else:
+                (zone.gathers if dynamic else zone.loads).added[node] = 0
+        for address in () if dynamic else range(low, high + 1):
+            if is_store:
+                self.writer[address] = node
+            else:
+                self.readers.setdefault(address, []).append(node)

@@ -1,0 +1,100 @@
+"""Write scheduled, allocated code out as bundles."""
+
+from collections.abc import Iterator
+
+from tickpack.vliw.backend.schedule import Schedule
+from tickpack.vliw.ir.words import Block, Body, Loop, Op, Tag, Tags
+from tickpack.vliw.machine import Bundle, Machine, Origin, Program, Slot
+
+_Row = list[tuple[str, Slot, Tag]]
+
+
+def emit(
+    body: Body, schedules: list[Schedule], addresses: dict[Block, int], zero: int, machine: Machine
+) -> tuple[Program, Tags]:
+    """`schedules` has one for each run, in order. The scratch word `zero` is never written."""
+    emitter = _Emitter(iter(schedules), addresses, zero, machine)
+    emitter.body(body)
+    bundles: list[Bundle] = []
+    tags: Tags = []
+    for row in emitter.rows:
+        bundles.append({} if row else {"alu": []})
+        tags.append({} if row else {"alu": []})
+        for engine, slot, tag in row:
+            bundles[-1].setdefault(engine, []).append(slot)
+            tags[-1].setdefault(engine, []).append(tag)
+    origins = [{engine: [_origin(tag.op) for tag in row] for engine, row in bundle.items()} for bundle in tags]
+    return Program(bundles, machine, origins), tags
+
+
+def _origin(op: Op) -> Origin:
+    return Origin(op.line.file, op.line.number, op.group, op.line.overhead)
+
+
+class _Emitter:
+    def __init__(self, schedules: Iterator[Schedule], addresses: dict[Block, int], zero: int, machine: Machine) -> None:
+        self.schedules, self.addresses, self.zero, self.machine = schedules, addresses, zero, machine
+        self.rows: list[_Row] = []
+
+    def body(self, body: Body) -> None:
+        for part in body:
+            if isinstance(part, Loop):
+                self.loop(part)
+            else:
+                self.rows += self.run(next(self.schedules))
+
+    def loop(self, loop: Loop) -> None:
+        start = len(self.rows)
+        step = "alu", self.slot(loop.step), Tag(loop.step)
+        epilogue: list[_Row] = []
+        if len(loop.body) > 1:
+            self.body(loop.body)
+            self.rows.append([])
+        else:
+            schedule = next(self.schedules)
+            rows, period = self.run(schedule), schedule.period
+            if not period:
+                self.rows += [*rows, []]
+            elif len(rows) <= period:
+                self.rows += _padded(rows, period)
+            else:
+                prologue, epilogue = rows[:period], rows[period:]
+                self.rows += [*prologue[:-1], [*prologue[-1], step]]
+                start = len(self.rows)
+                self.rows += [old + new for old, new in zip(_padded(epilogue, period), prologue, strict=True)]
+        step_latency = self.machine.latency("alu", "-")
+        self.rows[start:] = _padded(self.rows[start:], step_latency)
+        self.rows[-1] += [step, ("flow", (*self.slot(loop.jump), start), Tag(loop.jump))]
+        self.rows += _padded(epilogue, step_latency - 1)
+
+    def run(self, schedule: Schedule) -> list[_Row]:
+        placement = schedule.placement
+        rows: list[_Row] = [[] for _ in range(placement.length)]
+        placed = zip(schedule.problem.ops, placement.first.tolist(), placement.piece_cycles.tolist(), strict=True)
+        for op, cycle, piece_cycles in placed:
+            if op is None:
+                continue
+            slot = self.slot(op)
+            if piece_cycles[0] < 0:
+                rows[cycle].append((op.engine, slot, Tag(op)))
+            elif op.name == "const":
+                rows[cycle].append(("flow", ("add_imm", slot[1], self.zero, slot[2]), Tag(op)))
+            else:
+                for lane in range(op.lanes):
+                    rows[piece_cycles[lane]].append(("alu", _one_lane(slot, lane), Tag(op, lane)))
+        return rows
+
+    def slot(self, op: Op) -> Slot:
+        words = (op.dest, *op.sources) if op.dest else op.sources
+        constant = (op.constant,) if op.name in ("const", "add_imm") else ()
+        return op.name, *(self.addresses[block] + offset for block, offset in words), *constant
+
+
+def _one_lane(slot: Slot, lane: int) -> Slot:
+    if slot[0] == "vbroadcast":
+        return "|", slot[1] + lane, slot[2], slot[2]
+    return slot[0], *(address + lane for address in slot[1:])
+
+
+def _padded(rows: list[_Row], length: int) -> list[_Row]:
+    return rows + [[] for _ in range(length - len(rows))]

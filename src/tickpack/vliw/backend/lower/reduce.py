@@ -1,0 +1,33 @@
+"""Reductions, as shallow trees: vectors first, then the lanes of the last one."""
+
+from tickpack.vliw.backend.lower.writer import Words, Writer
+from tickpack.vliw.ir.graph import MASK
+from tickpack.vliw.ir.words import Word
+
+
+def identity(op: str) -> int:
+    return MASK if op in ("&", "min") else 0
+
+
+def fold(writer: Writer, op: str, words: Words) -> Word:
+    lanes = writer.lanes
+    whole = len(words) // lanes * lanes
+    # Like a binary counter, so that few partial results wait at any time.
+    partial: list[Words] = []
+    for group, start in enumerate(range(0, whole, lanes)):
+        partial.append(words[start : start + lanes])
+        is_last = start + lanes == whole
+        for _ in range(len(partial) - 1 if is_last else ((group + 1) & ~group).bit_length() - 1):
+            partial[-2:] = [_combine(writer, op, *partial[-2:])]
+            writer.run[-1].group = group
+    left = [*words[whole:], *(partial[0] if partial else ())]
+    while len(left) > 1:
+        left = [*left[2:], *_combine(writer, op, left[:1], left[1:2])]
+    return left[0]
+
+
+def _combine(writer: Writer, op: str, one: Words, other: Words) -> Words:
+    if op not in ("min", "max"):
+        return writer.compute(op, [one, other])
+    is_less = writer.compute("<", [one, other], pack=True)
+    return writer.compute("select", [is_less, one, other] if op == "min" else [is_less, other, one])

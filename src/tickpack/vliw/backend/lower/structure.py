@@ -1,0 +1,123 @@
+"""What lowering needs to know of a graph as a whole: what each node is made from, and in which order."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, Graph, Node, Repeat, reachable
+from tickpack.vliw.ir.timeline import Timeline
+
+GATHERS = ("gather", "fetch", "record")
+_LANE_BY_LANE = ELEMENTWISE | {"bounded", "either", "carried", "counter", "gather", "fetch"}
+
+
+@dataclass(frozen=True)
+class Lanewise:
+    """A `Repeat` whose state is too long for scratch, but whose elements never meet, so it can go tile by tile.
+
+    It is lowered as a value, the node `anchor`, wherever its results are wanted.
+    """
+
+    repeat: Repeat
+    anchor: Node
+    inside: frozenset[Node]
+    outside: tuple[Node, ...]  # what it reads that stays the same
+
+
+class Structure:
+    def __init__(self, graph: Graph, scratch: int) -> None:
+        self.graph = graph
+        self.timeline = Timeline(graph)
+        self.ready = self.timeline.ready
+        nodes = graph.nodes()
+        self.uses = Counter([*graph.roots(), *(arg for node in nodes for arg in set(node.args))])
+        self.lanewise = {
+            entry: found
+            for entry, repeat in self.timeline.repeats.items()
+            if sum(state.length for state in repeat.initial) > scratch // 4 and (found := self._as_lanewise(repeat))
+        }
+        for found in self.lanewise.values():
+            self.ready[found.anchor] = self.timeline.time[found.repeat.point]
+        self.reader = self._record_readers(nodes)
+        """For a `record`, the operation that takes its word before the next load lands on it."""
+        self.rank = self._ranks(nodes)
+
+    def inputs(self, node: Node) -> tuple[Node, ...]:
+        """The nodes whose words go into this one."""
+        if node.op in GATHERS:
+            return (consecutive_from(node.args[1]) or node.args[1],) if node.op == "gather" else node.args[1:]
+        if node.op == "child":
+            return self.reader.get(node.args[0], node.args[0]), node.args[1]
+        if node.op == "result" and node.data[0] in self.lanewise:
+            return (self.lanewise[node.data[0]].anchor,)
+        if node.op == "anchor":
+            return self.lanewise[node.data].repeat.initial + self.lanewise[node.data].outside
+        return node.args
+
+    def upstream(self, roots: list[Node]) -> set[Node]:
+        """What is computed to get these nodes. A reduction is a statement of its own."""
+        seen, pending = set(roots), list(roots)
+        while pending:
+            node = pending.pop()
+            for arg in () if node.op == "reduce" else self.inputs(node):
+                if arg not in seen:
+                    seen.add(arg)
+                    pending.append(arg)
+        return seen
+
+    def _as_lanewise(self, repeat: Repeat) -> Lanewise | None:
+        length = max(state.length for state in repeat.initial)
+        inside: dict[Node, None] = {}
+        for node in reachable(repeat.following):
+            if (node.op in ("carried", "counter") and node.data[0] == repeat.entry) or inside.keys() & node.args:
+                inside[node] = None
+        written = {write.buffer for write in self.timeline.writes}
+        for node in inside:
+            is_stretch = node.op == "view" and node.args[0].length == 1
+            if not (node.op in _LANE_BY_LANE or is_stretch) or node.length not in (1, length):
+                return None
+            if node.op in GATHERS and node.args[0].data[0] in written:
+                return None
+        if repeat.body or any(state.length not in (1, length) for state in repeat.initial):
+            return None
+        used = [*repeat.following, *(arg for node in inside for arg in node.args[node.op in GATHERS :])]
+        if any(node.op == "gather" and consecutive_from(node.args[1]) for node in inside):
+            return None
+        outside = tuple(dict.fromkeys(node for node in used if node not in inside))
+        anchor = self.graph.builder.node("anchor", data=repeat.entry, length=length)
+        return Lanewise(repeat, anchor, frozenset(inside), outside)
+
+    def _record_readers(self, nodes: list[Node]) -> dict[Node, Node]:
+        children = {node.args[0]: node for node in nodes if node.op == "child"}
+        return {
+            arg: node
+            for node in nodes
+            if node.op in BINARY and node.args[0] is not node.args[1]
+            for arg in node.args
+            if arg in children
+            and self.uses[arg] == 2
+            and node.id < children[arg].id
+            and sum(other.op == "record" for other in node.args) == 1
+        }
+
+    def _ranks(self, nodes: list[Node]) -> dict[Node, int]:
+        """A numbering that rises from input to user."""
+        ranks: dict[Node, int] = {}
+        pending = nodes[::-1]
+        while pending:
+            missing = [arg for arg in self.inputs(pending[-1]) if arg not in ranks]
+            if missing:
+                pending += missing
+            else:
+                ranks.setdefault(pending.pop(), len(ranks))
+        return ranks
+
+
+def consecutive_from(index: Node) -> Node | None:
+    """The single word `start`, if the index is `start + arange(n)`. Whole vectors can then be loaded or stored."""
+    while index.op == "bounded":
+        index = index.args[0]
+    if index.op == "+" and index.length > 1:
+        for start, steps in (index.args, index.args[::-1]):
+            if start.length == 1 and steps.op == "arange":
+                return start
+    return None

@@ -1,0 +1,160 @@
+"""Cutting steps of one length into tiles, and checking that doing them tile by tile changes nothing."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from tickpack.vliw.backend.errors import NotRollableError
+from tickpack.vliw.backend.lower.demand import Request, demand
+from tickpack.vliw.backend.lower.steps import Portion, Step, hull
+from tickpack.vliw.backend.lower.structure import GATHERS, Structure
+from tickpack.vliw.ir.cost import estimate
+from tickpack.vliw.ir.graph import Node, Scatter, Write
+from tickpack.vliw.ir.timeline import overlaps, reach
+from tickpack.vliw.machine import Machine
+
+FEWEST_ITERATIONS = 4  # below this, straight code is hardly longer, and is faster
+_VECTORS_IN_FLIGHT = 32  # enough to fill the machine when each is one long chain
+_LONGEST_BODY = 1000  # cycles
+
+
+@dataclass
+class Tiling:
+    body: list[Portion]
+    rest: list[Portion]
+    halo: list[Request] = field(default_factory=list)
+    """Words that one iteration overwrites and the next still reads. They are carried in scratch."""
+
+    @property
+    def iterations(self) -> int:
+        return self.body[0].iterations
+
+
+def tile_size(steps: Sequence[Step], structure: Structure, machine: Machine, body_cycles: int) -> int:
+    """The elements in a tile, or 0 if the steps are better left straight."""
+    length, lanes = steps[0].length, machine.lanes
+    nodes = structure.upstream([node for step in steps for node in step.inputs])
+    states = [
+        sum(state.length > 1 for state in structure.lanewise[node.data].repeat.initial)
+        + sum(value.length > 1 for value in structure.lanewise[node.data].outside)
+        for node in nodes
+        if node.op == "anchor"
+    ]
+    if states:
+        vectors = max(1, min(machine.scratch // 5 // max(states), length // 2) // lanes)
+    else:
+        reductions = [step.action for step in steps if isinstance(step.action, Node)]
+        writes = [step.action for step in steps if not isinstance(step.action, Node)]
+        cycles = max(estimate([*nodes, *reductions], writes, machine).cycles * lanes / length, 1e-3)
+        vectors = math.ceil(max(body_cycles / cycles, min(_VECTORS_IN_FLIGHT, _LONGEST_BODY / cycles), 4))
+
+    views = [node.data for node in nodes if node.op == "view"]
+    views += [step.action.where for step in steps if isinstance(step.action, Write)]
+    row = math.lcm(*(view.length // view.shape[0] for view in views if view.length == length))
+    unit = math.lcm(row, lanes) if math.lcm(row, lanes) <= 2 * vectors * lanes else row
+    fewest = math.ceil(vectors * lanes / unit)
+    sizes = [units * unit for units in range(fewest, fewest + (0 if states else fewest // 4) + 1)]
+    size = min(sizes, key=lambda size: length % size > 0)
+    return size if length >= size * (2 if states else FEWEST_ITERATIONS) else 0
+
+
+def tile(steps: Sequence[Step], structure: Structure, size: int, machine: Machine) -> Tiling:
+    """Ascending if that is safe, else descending."""
+    try:
+        return _tile(steps, structure, size, machine.scratch // 16, ascending=True)
+    except NotRollableError:
+        if any(isinstance(step.action, Scatter) for step in steps):
+            raise
+        return _tile(steps, structure, size, 0, ascending=False)
+
+
+def _tile(steps: Sequence[Step], structure: Structure, size: int, longest_halo: int, *, ascending: bool) -> Tiling:
+    length = steps[0].length
+    iterations, left = divmod(length, size)
+    has_state = any(node.op == "anchor" for node in structure.upstream([n for step in steps for n in step.inputs]))
+    if 0 < left < size // 2 and iterations > 2 and not has_state:  # a short rest would leave the machine idle
+        iterations, left = iterations - 1, left + size
+    first = range(size) if ascending else range(length - size, length)
+    rest = range(length - left, length) if ascending else range(left)
+    tiling = Tiling(
+        [Portion(step, first, size if ascending else -size, iterations) for step in steps],
+        [Portion(step, rest) for step in steps],
+    )
+
+    def own(request: Request) -> Sequence[int]:
+        node = request.node
+        if node.op == "reduce" and structure.ready[node] >= steps[0].time:
+            raise NotRollableError("it needs a reduction of the same loop")
+        is_state = node.op == "carried" or (node.op == "result" and node.data[0] not in structure.lanewise)
+        if request.advance and (is_state or node.op == "literal"):
+            raise NotRollableError("it walks through a value that is not in memory")
+        return () if node.op == "reduce" else request.positions
+
+    needs = demand([r for portion in tiling.body for r in portion.requests()], structure, iterations, own)
+    writes = [portion for portion in tiling.body if not isinstance(portion.step.action, Node)]
+    for index, write in enumerate(writes):
+        for need in needs:
+            _check_read(need, write, structure, tiling)
+        for later in writes[index + 1 :]:
+            _check_writes(write, later)
+    if sum(len(request.positions) for request in tiling.halo) > longest_halo:
+        raise NotRollableError("it overwrites words long before it reads them")
+    return tiling
+
+
+def _check_read(need: Request, write: Portion, structure: Structure, tiling: Tiling) -> None:
+    node, action = need.node, write.step.action
+    assert not isinstance(action, Node)
+    if node.op in GATHERS:
+        memory, span = node.args[0], reach(node)
+    elif node.op == "memory":
+        memory, span = node, hull(node.data[0].address, need.advance, need.positions, write.iterations)
+    else:
+        return
+    if not overlaps(span, reach(action)):
+        return
+    is_before_loop = structure.ready[node] < tiling.body[0].step.time
+    if not need.advance and is_before_loop:
+        return  # it is read once, before the loop
+    if node.op in GATHERS or isinstance(action, Scatter) or need.advance != write.targets()[0]:
+        raise NotRollableError(f"it overwrites {action.buffer.name} while it still needs to read it")
+    lags = _lags(write, (node.data[0].address + position for position in need.positions))
+    if write.step.time <= structure.ready[memory]:
+        if min(lags.values(), default=0) < 0:
+            raise NotRollableError(f"it reads words of {action.buffer.name} that a later tile writes")
+    elif max(lags.values(), default=0) > int(is_before_loop):
+        raise NotRollableError(f"it overwrites {action.buffer.name} before it has read it")
+    elif halo := [address - node.data[0].address for address, lag in lags.items() if lag == 1]:
+        tiling.halo.append(Request(node, need.advance, halo))
+
+
+def _check_writes(earlier: Portion, later: Portion) -> None:
+    first, second = earlier.step.action, later.step.action
+    assert not isinstance(first, Node) and not isinstance(second, Node)
+    if not overlaps(reach(first), reach(second)):
+        return
+    if isinstance(first, Write) and isinstance(second, Write):
+        advance, positions = later.targets()
+        addresses = (second.buffer.address + position for position in positions)
+        if advance == earlier.targets()[0] and min(_lags(earlier, addresses).values(), default=0) >= 0:
+            return
+    raise NotRollableError(f"two of its writes to {first.buffer.name} would change places")
+
+
+def _lags(write: Portion, addresses: Iterable[int]) -> dict[int, int]:
+    """For each address that moves with the write and meets it: by how many iterations the write gets there first."""
+    assert isinstance(write.step.action, Write)
+    advance, positions = write.targets()
+    written: dict[int, list[int]] = {}
+    for position in positions:
+        address = write.step.action.buffer.address + position
+        written.setdefault(address % advance, []).append(address)
+    lags = {}
+    for address in addresses:
+        found = [(other - address) // advance for other in written.get(address % advance, ())]
+        # The rest, after the last iteration, is up to two tiles long.
+        if near := [lag for lag in found if abs(lag) <= write.iterations + 1]:
+            if len(near) > 1:
+                raise NotRollableError("its tiles interleave")
+            lags[address] = near[0]
+    return lags

@@ -1,0 +1,119 @@
+"""Make the words of each node that a piece needs, a vector at a time."""
+
+from collections.abc import Iterator, Sequence
+
+from tickpack.vliw.backend.lower.demand import MOVES_WORDS, Request, sources
+from tickpack.vliw.backend.lower.gathers import Records, fetch, fetch_consecutive, offset_by
+from tickpack.vliw.backend.lower.memory import Memory, stretches
+from tickpack.vliw.backend.lower.structure import GATHERS, Structure
+from tickpack.vliw.backend.lower.writer import Words, Writer
+from tickpack.vliw.ir.graph import Node
+from tickpack.vliw.ir.timeline import reach
+from tickpack.vliw.ir.words import Access, Word
+
+Made = dict[tuple[Node, int], dict[int, Word]]
+"""By node and advance, the word at each position."""
+
+
+class Values:
+    def __init__(self, structure: Structure, writer: Writer, memory: Memory, kept: Made) -> None:
+        self.structure, self.writer, self.memory, self.kept = structure, writer, memory, kept
+        self.made: Made = {}
+        self._records: dict[tuple[Node, int], list[tuple[Sequence[int], Records]]] = {}
+
+    def words(self, node: Node, advance: int, positions: Sequence[int]) -> list[Word]:
+        if node.op == "const":
+            return [self.writer.constant(node.data)] * len(positions)
+        if node.length == 1:
+            advance, positions = 0, [0] * len(positions)
+        made, kept = self.made.get((node, advance), {}), self.kept.get((node, advance), {})
+        return [made.get(position) or kept[position] for position in positions]
+
+    def set(self, request: Request, words: Words) -> None:
+        self.made.setdefault(request[:2], {}).update(zip(request.positions, words, strict=True))
+
+    def make(self, need: Request) -> None:
+        node, advance, positions = need
+        self.writer.line = node.line
+        if node.op in GATHERS:
+            self.memory.flush(node.args[0].data[0])
+        if node.op in MOVES_WORDS:
+            for source, filled in sources(need, self.memory.iterations):
+                self.set(need._replace(positions=filled), self.words(*source))
+        elif node.op == "memory":
+            self.set(need, self.memory.read(node.data[0], advance, positions))
+        elif node.op == "literal":
+            self.set(need, [self.writer.constant(node.data[position]) for position in positions])
+        elif node.op == "child":
+            for chunk, records in self._records[node.args[0], advance]:
+                self.set(need._replace(positions=chunk), records.choose(self.words(node.args[1], advance, chunk)))
+        elif node.op not in ("const", "result") and node not in self.structure.reader:
+            for chunk in self.chunks(positions):
+                self.set(need._replace(positions=chunk), self._chunk(node, advance, chunk))
+
+    def chunks(self, positions: Sequence[int]) -> Iterator[Sequence[int]]:
+        """Vectors of positions. Long stretches keep their own, so that their operands line up; short ones share."""
+        lanes = self.writer.lanes
+        found = stretches(positions)
+        pooled = [position for stretch in found if len(stretch) <= lanes // 2 for position in stretch]
+        for stretch in (*(stretch for stretch in found if len(stretch) > lanes // 2), pooled):
+            yield from (stretch[start : start + lanes] for start in range(0, len(stretch), lanes))
+
+    def _chunk(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
+        if node.op == "arange":
+            return self._arange(node, advance, chunk)
+        if node.op in ("gather", "fetch"):
+            return self._gather(node, advance, chunk)
+        if node.op == "record" or any(self.structure.reader.get(arg) is node for arg in node.args):
+            return self._land_records(node, advance, chunk)
+        operands = [self.words(arg, advance, chunk) for arg in node.args]
+        is_shared = all(self.structure.uses[arg] > 1 for arg in node.args if arg.length > 1)
+        return self.writer.compute(node.op, operands, pack=is_shared)
+
+    def _arange(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
+        writer = self.writer
+        made = self.made.get((node, advance), {})
+        for distance in (4 * writer.lanes, writer.lanes):
+            if all(position - distance in made for position in chunk):
+                return offset_by(writer, [made[position - distance] for position in chunk], distance)
+        if not advance:
+            return [writer.constant(position) for position in chunk]
+        start = writer.constant(chunk[0], "arange", advance)
+        return writer.compute("+", [[writer.constant(at - chunk[0]) for at in chunk], [start] * len(chunk)])
+
+    def _gather(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
+        access = Access(*reach(node), dynamic=True)
+        if node.op == "fetch":
+            return fetch(self.writer, self.words(node.args[1], advance, chunk), access, node.data[0])
+        (index,) = self.structure.inputs(node)
+        base = node.args[0].data[0].address
+        addresses = self.addresses(Request(index, advance, chunk), base, is_start=index is not node.args[1])
+        return fetch_consecutive(self.writer, addresses, len(chunk), access)
+
+    def addresses(self, index: Request, base: int, *, is_start: bool) -> Words:
+        """An address for each position. If the index only starts a row of words, one address serves a full vector."""
+        writer, (node, advance, chunk) = self.writer, index
+        words = self.words(node, advance, chunk)
+        if not is_start:
+            return offset_by(writer, words, base)
+        is_full = len(chunk) == writer.lanes == chunk[-1] - chunk[0] + 1
+        offsets = [writer.constant(base + at, "row", advance) for at in (chunk[:1] if is_full else chunk)]
+        return [writer.make("alu", "+", words[0], offset, overhead="address") for offset in offsets]
+
+    def _land_records(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
+        """Load each lane's record, and at once use its own word in `node`, or copy it if `node` is the record."""
+        record = node if node.op == "record" else next(arg for arg in node.args if arg.op == "record")
+        records = Records(self.writer, len(chunk))
+        self._records.setdefault((record, advance), []).append((chunk, records))
+        words = []
+        for lane, position in enumerate(chunk):
+            self.writer.line = record.line
+            (address,) = self.words(record.args[1], advance, [position])
+            own = records.land(lane, address, Access(*reach(record), dynamic=True))
+            self.writer.line = node.line
+            if node is record:
+                words.append(self.writer.copy(own, 1))
+            else:
+                operands = [own if arg is record else self.words(arg, advance, [position])[0] for arg in node.args]
+                words.append(self.writer.make("alu", node.op, *operands))
+        return words

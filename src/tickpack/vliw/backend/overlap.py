@@ -1,0 +1,72 @@
+"""Software pipelining: start each iteration of a loop while the one before drains.
+
+At most two iterations overlap, and no block lives longer than one period, so no value needs a second copy.
+"""
+
+import numpy as np
+
+from tickpack.vliw.backend.dependences import merge_ranges
+from tickpack.vliw.backend.placement import ALU, FLOW, JOIN, Ints, Placement, ordered, place
+from tickpack.vliw.backend.problem import RunProblem
+from tickpack.vliw.backend.schedule import Schedule
+from tickpack.vliw.ir.words import Loop
+
+
+def overlap(problem: RunProblem, alone: Placement, loop: Loop, room: int) -> Schedule:
+    """The shortest period found, or the schedule `alone` as it is."""
+    best = Schedule(problem, alone)
+    order = ordered(problem.forward.waits, alone.first.astype(np.float64), False)
+    carriers = _memory_carriers(problem, loop.count)
+    low = max(problem.resource_bound, (alone.length + 1) // 2, problem.machine.latency("alu", "-"))
+    high = alone.length
+    while low <= high:
+        period = (low + high) // 2
+        placement = _wrap(problem, order, alone, period, room)
+        if placement is not None and _is_safe(problem, placement, period, room, carriers):
+            best, high = Schedule(problem, placement, period), period - 1
+        else:
+            low = period + 1
+    return best
+
+
+def _wrap(problem: RunProblem, order: Ints, alone: Placement, period: int, room: int) -> Placement | None:
+    slots = np.repeat(problem.slots[:, None], 2 * period, axis=1)
+    slots[np.ix_([ALU, FLOW], [period - 1, 2 * period - 1])] -= 1  # the loop's step and jump
+    # The start would take every slot that the drain needs, so it leaves as many as the drain used when alone.
+    draining = (alone.first >= period) & (problem.forward.engine != JOIN)
+    np.subtract.at(slots, (problem.forward.engine[draining], alone.first[draining] - period), 1)
+    placement = place(problem.forward, order, np.maximum(slots, 0), room, period, 0)
+    return placement if placement.length >= 0 and placement.length <= 2 * period else None
+
+
+def _is_safe(problem: RunProblem, placement: Placement, period: int, room: int, carriers: list[Ints]) -> bool:
+    starts, ends = problem.intervals(placement)
+    touches = problem.forward.touches
+    written = np.zeros(len(starts), bool)
+    written[touches.targets[touches.weights > 0]] = True
+    if (ends - starts)[written].max(initial=0) > period:
+        return False
+    landing = placement.last + problem.latencies
+    if any(landing[nodes].max() - placement.first[nodes].min() > period for nodes in carriers):
+        return False
+    size, local = problem.forward.size, problem.live_in == 0
+    change = np.bincount(starts[local], size[local], 2 * period + 1) - np.bincount(
+        ends[local], size[local], 2 * period + 1
+    )
+    live = np.cumsum(change)
+    return bool((live[:period] + live[period : 2 * period]).max() + size[~local].sum() <= room)
+
+
+def _memory_carriers(problem: RunProblem, iterations: int) -> list[Ints]:
+    """Sets of loads and stores through which one iteration may reach the next."""
+    accesses = {node: op.access for node, op in enumerate(problem.ops) if op and op.access}
+    hulls = {node: access.hull(iterations) for node, access in accesses.items()}
+    stores = {node for node, op in enumerate(problem.ops) if op and op.engine == "store"}
+    carriers = []
+    for low, high in merge_ranges(hulls[node] for node in stores):
+        nodes = [node for node, hull in hulls.items() if hull[0] <= high and low <= hull[1]]
+        advances = {accesses[node].advance for node in nodes}
+        width = max(accesses[node].high for node in nodes) - min(accesses[node].low for node in nodes) + 1
+        if len(advances) > 1 or width > abs(advances.pop()):
+            carriers.append(np.array(nodes, np.int32))
+    return carriers

@@ -1,0 +1,92 @@
+"""Search for a short schedule of one run: several priorities, then backward and forward packing with noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tickpack.vliw.backend.placement import Placement, ordered, place
+from tickpack.vliw.backend.problem import Keys, RunProblem
+from tickpack.vliw.options import Options
+
+PLACEMENTS = 8_000_000  # nodes placed in one run's search at effort 1: a few seconds
+GOOD_ENOUGH = 0.004  # a gap to the bound that is not worth more search
+
+
+@dataclass(frozen=True)
+class Schedule:
+    problem: RunProblem
+    placement: Placement
+    period: int = 0
+    """For the body of a loop that has its jump in it, the cycles from one iteration to the next."""
+
+    @property
+    def cycles(self) -> int:
+        return self.period or self.placement.length
+
+
+class Scheduler:
+    def __init__(self, problem: RunProblem, options: Options) -> None:
+        self.problem, self.options = problem, options
+        self.random = np.random.RandomState(options.tuning.seed)  # its stream is frozen, so records replay
+        self.best: Placement | None = None
+
+    def schedule(self, room: int) -> Placement:
+        """A schedule that keeps at most `room` words live. Asked again with less, it starts from its last answer."""
+        if not self.options.on("interleave") or not self.problem.ops or not room:
+            return self.one_at_a_time()
+        if self.best is not None and self.best.peak <= room:
+            return self.best
+        self.room, self.horizon = room, int(self.problem.latencies.sum() + self.problem.forward.pieces.sum()) + 2
+        in_order = self.forward(np.arange(len(self.problem.ops), dtype=np.float64))
+        assert in_order is not None
+        if not self.options.on("prioritise"):
+            return in_order
+        self.horizon = 2 * in_order.length + 16
+        earlier = [] if self.best is None else [self.best.first.astype(np.float64)]
+        placed = map(self.forward, [*earlier, *self.problem.priorities()])
+        starts = sorted(filter(None, [in_order, *placed]), key=self.cost)
+        effort = self.options.tuning.effort / (4 if earlier else 1)
+        self.best = self.improve(starts, effort) if self.options.on("repack") else starts[0]
+        return self.best
+
+    def improve(self, starts: list[Placement], effort: float) -> Placement:
+        """Give each start a few rounds, and the rest of the budget to the better half, again and again."""
+        nodes = len(self.problem.ops)
+        rounds = int(effort * min(PLACEMENTS / nodes, 40 + nodes / 10) / 2)
+        goal = self.problem.bound * (1 + GOOD_ENOUGH / effort)
+        stages = len(starts).bit_length()
+        for _ in range(stages):
+            for index in range(len(starts)):
+                for turn in range(max(1, rounds // stages // len(starts))):
+                    if starts[index].length <= goal and starts[index].peak <= self.room:
+                        return starts[index]
+                    noise = 0 if turn < 2 else self.random.choice([1, 2, 4, 8])
+                    candidate = self.repack(starts[index], noise)
+                    if candidate is not None and self.cost(candidate) <= self.cost(starts[index]):
+                        starts[index] = candidate
+            starts = sorted(starts, key=self.cost)[: (len(starts) + 1) // 2]
+        return starts[0]
+
+    def cost(self, placement: Placement) -> tuple[int, int]:
+        return max(placement.peak - self.room, 0), placement.length
+
+    def repack(self, placement: Placement, noise: float) -> Placement | None:
+        """Push everything as late as it goes, then pull it as early as it goes, which closes holes at both ends."""
+        backward = self.problem.backward
+        keys = noise * self.random.random_sample(len(placement.last)) - placement.last
+        late = place(backward, ordered(backward.waits, keys, True), self._slots(), self.room, 0, 0)
+        return self.forward(-late.last.astype(np.float64)) if late.length >= 0 else None
+
+    def forward(self, keys: Keys) -> Placement | None:
+        forward = self.problem.forward
+        placement = place(forward, ordered(forward.waits, keys, False), self._slots(), self.room, 0, 0)
+        return placement if placement.length >= 0 else None
+
+    def one_at_a_time(self) -> Placement:
+        latencies = self.problem.latencies
+        cycles = (np.cumsum(latencies) - latencies).astype(np.int32)
+        unsplit = np.full((len(cycles), 1), -1, np.int32)
+        return Placement(int(latencies.sum()), self.problem.region.peak(), cycles, cycles, unsplit)
+
+    def _slots(self) -> np.ndarray:
+        return np.repeat(self.problem.slots[:, None], self.horizon, axis=1)

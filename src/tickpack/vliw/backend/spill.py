@@ -1,0 +1,164 @@
+"""Make a run fit in scratch: drop the block that is wanted latest, and recompute or reload it then."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field, replace
+
+from tickpack.vliw.backend.liveness import Region
+from tickpack.vliw.backend.spare import SpareMemory
+from tickpack.vliw.ir.timeline import overlaps
+from tickpack.vliw.ir.words import Access, Block, Op, Run, Word
+
+_DEAREST_RECIPE = 48  # operations
+_SPILL_COST = 4  # operations a vector: a store, a load, and their addresses
+
+
+@dataclass(eq=False)
+class _Value:
+    """A block of the original run."""
+
+    uses: list[int] = field(default_factory=list)
+    writers: list[Op] = field(default_factory=list)  # so far
+    last_write: int = 0
+    recipe_cost: int | None = 0  # None if it cannot be made again
+    now: Block | None = None  # where it is, if it is in scratch
+    saved: list[tuple[int, int]] | None = None  # (offset, address) of each part that is in memory
+
+
+def spill(region: Region, spare: SpareMemory, room: int, lanes: int) -> Run:
+    """The run, changed to keep at most `room` words live wherever that can be done."""
+    return _Spiller(region, spare, room, lanes).rewrite()
+
+
+class _Spiller:
+    def __init__(self, region: Region, spare: SpareMemory, room: int, lanes: int) -> None:
+        self.region, self.spare, self.lanes = region, spare, lanes
+        fixed = region.live_in | region.live_out
+        self.room = room - sum(block.size for block in fixed)
+        self.values: dict[Block, _Value] = {}
+        self.rewritten = {op.dest.block for op in region.run if op.dest and op.dest.block in fixed}
+        self.stores = [(at, op.access[:2]) for at, op in enumerate(region.run) if op.access and not op.dest]
+        self.stored = {at for _, (low, high) in self.stores if high - low < lanes for at in range(low, high + 1)}
+        self.scattered = {span for _, span in self.stores if span[1] - span[0] >= lanes}
+        for position, op in enumerate(region.run):
+            for block in op.blocks():
+                if block not in fixed:
+                    self.values.setdefault(block, _Value()).uses.append(position)
+            if op.dest and op.dest.block not in fixed:
+                self.values[op.dest.block].last_write = position
+        self.resident: dict[Block, _Value] = {}
+        self.held: list[Block] = []  # operands of the operations under way
+        self.words = 0
+        self.run: Run = []
+        self.position = 0
+
+    def rewrite(self) -> Run:
+        for position, op in enumerate(self.region.run):
+            self.position = position
+            self._do(op, op)
+            if op.dest and (value := self.values.get(op.dest.block)):
+                self._note_write(value, op)
+            if self.words > self.room:
+                self._make_room()
+        return self.run
+
+    def _do(self, op: Op, cause: Op) -> None:
+        """Append `op`, bringing back whatever it needs, and release what is then dead."""
+        blocks = [block for block in dict.fromkeys(op.blocks()) if block in self.values]
+        held = self.held
+        for block in blocks:
+            if self.values[block].now is None:
+                self._restore(block, cause)
+            held.append(block)
+        dest = op.dest and self._moved(op.dest)
+        self.run.append(replace(op, dest=dest, sources=tuple(map(self._moved, op.sources)), group=cause.group))
+        del held[len(held) - len(blocks) :]
+        for block in blocks:
+            if block not in held and self.values[block].uses[-1] < self.position + (op is cause):
+                self._release(block)
+
+    def _moved(self, word: Word) -> Word:
+        value = self.values.get(word.block)
+        return Word(value.now, word.offset) if value and value.now else word
+
+    def _restore(self, block: Block, cause: Op) -> None:
+        value = self.resident[block] = self.values[block]
+        value.now = Block(block.size)
+        self.words += block.size
+        if value.saved is not None:
+            for offset, address in value.saved:
+                self._transfer("load", Word(value.now, offset), address, cause)
+        else:
+            self.held.append(block)
+            for writer in value.writers:
+                self._do(replace(writer, line=writer.line._replace(overhead="recompute")), cause)
+            self.held.pop()
+
+    def _release(self, block: Block) -> None:
+        self.resident.pop(block).now = None
+        self.words -= block.size
+
+    def _note_write(self, value: _Value, op: Op) -> None:
+        sources = [self.values.get(word.block) for word in op.sources]
+        costs = [value.recipe_cost, *(source.recipe_cost for source in sources if source)]
+        assert op.dest is not None
+        is_repeatable = (
+            None not in costs
+            and all(source.last_write < self.position for source in sources if source)
+            and all(
+                writer.dest and writer.dest.offset + writer.width(self.lanes) <= op.dest.offset
+                for writer in value.writers
+            )
+            and not any(word.block in self.rewritten for word in op.sources)
+            and (op.access is None or not self._is_stored(op.access))
+        )
+        total = 1 + sum(cost or 0 for cost in costs)
+        value.recipe_cost = total if is_repeatable and total <= _DEAREST_RECIPE else None
+        value.writers.append(op)
+        value.saved = None
+
+    def _is_stored(self, access: Access) -> bool:
+        if access.dynamic:
+            return any(overlaps(span, access[:2]) for _, span in self.stores)
+        touched = range(access.low, access.high + 1)
+        return not self.stored.isdisjoint(touched) or any(overlaps(span, access[:2]) for span in self.scattered)
+
+    def _make_room(self) -> None:
+        def worth(block: Block) -> float:
+            value = self.resident[block]
+            wait = value.uses[bisect_left(value.uses, self.position + 1)] - self.position
+            saving = _SPILL_COST * len(self._parts(block)) / (2 if value.saved else 1)
+            return wait * block.size / (value.recipe_cost or saving)
+
+        can_save = True
+        for block in sorted(self.resident, key=worth, reverse=True):
+            value = self.resident[block]
+            if value.recipe_cost is None and value.saved is None:
+                can_save = can_save and self._save(block, value)
+            if value.recipe_cost is not None or value.saved is not None:
+                self._release(block)
+            if self.words <= self.room - 2 * self.lanes:  # a little further, so that this runs less often
+                return
+
+    def _parts(self, block: Block) -> list[int]:
+        """The offsets of the vectors that cover a block, or of its words if it is shorter than one."""
+        if block.size < self.lanes:
+            return list(range(block.size))
+        return [min(offset, block.size - self.lanes) for offset in range(0, block.size, self.lanes)]
+
+    def _save(self, block: Block, value: _Value) -> bool:
+        offsets = self._parts(block)
+        addresses = self.spare.take(len(offsets), self.region, self.position, value.uses[-1])
+        if addresses is None or value.now is None:
+            return False
+        value.saved = list(zip(offsets, addresses, strict=True))
+        for offset, address in value.saved:
+            self._transfer("store", Word(value.now, offset), address, self.region.run[self.position])
+        return True
+
+    def _transfer(self, engine: str, word: Word, address: int, cause: Op) -> None:
+        count = self.lanes if word.block.size >= self.lanes else 1
+        name, line = ("v" if count > 1 else "") + engine, cause.line._replace(overhead="spill")
+        pointer, access = Word(Block(1)), Access(address, address + count - 1)
+        dest, sources = (word, (pointer,)) if engine == "load" else (None, (pointer, word))
+        self.run.append(Op("load", "const", pointer, (), 1, line, address, group=cause.group, stream=(engine, 0)))
+        self.run.append(Op(engine, name, dest, sources, count, line, access=access, group=cause.group))

@@ -1,0 +1,111 @@
+"""An estimate, before lowering, of how busy a piece of the graph keeps each engine."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tickpack.vliw.ir.graph import BINARY, Graph, Node, Role, Scatter, Statement, Write, flatten
+from tickpack.vliw.machine import Machine
+
+
+@dataclass
+class Cost:
+    """`arithmetic` counts lane-operations, `scalar` and `fused` those of them that only alu or only valu can do."""
+
+    machine: Machine
+    arithmetic: float = 0
+    scalar: float = 0
+    fused: float = 0
+    loads: float = 0
+    stores: float = 0
+    selects: float = 0
+
+    @property
+    def arithmetic_width(self) -> int:
+        return self.machine.slots["alu"] + self.machine.slots["valu"] * self.machine.lanes
+
+    @property
+    def arithmetic_cycles(self) -> float:
+        slots = self.machine.slots
+        return max(
+            self.arithmetic / self.arithmetic_width,
+            self.scalar / slots["alu"],
+            self.fused / (slots["valu"] * self.machine.lanes),
+        )
+
+    @property
+    def load_cycles(self) -> float:
+        return self.loads / self.machine.slots["load"]
+
+    @property
+    def flow_cycles(self) -> float:
+        return self.selects / self.machine.slots["flow"]
+
+    @property
+    def cycles(self) -> float:
+        store_cycles = self.stores / self.machine.slots["store"]
+        return max(self.arithmetic_cycles, self.load_cycles, self.flow_cycles, store_cycles)
+
+
+def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Machine) -> Cost:
+    """The cost of computing each of these nodes, and doing each of these statements, once."""
+    cost, lanes = Cost(machine), machine.lanes
+    read: Counter[Node] = Counter()
+    for node in nodes:
+        words = node.length
+        is_scattered = any(_is_scattered(arg) for arg in node.args)
+        if node.op in BINARY or node.op in ("madd", "reduce", "record"):
+            cost.arithmetic += 0 if node.op == "record" else node.args[0].length if node.op == "reduce" else words
+            cost.fused += words * (node.op == "madd")
+            cost.scalar += words * is_scattered
+        if is_scattered and node.op in ("madd", "select"):
+            cost.arithmetic += words
+        if node.op in ("select", "child"):
+            cost.selects += -(-words // lanes) * (2 if node.op == "child" else 1)
+        if node.op in ("gather", "fetch", "record"):
+            cost.loads += words
+            cost.arithmetic += words * (node.op == "gather")
+        else:
+            read.update({arg: words for arg in node.args if arg.op == "memory"})
+    vector_loads = sum(min(words, memory.length) for memory, words in read.items()) / lanes
+    for statement in statements:
+        if isinstance(statement, Scatter):
+            cost.stores += statement.index.length
+        elif isinstance(statement, Write):
+            cost.stores += statement.where.length / (lanes if statement.where.strides[-1] == 1 else 1)
+            vector_loads += statement.value.length / lanes * (statement.value.op == "memory")
+    cost.loads += vector_loads
+    cost.arithmetic += vector_loads + cost.stores  # an address for each
+    return cost
+
+
+def estimate_graph(graph: Graph, machine: Machine) -> Cost:
+    return estimate(graph.nodes(), flatten(graph.statements), machine)
+
+
+def critical_path(graph: Graph, machine: Machine) -> float:
+    """The cycles of the longest chain, for one vector."""
+    depths: dict[Node, float] = {}
+    for node in graph.nodes():
+        depths[node] = max((depths[arg] for arg in node.args), default=0) + _cycles(node, machine)
+        if node.op == "memory" and node.data[0].role is Role.TABLE:
+            depths[node] = 4 + node.length / machine.slots["alu"]
+    return max(depths.values(), default=0)
+
+
+def _cycles(node: Node, machine: Machine) -> float:
+    if node.op in ("gather", "fetch", "record"):
+        issue = min(node.length, 2 * machine.lanes) / machine.slots["load"]
+        return issue + machine.latency("load", "load") - (node.op != "gather")
+    if node.op in ("select", "child"):
+        return machine.latency("flow", "vselect") + (node.op == "child")
+    if node.op in BINARY or node.op == "madd":
+        return machine.latency("valu", "multiply_add" if node.op == "madd" else node.op)
+    return 0
+
+
+def _is_scattered(node: Node) -> bool:
+    """Whether its words reach scratch out of lane order, so that its user must work word by word."""
+    if node.op == "view":
+        return node.length > 1 and node.data.strides[-1] not in (0, 1)
+    return node.op in ("take", "record", "child") or (node.op == "fetch" and node.data[0] > 0)

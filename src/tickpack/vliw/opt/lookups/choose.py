@@ -1,0 +1,138 @@
+"""The cheapest way to do each gather, at given prices for the engines."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from tickpack.vliw.ir.cost import Cost
+from tickpack.vliw.machine import Machine
+from tickpack.vliw.opt.lookups.selects import MAX_SELECTED_WORDS
+from tickpack.vliw.opt.lookups.sites import Site
+from tickpack.vliw.opt.lookups.tables import Table, table_for
+
+_MOST_ROWS = 4096
+_RECORD_WORDS = 3
+
+
+class Way(Enum):
+    LOAD = "a load for each lane"
+    SELECT = "a tree of selects"
+    COPY = "a load from a copy of the table that is already finished"
+    RECORD = "a load that also brings both words that the next gather can reach"
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    site: Site
+    way: Way
+    table: Table | None = None
+    child: Site | None = None
+
+
+class Work(NamedTuple):
+    arithmetic: float
+    loads: float
+    selects: float
+
+
+Plan = tuple[Choice, ...]
+
+
+class Chooser:
+    def __init__(self, sites: list[Site], machine: Machine, *, select: bool, tabulate: bool) -> None:
+        self.machine = machine
+        self.chains = _chains(sites)
+        self.options = {
+            site: list(self._options(site, child, select, tabulate))
+            for chain in self.chains
+            for site, child in zip(chain, [*chain[1:], None], strict=True)
+        }
+        sharers = Counter(_set_up(choice) for options in self.options.values() for choice in options)
+        self.work = {
+            choice: self._work(choice, sharers[_set_up(choice)])
+            for options in self.options.values()
+            for choice in options
+        }
+
+    def _options(self, site: Site, child: Site | None, select: bool, tabulate: bool) -> Iterator[Choice]:
+        in_memory, rows = site.table.op == "memory", 1 << len(site.bits)
+        # Each word that a select can pick is kept as a vector.
+        if select and rows <= min(self.machine.scratch // 6 // self.machine.lanes, MAX_SELECTED_WORDS):
+            yield Choice(site, Way.SELECT)
+        yield Choice(site, Way.LOAD)
+        if not tabulate or not _is_there_at_start(site):
+            return
+        if not in_memory or (site.finish and site.atoms and rows <= min(_MOST_ROWS, site.gather.length)):
+            yield Choice(site, Way.COPY, table_for(site, None))
+        has_room = self.machine.lanes >= _RECORD_WORDS and rows <= min(_MOST_ROWS, site.gather.length)
+        if child and site.atoms and has_room and _is_there_at_start(child):
+            yield Choice(site, Way.RECORD, table_for(site, child), child)
+
+    def _work(self, choice: Choice, sharers: int) -> Work:
+        site, lanes = choice.site, self.machine.lanes
+        words, vectors, rows = site.gather.length, -(-site.gather.length // lanes), 1 << len(site.bits)
+        if choice.way is Way.SELECT or (choice.way is Way.LOAD and site.table.op != "memory"):
+            rows = min(rows, 2 * site.table.length)
+            conditions = 0 if site.atoms else len(site.bits)
+            return Work(rows * (lanes + 1) / sharers + conditions * words, 0, (rows - 1) * vectors)
+        if choice.table is None:
+            return Work(words * (2 if site.finish else 1), words, 0)
+        set_up = choice.table.length / sharers
+        return Work(words + set_up * (1 + 2 / lanes), words + set_up / lanes, 2 * vectors if choice.child else 0)
+
+    def cheapest(self, load_price: float, flow_price: float, banned: set[Table]) -> Plan:
+        """A price is that of a cycle of the engine, where a cycle of arithmetic costs 1."""
+        plan: list[Choice] = []
+        for number, chain in enumerate(self.chains):
+            # Alike chains would all tip at the same price, so each sees a slightly different one.
+            tilt = 1 + (0.618 * number % 1 - 0.5) * 0.5 * (number > 0)
+            best: list[tuple[float, Plan]] = [(0.0, ())] * (len(chain) + 2)
+            for index in reversed(range(len(chain))):
+                offers = []
+                for choice in self.options[chain[index]]:
+                    if choice.table not in banned:
+                        cost = self.cost([choice])
+                        price = cost.arithmetic_cycles + load_price * tilt * cost.load_cycles
+                        later_price, later = best[index + (2 if choice.child else 1)]
+                        offers.append((price + flow_price * cost.flow_cycles + later_price, (choice, *later)))
+                best[index] = min(offers, key=lambda offer: offer[0])
+            plan += best[0][1]
+        return tuple(plan)
+
+    def tables_from(self, length: int) -> set[Table]:
+        """The tables of this length and more."""
+        return {choice.table for choice in self.work if choice.table and choice.table.length >= length}
+
+    def cost(self, choices: list[Choice] | Plan) -> Cost:
+        arithmetic, loads, selects = map(sum, zip(*(self.work[choice] for choice in choices), strict=True))
+        return Cost(self.machine, arithmetic=arithmetic, loads=loads, selects=selects)
+
+
+def _set_up(choice: Choice) -> object:
+    """What a choice prepares once, however many gathers use it."""
+    site = choice.site
+    return choice.table or (site.table, site.finish, site.constant, tuple(bit.weight for bit in site.bits))
+
+
+def _is_there_at_start(site: Site) -> bool:
+    """Whether the words that it gathers can be copied before anything else happens, and their rows be listed."""
+    is_early = site.table.op == "literal" or (site.table.op == "memory" and site.table.data[1] == 0)
+    return is_early and (not site.atoms or 1 << len(site.bits) <= _MOST_ROWS)
+
+
+def _chains(sites: list[Site]) -> list[list[Site]]:
+    """Runs of gathers in which each index has the bits of the one before, and one more."""
+    chains: list[list[Site]] = []
+    open_ends: dict[tuple[frozenset[object], int], list[Site]] = {}
+    for site in sites:
+        atoms, length = site.atoms or frozenset(), site.gather.length
+        keys = [(atoms - {bit.atom}, length) for bit in reversed(site.bits) if bit.atom.length == length]
+        chain = next((open_ends.pop(key) for key in keys if key in open_ends), None)
+        if chain is None:
+            chains.append(chain := [])
+        chain.append(site)
+        if atoms:
+            open_ends[atoms, length] = chain
+    return chains

@@ -1,0 +1,76 @@
+"""Try the engines' prices over a wide range, and keep the plan whose graph has the best estimate."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from tickpack.vliw.ir.cost import critical_path, estimate_graph
+from tickpack.vliw.ir.graph import Buffer, Graph, Node
+from tickpack.vliw.machine import Machine
+from tickpack.vliw.opt.balance import balance
+from tickpack.vliw.opt.forms import Form
+from tickpack.vliw.opt.lookups.choose import Chooser, Plan, Way
+from tickpack.vliw.opt.lookups.rewrite import Rewriter
+from tickpack.vliw.opt.lookups.selects import select_from_values
+from tickpack.vliw.opt.lookups.sites import Site, find_sites
+from tickpack.vliw.opt.lookups.tables import DeadMemory, Table
+from tickpack.vliw.options import Options
+
+_PRICES = (0.01, 0.05, 0.1, 0.17, 0.3, 0.5, 1, 2, 8)
+_NODE_VISITS = 30_000  # spent on trying plans out
+_ROLLED_VECTORS = 120  # from here on a kernel may become a loop, which writes results while it still gathers
+_PATH_WEIGHT = 0.15  # whichever of the engines and the critical path does not bind still costs something
+
+
+def lower_lookups(graph: Graph, machine: Machine, options: Options) -> Graph:
+    forms: dict[Node, Form] = {}
+    if not any(node.op == "gather" for node in graph.nodes()):
+        return graph
+    graph = select_from_values(graph, keep_literals=True)
+    sites = find_sites(graph, forms)
+    if not sites:
+        return graph
+    chooser = Chooser(sites, machine, select=True, tabulate=options.on("tables"))
+    plans = dict(_plans(graph, sites, chooser, machine))
+
+    other_work = estimate_graph(graph, machine).arithmetic_cycles
+
+    def rough_cycles(plan: Plan) -> float:
+        cost = chooser.cost(plan)
+        return max(cost.arithmetic_cycles + other_work / 2, cost.load_cycles, cost.flow_cycles)
+
+    rewriter = Rewriter(graph, forms)
+    reaches = (0, machine.lanes - 1) if options.on("displace") else (0,)
+    tried = sorted(plans, key=rough_cycles)[: max(2, _NODE_VISITS // len(graph.nodes()))]
+    graphs = [rewriter.rewrite(plan, plans[plan], reach) for plan in tried for reach in reaches]
+    scores = {_score(select_from_values(each), machine, options): each for each in reversed([*graphs, graph])}
+    return scores[sorted(scores)[min(options.tuning.plan, len(scores) - 1)]]
+
+
+def _plans(
+    graph: Graph, sites: list[Site], chooser: Chooser, machine: Machine
+) -> Iterator[tuple[Plan, dict[Table, Buffer]]]:
+    is_straight = max(site.gather.length for site in sites) < _ROLLED_VECTORS * machine.lanes
+    dead = DeadMemory(graph, machine.lanes, use_results=is_straight)
+    placements: dict[Plan, dict[Table, Buffer] | Table] = {}
+    for prices in product(_PRICES if len(sites) < 500 else _PRICES[::2], repeat=2):
+        banned: set[Table] = set()
+        while True:
+            plan = chooser.cheapest(*prices, banned)
+            if plan not in placements:
+                tables = dict.fromkeys(choice.table for choice in plan if choice.table)
+                loaded = {choice.site for choice in plan if choice.way is Way.LOAD}
+                placements[plan] = dead.place(tables, sites, loaded) if tables else {}
+            placed = placements[plan]
+            if not isinstance(placed, Table):
+                yield plan, placed
+                break
+            banned |= chooser.tables_from(placed.length)
+
+
+def _score(graph: Graph, machine: Machine, options: Options) -> float:
+    if options.on("balance"):
+        graph = balance(graph, machine, options)
+    cost = estimate_graph(graph, machine)
+    engines = max(cost.cycles, cost.load_cycles / options.tuning.load_share) + 0.01 * cost.load_cycles
+    path = critical_path(graph, machine)
+    return max(engines, path) + _PATH_WEIGHT * min(engines, path)

@@ -1,0 +1,55 @@
+"""A gather as a tree of selects over every word that it can reach."""
+
+from collections.abc import Callable
+
+from tickpack.common.errors import TickpackError
+from tickpack.vliw.ir.graph import Builder, Graph, Node, run
+from tickpack.vliw.ir.timeline import Timeline
+from tickpack.vliw.opt import views
+from tickpack.vliw.opt.lookups.sites import Bit, Finish, Site, split_into_bits
+
+MAX_SELECTED_WORDS = 4096
+
+
+def select_tree(builder: Builder, site: Site, new: Callable[[Node], Node]) -> Node:
+    """The latest bit decides last, so that the rest of the tree can be done while it is being computed."""
+    subsets: list[set[Bit]] = [set()]
+    for bit in site.bits:
+        subsets += [subset | {bit} for subset in subsets]
+    positions = [site.position(subset) for subset in subsets]
+    reached = {position: number for number, position in enumerate(sorted(set(positions)))}
+    entries = finished(builder, views.take(builder, new(site.table), tuple(reached)), site.finish)
+    level = [views.view(builder, entries, run(reached[position], 1)) for position in positions]
+    for atom, mask, _ in site.bits:
+        condition = new(atom) if atom.facts.high <= 1 else builder.node("&", new(atom), builder.const(mask))
+        pairs = zip(level[::2], level[1::2], strict=True)
+        level = [zero if zero is one else builder.node("select", condition, one, zero) for zero, one in pairs]
+    return level[0]
+
+
+def finished(builder: Builder, words: Node, finish: Finish) -> Node:
+    if finish is None:
+        return words
+    op, side, constant = finish
+    return builder.node(op, *((words, builder.const(constant)) if side else (builder.const(constant), words)))
+
+
+def select_from_values(graph: Graph, *, keep_literals: bool = False) -> Graph:
+    """Only memory as it now is has addresses, so any other gather must select. A literal may yet be given some."""
+    timeline = Timeline(graph)
+
+    def change(node: Node, args: tuple[Node, ...]) -> Node:
+        like = graph.builder.like(node, args)
+        if node.op != "gather" or node not in timeline.ready or (keep_literals and args[0].op == "literal"):
+            return like
+        if node.args[0].op == "memory" and not timeline.is_overwritten_when_ready(node):
+            return like
+        if args[0].length > MAX_SELECTED_WORDS:
+            raise TickpackError(
+                f"{node.line.file}:{node.line.number}: this gathers from a value of {args[0].length:,} words that is "
+                f"not in memory, past the limit of {MAX_SELECTED_WORDS:,}; write it to a buffer and gather from that"
+            )
+        site = Site(like, like, None, *split_into_bits((0, {args[1]: 1}), args[0].length - 1))
+        return select_tree(graph.builder, site, lambda same: same)
+
+    return graph.rewrite(change)

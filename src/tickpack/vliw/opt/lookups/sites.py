@@ -1,0 +1,72 @@
+"""Gathers whose index is a constant plus weighted bits, so that the words they can reach can be listed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from tickpack.vliw.ir.facts import MASK, signed
+from tickpack.vliw.ir.graph import BINARY, Graph, Node
+from tickpack.vliw.opt.forms import Form, affine_form
+from tickpack.vliw.opt.uses import find_users
+
+
+class Bit(NamedTuple):
+    """One unknown bit of `atom`. With mask 1 and an atom that is 0 or 1, it is the atom itself."""
+
+    atom: Node
+    mask: int
+    weight: int
+
+
+Finish = tuple[str, int, int] | None
+"""What is done to each gathered word: an operation, which operand the constant is, and the constant."""
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    gather: Node
+    result: Node  # the gather, or its one user if that only applies `finish`
+    finish: Finish
+    constant: int
+    bits: tuple[Bit, ...]  # the earliest known first
+
+    @property
+    def table(self) -> Node:
+        return self.gather.args[0]
+
+    @cached_property
+    def atoms(self) -> frozenset[Node] | None:
+        """Its bits, if each is a value of its own that is 0 or 1."""
+        is_plain = all(bit.atom.facts.high <= 1 for bit in self.bits)
+        return frozenset(bit.atom for bit in self.bits) if is_plain else None
+
+    def position(self, ones: set[Node] | set[Bit]) -> int:
+        """The index when these bits are set. One that the kernel promises never to use is moved into range."""
+        index = self.constant + sum(bit.weight for bit in self.bits if bit in ones or bit.atom in ones)
+        return min(index & MASK, self.table.length - 1)
+
+
+def find_sites(graph: Graph, forms: dict[Node, Form]) -> list[Site]:
+    nodes = graph.nodes()
+    users = find_users(graph, nodes)
+    sites = []
+    for gather in nodes:
+        if gather.op == "gather":
+            (user, *others), finish = users[gather], None
+            if user is not None and not others and user.op in BINARY:
+                side = int(user.args[0] is gather)
+                finish = (user.op, side, user.args[side].data) if user.args[side].op == "const" else None
+            result = user if user and finish else gather
+            sites.append(Site(gather, result, finish, *split_into_bits(affine_form(gather.args[1], forms))))
+    return sorted(sites, key=lambda site: site.result.id)
+
+
+def split_into_bits(form: Form, highest: int = MASK) -> tuple[int, tuple[Bit, ...]]:
+    """The constant and the bits of a form whose atoms are at most `highest`."""
+    constant, bits = form[0], []
+    for atom, weight in sorted(form[1].items(), key=lambda term: term[0].id):
+        constant += weight * atom.facts.ones
+        known = atom.facts.zeros | atom.facts.ones
+        masks = (1 << place for place in range(min(atom.facts.high, highest).bit_length()))
+        bits += [Bit(atom, mask, signed(weight * mask & MASK)) for mask in masks if not mask & known]
+    return constant, tuple(bits)

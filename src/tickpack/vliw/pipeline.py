@@ -1,0 +1,97 @@
+"""The passes, in order, and the driver that runs and checks them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tickpack.common.errors import TickpackError
+from tickpack.vliw.backend.assemble import assemble, assemble_graph
+from tickpack.vliw.check.dataflow import check_dataflow
+from tickpack.vliw.ir.graph import Buffer, Graph
+from tickpack.vliw.ir.verify import verify
+from tickpack.vliw.ir.words import Code
+from tickpack.vliw.machine import Machine, Program
+from tickpack.vliw.opt.affine import combine_affine
+from tickpack.vliw.opt.assume import apply_assumptions
+from tickpack.vliw.opt.balance import balance
+from tickpack.vliw.opt.forward import forward_stores
+from tickpack.vliw.opt.lookups.search import lower_lookups
+from tickpack.vliw.opt.lookups.selects import select_from_values
+from tickpack.vliw.opt.simplify import simplify
+from tickpack.vliw.opt.xors import defer_xors
+from tickpack.vliw.options import Options
+
+__all__ = ["PASSES", "RUNGS", "Build", "Options", "Pass", "compile_code", "compile_graph"]
+
+
+class Pass(NamedTuple):
+    """One with no `run` is a switch that another pass, or the back end, looks at."""
+
+    name: str
+    rung: str
+    summary: str
+    run: Callable[[Graph, Machine, Options], Graph] | None = None
+
+
+def _plain(run: Callable[[Graph], Graph]) -> Callable[[Graph, Machine, Options], Graph]:
+    return lambda graph, machine, options: run(graph)
+
+
+RUNGS = ("vectorising", "algebra", "interleaving", "table caching", "scratch reuse", "graph scheduling", "the tail")
+
+PASSES = (
+    Pass("assume", "algebra", "turn promises into ranges", _plain(apply_assumptions)),
+    Pass("simplify", "algebra", "fold by identities, ranges and known bits", _plain(simplify)),
+    Pass("forward", "algebra", "read what was written without going through memory", _plain(forward_stores)),
+    Pass("resimplify", "algebra", "fold what forwarding brought together", _plain(simplify)),
+    Pass("xors", "algebra", "move xor constants to where they are free", _plain(defer_xors)),
+    Pass("affine", "algebra", "collect sums, and fuse multiply-adds", _plain(combine_affine)),
+    Pass("lookups", "table caching", "do gathers by selects, and addresses from bits", lower_lookups),
+    Pass("tables", "table caching", "join dependent gathers in tables built in dead memory"),
+    Pass("displace", "table caching", "let a vload add a small part of the address"),
+    Pass("balance", "table caching", "share work between flow and arithmetic", balance),
+    Pass("vectorise", "vectorising", "use vector operations"),
+    Pass("roll", "vectorising", "do long arrays in loops"),
+    Pass("interleave", "interleaving", "fill each bundle with independent operations"),
+    Pass("fill-scratch", "scratch reuse", "hand freed scratch to later groups, so that many are in flight"),
+    Pass("prioritise", "graph scheduling", "order by critical path and staggered groups"),
+    Pass("split", "graph scheduling", "do vector operations on the alu, and constants on flow, when that is sooner"),
+    Pass("constants", "graph scheduling", "make constants from zeroed scratch and from each other"),
+    Pass("overlap", "the tail", "start each iteration of a loop while the last drains"),
+    Pass("repack", "the tail", "pack the schedule backward and forward"),
+)
+
+
+@dataclass(frozen=True)
+class Build:
+    program: Program
+    layout: tuple[Buffer, ...]
+    graphs: dict[str, Graph] = field(default_factory=dict)
+    """The graph as traced, and after each pass that ran."""
+    notices: tuple[str, ...] = ()
+
+
+def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
+    _check_names(options)
+    graphs = {"trace": graph}
+    for each in PASSES:
+        if each.run and options.on(each.name):
+            graph = graphs[each.name] = each.run(graph, machine, options)
+            verify(graph)
+    code, program, tags = assemble_graph(select_from_values(graph), machine, options)
+    check_dataflow(code, program, tags)
+    return Build(program, graph.buffers, graphs)
+
+
+def compile_code(code: Code, machine: Machine, options: Options) -> Build:
+    """For code that is already word by word."""
+    _check_names(options)
+    program, tags = assemble(code, machine, options)
+    check_dataflow(code, program, tags)
+    return Build(program, code.buffers)
+
+
+def _check_names(options: Options) -> None:
+    names = [each.name for each in PASSES]
+    if unknown := sorted(options.disabled.difference(names)):
+        raise TickpackError(f"there is no pass {unknown[0]!r}: the passes are {', '.join(names)}")
