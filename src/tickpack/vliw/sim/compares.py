@@ -1,14 +1,26 @@
 """Debug compares: scratch words checked against a table of expected values."""
 
-from collections.abc import Hashable, Mapping
+import json
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from tickpack.common.errors import TickpackError
+from tickpack.common.files import read_json
 from tickpack.vliw.machine import Program, Slot
 from tickpack.vliw.machine.instructions import DEBUG
 from tickpack.vliw.sim.faults import slot_fault
-from tickpack.vliw.sim.images import Words
+from tickpack.vliw.sim.images import MAX_FILE_BYTES, Words
 
 Expected = Mapping[Any, int]
+
+
+def load_expected(path: str | Path) -> Expected:
+    """Read a JSON list of `[key, value]` pairs."""
+    pairs = read_json(path, MAX_FILE_BYTES)
+    if not isinstance(pairs, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+        raise TickpackError(f"{path} must be a list of [key, value] pairs")
+    return {_hashable(key): value for key, value in pairs}
 
 
 def check_compares(program: Program, bundle: int, scratch: Words, expected: Expected) -> None:
@@ -28,7 +40,7 @@ def _mismatch(slot: Slot, lanes: int, scratch: Words, expected: Expected) -> str
     for address, key in enumerate(map(_hashable, keys), start):
         if not 0 <= address < len(scratch):
             return f"scratch address {address} is out of range: scratch has {len(scratch)} words"
-        if not isinstance(key, Hashable) or key not in expected:
+        if key not in expected:
             return f"no value is expected under the key {key!r}"
         if scratch[address] != expected[key]:
             return f"scratch word {address} is {scratch[address]}, but {expected[key]} is expected under {key!r}"
@@ -36,5 +48,7 @@ def _mismatch(slot: Slot, lanes: int, scratch: Words, expected: Expected) -> str
 
 
 def _hashable(key: Any) -> Any:
-    """JSON turns tuples into lists; turn them back."""
+    """JSON turns tuples into lists; turn them back. A JSON object stands as its text."""
+    if isinstance(key, dict):
+        return json.dumps(key, sort_keys=True)
     return tuple(map(_hashable, key)) if isinstance(key, list | tuple) else key

@@ -6,13 +6,15 @@ Past the end of scratch, `words` holds the results that have not landed yet.
 """
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64, njit, uint32, uint64
+from numba import njit
 from numpy.typing import NDArray
 
 Words = NDArray[np.uint32]
+uint32: Any = np.uint32
+uint64: Any = np.uint64
 
 
 class Action(IntEnum):
@@ -81,9 +83,9 @@ def _parcel(code: Code, queue: int, entry: int) -> int:
 def _land(code: Code, state: State, cycle: int) -> None:
     """Write the results that are due at the end of this cycle."""
     steps, words, memory, queues = code.steps, state.words, state.memory, state.queues
-    width, queue = uint64(len(memory)), uint64(cycle & (code.queue_depth - 1))
+    width, queue = uint64(len(memory)), cycle & (code.queue_depth - 1)
     for entry in range(queues[queue, 0]):
-        step, source = queues[queue, uint64(entry + 1)], uint64(_parcel(code, int64(queue), entry)) * width
+        step, source = queues[queue, uint64(entry + 1)], uint64(_parcel(code, queue, entry)) * width
         count = uint64(steps[step, COUNT])
         if steps[step, ACTION] == Action.STORE:
             for run in range(width):

@@ -75,7 +75,7 @@ def _steps(table: SlotTable) -> core.Words:
     steps = np.zeros((len(table.kind), core.STEP_FIELDS), dtype=np.uint32)
     action = table.by_kind([_ACTIONS[kind.operation] for kind in KINDS])
     steps[:, core.ACTION] = action
-    steps[:, core.COUNT] = table.by_kind([table.program.machine.lanes if kind.is_vector else 1 for kind in KINDS])
+    steps[:, core.COUNT] = table.lanes
     steps[:, core.TARGET : core.C + 1] = table.operands & WORD_MASK
     readers = np.flatnonzero(~table.writes)
     steps[readers, core.A : core.B + 1] = steps[readers, core.TARGET : core.A + 1]
@@ -86,7 +86,7 @@ def _steps(table: SlotTable) -> core.Words:
         queued = table.writes
     else:
         queued = _clashing_writes(table.first, table.operands, table.widths, table.writes)
-    steps[:, core.DELAY] = table.latency * (queued | (action == Action.STORE))
+    steps[:, core.DELAY] = table.latency * (queued | table.stores)
     return steps
 
 

@@ -2,13 +2,14 @@
 
 import operator
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tickpack.vliw.machine import ENGINES, INSTRUCTIONS, WORD_MASK, Program, Role, Slot
+from tickpack.vliw.machine import ENGINES, INSTRUCTIONS, WORD_MASK, Instruction, Program, Role, Slot
 from tickpack.vliw.machine.instructions import DEBUG
 from tickpack.vliw.sim.faults import Fault, slot_fault
 
@@ -63,18 +64,35 @@ class SlotTable:
     @cached_property
     def writes(self) -> Flags:
         """Whether the first operand is a destination. All other scratch operands are read."""
-        return self.by_kind([any(role.is_write for role in kind.roles) for kind in KINDS]) != 0
+        return self._where(lambda kind: any(role.is_write for role in kind.roles))
 
     @cached_property
     def latency(self) -> Integers:
         return self.by_kind([self.program.machine.latency(kind.engine, kind.operation) for kind in KINDS])
+
+    @cached_property
+    def lanes(self) -> Integers:
+        """How many words each row works on."""
+        return self.by_kind([self.program.machine.lanes if kind.is_vector else 1 for kind in KINDS])
+
+    @cached_property
+    def loads(self) -> Flags:
+        return self.is_operation("load", "load_offset", "vload")
+
+    @cached_property
+    def stores(self) -> Flags:
+        return self.is_operation("store", "vstore")
+
+    @cached_property
+    def jumps(self) -> Flags:
+        return self._where(lambda kind: "jump" in kind.operation)
 
     def by_kind(self, values: list[int]) -> Integers:
         """Spread one value for each of `KINDS` over the rows."""
         return np.array(values, dtype=np.int64)[self.kind]
 
     def is_operation(self, *operations: str) -> Flags:
-        return self.by_kind([kind.operation in operations for kind in KINDS]) != 0
+        return self._where(lambda kind: kind.operation in operations)
 
     def place(self, row: int) -> tuple[int, str, int]:
         """The bundle, engine and position of a row."""
@@ -82,6 +100,9 @@ class SlotTable:
 
     def fault(self, row: int, cause: str) -> Fault:
         return slot_fault(self.program, *self.place(row), cause)
+
+    def _where(self, holds: Callable[[Instruction], bool]) -> Flags:
+        return self.by_kind([holds(kind) for kind in KINDS]).astype(np.bool_)
 
 
 def tabulate(program: Program) -> SlotTable:
@@ -103,8 +124,8 @@ def tabulate(program: Program) -> SlotTable:
                     number, pack = formats[slot[0]]
                     rows.append(pack(number, *slot[1:]))
                 except (KeyError, struct.error):
-                    if cause := _malformation(engine, slot):
-                        raise slot_fault(program, index, engine, position, cause) from None
+                    if flaw := _malformation(engine, slot):
+                        raise slot_fault(program, index, engine, position, flaw) from None
                     rows.append(pack(number, *map(_shrunk, slot[1:])))
         first.append(len(rows))
         costs_cycle.append(len(bundle) > (DEBUG in bundle))

@@ -1,0 +1,75 @@
+"""What `profile` and `diff` look at: a kernel's build or anybody's program, and a memory image to run it on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tickpack.cli.vliw.target import build_target, load_kernel, load_program, sample_memory, users_code
+from tickpack.common.errors import TickpackError
+from tickpack.common.files import MEGABYTE, read_bytes
+
+if TYPE_CHECKING:
+    from tickpack.vliw import Machine
+    from tickpack.vliw.report import Profile
+    from tickpack.vliw.sim.images import Words
+
+TARGET_HELP = "A kernel, as for `run`; a JSON list of bundles; or a Python file with a KernelBuilder."
+MemoryOption = Annotated[
+    Path | None, typer.Option("--memory", metavar="IMAGE.json", help="The memory to start from: a list of words.")
+]
+InputsOption = Annotated[
+    str | None, typer.Option("--kernel", metavar="NAME", help="Run a program on a random input of this kernel.")
+]
+
+_MAX_SCRIPT_BYTES = 256 * MEGABYTE
+
+
+def is_program(target: str) -> bool:
+    path = Path(target)
+    if path.suffix == ".py":
+        return path.is_file() and b"KernelBuilder" in read_bytes(path, _MAX_SCRIPT_BYTES)
+    return path.suffix.lower() == ".json"
+
+
+def profile_target(
+    target: str,
+    shape: Mapping[str, Any],
+    machine: Machine,
+    *,
+    memory_file: Path | None,
+    inputs_kernel: str | None,
+    disable: Iterable[str] | None,
+    no_records: bool,
+    seed: int,
+) -> Profile:
+    from tickpack.vliw.report import profile
+    from tickpack.vliw.sim import load_image
+
+    memory = None if memory_file is None else load_image(memory_file)
+    if not is_program(target):
+        built = build_target(target, shape, machine, disable, no_records)
+        if memory is None:
+            memory = sample_memory(built.instance, seed)
+        elif len(memory) != built.instance.memory_size:
+            raise TickpackError(
+                f"{memory_file} has {len(memory):,} words, but {built.title} takes {built.instance.memory_size:,}"
+            )
+        return profile(built.program, memory, built.title + "".join(f", without {name}" for name in disable or ()))
+    if inputs_kernel is not None:
+        with users_code():
+            instance = load_kernel(inputs_kernel).bind(shape)
+        shape, memory = instance.shape, sample_memory(instance, seed) if memory is None else memory
+    elif memory is None:
+        raise TickpackError(f"{target} needs memory to run on: give --memory IMAGE.json or --kernel NAME")
+    return profile(load_program(target, machine, {**_header_shape(memory), **shape}), memory, target)
+
+
+def _header_shape(memory: Words) -> dict[str, int]:
+    """The shape to give a KernelBuilder, if the image starts with the header that the original harness writes."""
+    rounds, nodes, batch, height = [*memory[:4].tolist(), 0, 0, 0, 0][:4]
+    fits = nodes + 1 == 2 << min(height, 32) and nodes + 2 * batch < len(memory)
+    return {"height": height, "rounds": rounds, "batch": batch} if fits else {}

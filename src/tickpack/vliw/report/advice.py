@@ -1,0 +1,107 @@
+"""What to try next, ranked by the most cycles that it could save."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tickpack.vliw.report import stalls
+from tickpack.vliw.report.bounds import CRITICAL_PATH, POOLED, find_bounds
+from tickpack.vliw.report.dataflow import Dataflow
+from tickpack.vliw.report.phases import DRAIN, RAMP_UP, STEADY_STATE, Phase
+from tickpack.vliw.report.sources import Source
+from tickpack.vliw.report.summary import Summary
+from tickpack.vliw.report.trace import Trace
+from tickpack.vliw.sim.table import Integers
+
+_NAMED_SOURCES = 3
+
+_RELIEF = {
+    POOLED: "Do less arithmetic: fold constants, use multiply_add, or turn arithmetic into selects or table look-ups",
+    "alu": "Do the scalar arithmetic in vectors",
+    "valu": "Use fewer multiply_adds: the alu cannot share them",
+    "load": "Load less: a gather takes a slot a word and a slice one a vector, so compute or select instead",
+    "store": "Store less: a scatter takes a slot a word and a slice one a vector",
+    "flow": "Select and jump less: choose with masks or arithmetic, or unroll loops",
+    CRITICAL_PATH: "Shorten the critical chain, or give the machine more independent elements to work on",
+}
+_PHASE_REMEDIES = {
+    RAMP_UP: "Shorten the ramp-up: set up less before the first elements start",
+    DRAIN: "Shorten the drain: let the last elements finish together, and store each as it is done",
+}
+_STALL_REMEDIES = {
+    stalls.ORDER: "issue work as soon as it is ready",
+    stalls.SCRATCH: "reuse scratch words less eagerly, or keep fewer values live",
+    stalls.JUMP: "unroll or software-pipeline the loop",
+    stalls.FINISHED: "spread this engine's work over the whole run",
+}
+
+
+@dataclass(frozen=True)
+class Advice:
+    saves: int
+    """At most, and if nothing else changes. Savings overlap, so they do not add up."""
+    text: str
+
+
+def advise(
+    trace: Trace,
+    dataflow: Dataflow,
+    summary: Summary,
+    phases: list[Phase],
+    empty_slots: list[stalls.EmptySlots],
+    source_work: dict[Source, Integers],
+) -> list[Advice]:
+    advice = [
+        *_on_the_limit(summary),
+        *_on_the_gap(trace, summary, phases, empty_slots),
+        *_on_removable_work(trace, dataflow, summary, source_work),
+    ]
+    return sorted((item for item in advice if item.saves > 0), key=lambda item: -item.saves)
+
+
+def _on_the_limit(summary: Summary) -> Iterator[Advice]:
+    """Limits that tie must be eased together; the next one below them caps the gain."""
+    binding = [bound.limit for bound in summary.bounds if bound.cycles == summary.bound]
+    for after in summary.bounds[len(binding) :][:1]:
+        remedies = ". Also: ".join(_RELIEF[limit] for limit in binding)
+        yield Advice(summary.bound - after.cycles, f"{remedies}. The next limit is {after.limit}, at {after.cycles:,}.")
+
+
+def _on_the_gap(
+    trace: Trace, summary: Summary, phases: list[Phase], empty_slots: list[stalls.EmptySlots]
+) -> Iterator[Advice]:
+    if summary.limit == CRITICAL_PATH:
+        yield Advice(summary.gap, "Issue each operation of the critical chain as soon as it is ready.")
+        return
+    for phase in phases:
+        saves = min(summary.gap, round(phase.lost))
+        if phase.name != STEADY_STATE:
+            yield Advice(saves, f"{_PHASE_REMEDIES[phase.name]}.")
+        elif empty_slots:
+            worst = max(empty_slots, key=lambda empty: empty.cycles)
+            remedy = _STALL_REMEDIES.get(worst.reason, "interleave more independent work")
+            yield Advice(saves, f"Fill the steady state: {remedy} (commonest on {worst.engine}: {worst.reason}).")
+    unsplit = -(-summary.slots["valu"] // trace.machine.slots["valu"])
+    yield Advice(unsplit - summary.bound, f"Split vector operations onto the alu: valu alone needs {unsplit:,} cycles.")
+
+
+def _on_removable_work(
+    trace: Trace, dataflow: Dataflow, summary: Summary, source_work: dict[Source, Integers]
+) -> Iterator[Advice]:
+    total = trace.work(trace.runs)
+
+    def saving(work: Integers) -> int:
+        return summary.bound - find_bounds(trace.machine, total - work, dataflow.critical_path)[0].cycles
+
+    savings = {source: saving(work) for source, work in source_work.items()}
+    for source in sorted(savings, key=lambda source: -savings[source])[:_NAMED_SOURCES]:
+        if source.overhead:
+            yield Advice(savings[source], f"Need less {source.overhead} overhead from the compiler.")
+        else:
+            yield Advice(savings[source], f"Make {source.label} cheaper: {source.text}")
+    if dataflow.detailed_cycles == trace.cycles:
+        rows = dataflow.issues.row
+        unread = rows[trace.table.writes[rows] & (np.bincount(dataflow.producers, minlength=len(rows)) == 0)]
+        work = trace.work(np.bincount(unread, minlength=len(trace.runs)))
+        yield Advice(saving(work), f"Remove the {len(unread):,} operations whose results are never read.")

@@ -1,0 +1,107 @@
+"""A profile as tables, and as text."""
+
+from textwrap import shorten
+
+from tickpack.vliw.machine import ENGINES
+from tickpack.vliw.report.bounds import SCOPE
+from tickpack.vliw.report.layout import Table, document
+from tickpack.vliw.report.profiles import Profile
+from tickpack.vliw.report.sources import Cost
+
+_MOST_ROWS = 12
+_SCRATCH_COLUMNS = 10
+_ENGINE_COLUMNS = [f">{engine}" for engine in ENGINES]
+
+
+def profile_text(profile: Profile) -> str:
+    heading = f"{profile.summary.verdict()}\n{profile.name}, on the {profile.trace.machine.name} machine"
+    return document(f"{heading}\n{profile.caveat}".rstrip(), profile_tables(profile))
+
+
+def profile_tables(profile: Profile) -> list[Table]:
+    bounds = [[bound.limit, f"{bound.cycles:,}", bound.basis] for bound in profile.summary.bounds]
+    advice = [[f"{item.saves:,}", item.text] for item in profile.advice]
+    return [
+        Table("Lower bounds", ["limit", ">cycles", "from"], bounds, SCOPE),
+        _use(profile),
+        _memory(profile),
+        _scratch(profile),
+        _costs(profile, "Cost by source line", "line", profile.lines),
+        _costs(profile, "The compiler's overhead", "kind", profile.overhead),
+        _chain(profile),
+        _empty_slots(profile),
+        Table("Advice", [">saves up to", "cycles by this"], advice, "The savings overlap, so they do not add up."),
+    ]
+
+
+def _use(profile: Profile) -> Table:
+    summary = profile.summary
+    spans = [(phase.name, phase.cycles, phase.use) for phase in profile.phases]
+    rows = [
+        [name, f"{cycles:,}", *(f"{use[engine]:.0%}" if cycles else "-" for engine in ENGINES)]
+        for name, cycles, use in [*spans, ("whole run", summary.cycles, summary.use)]
+    ]
+    rows.append(["slots executed", "", *(f"{summary.slots[engine]:,}" for engine in ENGINES)])
+    return Table("Use of each engine", ["", ">cycles", *_ENGINE_COLUMNS], rows)
+
+
+def _memory(profile: Profile) -> Table:
+    traffic, cycles = profile.footprint.memory, max(profile.summary.cycles, 1)
+    totals = {
+        "loaded": (traffic.words_loaded, traffic.distinct_loaded),
+        "stored": (traffic.words_stored, traffic.distinct_stored),
+    }
+    rows = [
+        [name, f"{words:,}", f"{distinct:,}", f"{words / cycles:.1f}"] for name, (words, distinct) in totals.items()
+    ]
+    return Table("Memory traffic", ["", ">words", ">distinct", ">a cycle"], rows)
+
+
+def _scratch(profile: Profile) -> Table:
+    scratch, live = profile.footprint.scratch, profile.dataflow.live
+    step = max(1, -(-len(live) // _SCRATCH_COLUMNS))
+    starts = range(0, len(live), step)
+    return Table(
+        f"Live scratch: at most {scratch.peak_live:,} of {scratch.size:,} words, {scratch.mean_live:,.0f} on average",
+        ["from cycle", *(f">{start:,}" for start in starts)],
+        [["most words", *(f"{live[start : start + step].max():,}" for start in starts)]],
+    )
+
+
+def _costs(profile: Profile, title: str, heading: str, costs: list[Cost]) -> Table:
+    rows = [
+        [
+            cost.source.overhead or cost.source.label,
+            f"{cost.cycles:,.1f}",
+            *(f"{cost.slots[engine]:,}" for engine in ENGINES),
+            cost.source.text[:70],
+        ]
+        for cost in costs[:_MOST_ROWS]
+    ]
+    rest = costs[_MOST_ROWS:]
+    note = f"And {len(rest)} more, with {sum(cost.cycles for cost in rest):,.1f} cycles." if rest else ""
+    return Table(title, [heading, f">{profile.busiest} cycles", *_ENGINE_COLUMNS, ""], rows, note)
+
+
+def _chain(profile: Profile) -> Table:
+    """The links of the chain, gathered by source, as a loop passes through the same lines again and again."""
+    chain = profile.critical_chain
+    rows = []
+    for source in dict.fromkeys(link.source for link in chain):
+        links = [link for link in chain if link.source == source]
+        operations = [operation for link in links for operation in link.operations]
+        waited = sum(link.waited for link in links)
+        kinds = shorten(" ".join(dict.fromkeys(operations)), 50)
+        rows.append((len(operations), [source.label or "program", f"{len(operations):,}", f"{waited:,}", kinds]))
+    kept = sorted(count for count, _ in rows)[-_MOST_ROWS:]
+    span = f", issued from cycle {chain[0].first_cycle:,} to {chain[-1].last_cycle:,}" if chain else ""
+    return Table(
+        f"Critical chain: {len(profile.dataflow.chain):,} operations{span}",
+        ["through", ">operations", ">cycles ready but not issued", ""],
+        [row for count, row in rows if count >= kept[0]],
+    )
+
+
+def _empty_slots(profile: Profile) -> Table:
+    rows = [[empty.engine, f"{empty.slots:,}", f"{empty.cycles:,.1f}", empty.reason] for empty in profile.empty_slots]
+    return Table(f"Why {profile.busiest} had empty slots", ["engine", ">slots", ">cycles", "reason"], rows)

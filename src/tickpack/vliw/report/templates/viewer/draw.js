@@ -1,0 +1,135 @@
+// Drawing costs the same however long the run is: a column of pixels samples at most SAMPLES cycles.
+const SAMPLES = 7;
+const MARGIN = 58;
+const AXIS = 18;
+const STRIP = 20;
+const MOST_LINKS = 100;
+const ROW = Math.max(2, Math.min(26, Math.floor(400 / data.tracks.length)));
+const GRID = ROW * data.tracks.length;
+
+const overview = document.getElementById("overview");
+const schedule = document.getElementById("schedule");
+const view = { start: 0, span: Math.max(cycles, 1), colouring: null, emphasis: null, selection: null };
+
+const plotWidth = () => schedule.clientWidth - MARGIN;
+const xOf = (cycle) => MARGIN + ((cycle - view.start) / view.span) * plotWidth();
+const cycleAt = (x) => view.start + ((x - MARGIN) / plotWidth()) * view.span;
+const thousands = (number) => number.toLocaleString("en");
+
+function cleared(canvas, height) {
+  canvas.style.height = `${height}px`;
+  canvas.width = canvas.clientWidth * devicePixelRatio;
+  canvas.height = height * devicePixelRatio;
+  const context = canvas.getContext("2d");
+  context.scale(devicePixelRatio, devicePixelRatio);
+  return Object.assign(context, { font: "11px system-ui, sans-serif", textBaseline: "middle" });
+}
+
+function drawOverview() {
+  const { step, use, live_scratch: live } = data.timeline;
+  const strips = [...Object.entries(use), ["scratch", live.map((words) => words / data.scratch)]];
+  const context = cleared(overview, strips.length * STRIP);
+  const scale = plotWidth() / Math.max(cycles, 1);
+  strips.forEach(([name, shares], index) => {
+    const bottom = (index + 1) * STRIP - 1;
+    context.fillStyle = "#f0f3f6";
+    context.fillRect(MARGIN, bottom, plotWidth(), 2 - STRIP);
+    context.fillStyle = data.palette[index];
+    context.fillText(name, 0, bottom - STRIP / 2 + 1);
+    context.beginPath();
+    shares.forEach((share, at) => context.rect(MARGIN + at * step * scale, bottom, step * scale, share * (2 - STRIP)));
+    context.fill();
+  });
+  context.strokeStyle = "#1d2530";
+  context.lineWidth = 2;
+  context.strokeRect(MARGIN + view.start * scale, 1, Math.max(view.span * scale - 1, 1), strips.length * STRIP - 2);
+}
+
+function drawCells(context, first, last) {
+  const columns = Math.min(last - first, Math.ceil(plotWidth()));
+  const perColumn = (last - first) / columns;
+  const samples = Math.min(SAMPLES, Math.ceil(perColumn));
+  const { classes, classOf } = view.colouring;
+  const shades = new Float32Array(columns * data.tracks.length * 3);
+  for (let sample = 0; sample < columns * samples; sample++) {
+    const column = Math.floor(sample / samples);
+    forEachIssue(first + Math.floor((sample * perColumn) / samples), (issue, row) => {
+      const index = classOf(issue, row);
+      const weight = (view.emphasis === null || view.emphasis === index ? 1 : 0.12) / samples;
+      const at = (run.track[row] * columns + column) * 3;
+      for (let channel = 0; channel < 3; channel++) shades[at + channel] += (250 - classes[index].rgb[channel]) * weight;
+    });
+  }
+  const image = new ImageData(columns, data.tracks.length);
+  for (let i = 0; i < image.data.length; i++) image.data[i] = i % 4 === 3 ? 255 : 250 - shades[i - (i >> 2)];
+  const bitmap = new OffscreenCanvas(columns, data.tracks.length);
+  bitmap.getContext("2d").putImageData(image, 0, 0);
+  context.imageSmoothingEnabled = false;
+  context.drawImage(bitmap, xOf(first), 0, xOf(last) - xOf(first), GRID);
+}
+
+function drawCellLabels(context, first, last) {
+  const width = plotWidth() / view.span;
+  if (width < 5) return;
+  context.fillStyle = "#fff";
+  for (let cycle = first; cycle < last; cycle++) context.fillRect(xOf(cycle), 0, 1, GRID);
+  if (ROW < 11) return;
+  data.tracks.forEach((name, track) => context.fillRect(MARGIN, track * ROW, plotWidth(), 1));
+  for (let cycle = first; cycle < last && width >= 18; cycle++) {
+    forEachIssue(cycle, (issue, row) => {
+      const text = width > 170 ? assembly[row] : data.operations[run.kind[row]];
+      context.fillText(text.slice(0, (width - 3) / 6), xOf(cycle) + 4, (run.track[row] + 0.5) * ROW + 1);
+    });
+  }
+}
+
+function drawSelection(context) {
+  const width = Math.max(plotWidth() / view.span, 3);
+  const cell = (issue) => [xOf(cycleOf(issue)), run.track[rowOf(issue)] * ROW];
+  const { issue, producers, consumers } = view.selection;
+  const [x, y] = cell(issue);
+  const marks = [["#1558c0", producers], ["#c2185b", consumers], ["#000", [issue]]];
+  for (const [colour, issues] of marks) {
+    context.beginPath();
+    for (const [otherX, otherY] of issues.slice(0, MOST_LINKS).map(cell)) {
+      context.rect(otherX, otherY, width, ROW);
+      context.moveTo(x + width / 2, y + ROW / 2);
+      context.lineTo(otherX + width / 2, otherY + ROW / 2);
+    }
+    Object.assign(context, { strokeStyle: "#fff", lineWidth: 5 }).stroke();
+    Object.assign(context, { strokeStyle: colour, lineWidth: 2 }).stroke();
+  }
+}
+
+function drawAxes(context) {
+  context.clearRect(0, 0, MARGIN, GRID);
+  context.fillStyle = "#1d2530";
+  let top = 0;
+  for (const { name, slots } of data.engines) {
+    context.fillRect(0, top, MARGIN + plotWidth(), 1);
+    context.fillText(name, 0, top + (slots * ROW) / 2 + 1);
+    top += slots * ROW;
+  }
+  context.fillRect(0, top, MARGIN + plotWidth(), 1);
+  context.fillText("cycle", 0, GRID + AXIS / 2 + 2);
+  const rough = Math.max(1, (view.span * 80) / plotWidth());
+  const step = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(rough))).find((n) => n >= rough);
+  for (let cycle = Math.ceil(view.start / step) * step; cycle < view.start + view.span; cycle += step) {
+    context.fillRect(xOf(cycle), GRID, 1, 6);
+    context.fillText(thousands(cycle), xOf(cycle) + 3, GRID + AXIS / 2 + 2);
+  }
+}
+
+function draw() {
+  const context = cleared(schedule, GRID + AXIS);
+  const first = Math.floor(view.start);
+  const last = Math.min(cycles, Math.ceil(view.start + view.span));
+  if (last > first) {
+    drawCells(context, first, last);
+    drawCellLabels(context, first, last);
+  }
+  if (view.selection) drawSelection(context);
+  drawAxes(context);
+  drawOverview();
+  document.getElementById("range").textContent = `Cycles ${thousands(first)} to ${thousands(Math.max(last - 1, 0))}`;
+}

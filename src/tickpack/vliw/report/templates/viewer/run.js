@@ -1,0 +1,72 @@
+// The run's data. A row is a slot of the program; an issue is one execution of a row.
+const data = JSON.parse(document.getElementById("data").textContent);
+
+async function unpack(text) {
+  const packed = await (await fetch(`data:;base64,${text}`)).blob();
+  return new Response(packed.stream().pipeThrough(new DecompressionStream("deflate")));
+}
+
+async function unpackIntegers(text) {
+  const planes = new Uint8Array(await (await unpack(text)).arrayBuffer());
+  const n = planes.length / 4;
+  const values = new Int32Array(n);
+  for (let i = 0; i < n; i++) {
+    values[i] = planes[i] | (planes[n + i] << 8) | (planes[2 * n + i] << 16) | (planes[3 * n + i] << 24);
+  }
+  return values;
+}
+
+// 0, then the total after each value.
+function runningTotals(values) {
+  const totals = new Int32Array(values.length + 1);
+  for (let i = 0; i < values.length; i++) totals[i + 1] = totals[i] + values[i];
+  return totals;
+}
+
+const run = {};
+for (const [name, text] of Object.entries(data.arrays)) run[name] = await unpackIntegers(text);
+const assembly = (await (await unpack(data.assembly)).text()).split("\n");
+const path = runningTotals(run.pathStep).subarray(1);
+const cycles = path.length;
+const firstRow = runningTotals(run.bundleSize);
+const firstIssue = runningTotals(path.map((bundle) => run.bundleSize[bundle]));
+const firstProducer = runningTotals(run.producerCount);
+
+function cycleOf(issue) {
+  let low = 0;
+  for (let high = cycles; high - low > 1; ) {
+    const middle = (low + high) >> 1;
+    if (firstIssue[middle] <= issue) low = middle;
+    else high = middle;
+  }
+  return low;
+}
+
+function rowOf(issue) {
+  const cycle = cycleOf(issue);
+  return firstRow[path[cycle]] + issue - firstIssue[cycle];
+}
+
+function forEachIssue(cycle, visit) {
+  const start = firstRow[path[cycle]];
+  for (let i = 0; i < run.bundleSize[path[cycle]]; i++) visit(firstIssue[cycle] + i, start + i);
+}
+
+const isDetailed = (issue) => issue < run.wait.length;
+const readyCycle = (issue, cycle) => (run.wait[issue] < 0 ? 0 : cycle - run.wait[issue]);
+
+function producersOf(issue) {
+  if (!isDetailed(issue)) return [];
+  const distances = run.producerDistance.subarray(firstProducer[issue], firstProducer[issue + 1]);
+  return Array.from(distances, (distance) => issue - distance);
+}
+
+function consumersOf(issue) {
+  const consumers = [];
+  for (let later = issue + 1; later < run.wait.length; later++) {
+    for (let edge = firstProducer[later]; edge < firstProducer[later + 1]; edge++) {
+      if (later - run.producerDistance[edge] === issue) consumers.push(later);
+    }
+  }
+  return consumers;
+}
