@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -93,9 +93,15 @@ class Forest:
         """The most steps from a root to a leaf."""
         return sum(1 for _ in self.levels()) - 1
 
+    def span(self, tree: int) -> slice:
+        """Where a tree's nodes are."""
+        return slice(self.roots[tree], self.roots[tree + 1] if tree + 1 < self.n_trees else len(self.nodes))
+
     def tree(self, index: int) -> "Forest":
         """One tree, as a forest that shares this one's arrays and reads an encoded matrix."""
-        return replace(self, roots=self.roots[[index]], features=Features(self.n_features))
+        span = self.span(index)
+        arrays = self.nodes[span], self.missing_right[span], self.value_index[span]
+        return Forest(*arrays, np.zeros(1, np.int64), self.values, Features(self.n_features), self.classes)
 
     def predict(self, X: Any, threads: int = 1) -> NDArray[Any]:
         """Each row's number or likeliest class, with a column for each output if there are several."""
@@ -168,8 +174,8 @@ class Forest:
                 self._walk(dense, mean[rows], leaves[rows], 1)
         else:
             walker = _walker()
-            trees = self.nodes, self.missing_right, self.roots, self.value_index, self.values
-            if not walker.walk(*trees, X, walker.scratch(), mean, leaves):
+            trees = self.nodes, self.missing_right, self.value_index, self.roots, self.values
+            if not walker.walk(trees, X, walker.scratch(), mean, leaves):
                 raise TickpackError("X contains infinity; use NaN for a missing value")
 
 
