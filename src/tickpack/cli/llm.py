@@ -1,5 +1,78 @@
-"""`tickpack llm`."""
+"""`tickpack llm`, with `schedule` and `calibrate`."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
-app = typer.Typer(help="Schedule, simulate, plan and serve LLM requests.", no_args_is_help=True)
+from tickpack.cli import llm_options as options
+from tickpack.cli import llm_plan, llm_simulate
+from tickpack.cli.output import JsonFlag, print_json, progress
+from tickpack.common.errors import TickpackError
+
+app = typer.Typer(
+    help="Schedule, simulate, plan and serve LLM requests.",
+    epilog="Example: tickpack llm plan demo --model meta-llama/Llama-3.1-70B --gpu h100",
+    no_args_is_help=True,
+)
+app.add_typer(llm_simulate.app)
+app.add_typer(llm_plan.app)
+
+
+@app.command(
+    epilog='Example: tickpack llm schedule two.json, which holds {"requests": [{"prompt_len": 40, "max_tokens": 3}]}'
+)
+def schedule(
+    file: Annotated[Path, Argument(help="One JSON scenario, or JSON Lines of many.")],
+    policy: Annotated[str | None, Option(help=f"{options.POLICY_HELP} [default: the scenario's]")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Step through a scenario, and draw it as a timeline of requests by step."""
+    from tickpack.llm.report.timeline import timeline
+    from tickpack.llm.scenario import play, read_scenarios
+
+    for number, scenario in enumerate(read_scenarios(file)):
+        played = play(scenario, policy)
+        if as_json:
+            print_json(played)
+        else:
+            print("\n" * bool(number) + timeline(played, shutil.get_terminal_size((120, 24)).columns))
+
+
+@app.command(epilog="Example: tickpack llm calibrate steps.csv --output my-server.json")
+def calibrate(
+    measurements: Annotated[Path, Argument(help="A table of prefill_tokens, decodes, decode_context and time_ms.")],
+    output: Annotated[Path, Option("--output", "-o", help="Where to write the model.")] = Path("step-model.json"),
+    model: Annotated[str | None, Option(help=f"{options.MODEL_HELP} With --gpu, it sets a physical limit.")] = None,
+    gpu: Annotated[str | None, Option(help=options.GPU_HELP)] = None,
+    tensor_parallel_size: options.TensorParallelSize = None,
+    quantization: options.Quantization = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fit a step-time model to your own measurements, for `simulate --step-model`."""
+    from dataclasses import replace
+
+    from tickpack.llm.timing import calibrate as fitting
+    from tickpack.llm.timing.compose import physical_limits
+    from tickpack.llm.timing.gpus import load_gpu
+    from tickpack.llm.timing.measurements import read_steps
+    from tickpack.llm.timing.storage import save_step_model
+
+    steps, seconds = read_steps(measurements)
+    if output.exists() and output.samefile(measurements):
+        raise TickpackError(f"writing {output} would overwrite the measurements")
+    if bool(model) != bool(gpu):
+        raise TickpackError("give both --model and --gpu, or neither")
+    gpus = 1 if tensor_parallel_size is None else tensor_parallel_size
+    limits = physical_limits(options.model_shape(model, quantization), load_gpu(gpu), gpus) if model and gpu else None
+    with progress("Fitting"):
+        fitted = fitting.calibrate(steps, seconds, f"{model or 'a model'} as measured in {measurements.name}", limits)
+    save_step_model(replace(fitted, defaults={"tensor_parallel_size": gpus}), output)
+    if as_json:
+        print_json({"output": str(output), "steps": len(steps), "error": fitted.error, "measured": fitted.measured})
+    else:
+        print(
+            f"Fitted {len(steps):,} steps, with a mean error of {fitted.error:.1%} on a held-out fifth. Wrote {output}."
+        )

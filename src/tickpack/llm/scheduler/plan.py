@@ -29,3 +29,7 @@ class Plan:
             for request in self._running
             if request in self.prefills or (self.decodes and request.state is DECODING)
         }
+
+    def chunks(self) -> list[tuple[int, int]]:
+        """The new and the cached tokens of each prefill. Ask before `update`."""
+        return [(tokens, request.computed) for request, tokens in self.prefills.items()]

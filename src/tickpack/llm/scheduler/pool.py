@@ -31,7 +31,8 @@ class Pool:
         self.free = num_blocks - 1
         self._block_size = block_size
         self._caching = caching
-        self._blank = list(range(num_blocks - 1, 0, -1))  # a stack, used up before any cached block is evicted
+        self._blank: list[int] = []  # a stack; these go first, then the unused, and only then is any block evicted
+        self._unused = range(1, num_blocks)
         self._reserved: list[int] = []
         self._copies: dict[Hashable, list[Run]] = {}  # oldest first
         self._queue = Run(None, 0, [], set())  # closes the ring: `newer` is the next victim
@@ -120,6 +121,9 @@ class Pool:
         self.free -= count
         taken = self._blank[: -count - 1 : -1]
         del self._blank[-count:]
+        if self._unused and (missing := count - len(taken)):
+            taken += self._unused[:missing]
+            self._unused = self._unused[missing:]
         while missing := count - len(taken):
             run = self._queue.newer
             taken += run.blocks[: -missing - 1 : -1]

@@ -40,7 +40,7 @@ class Request:
     )  # fmt: skip
 
     def __init__(self, request_id: Hashable, prompt: Prompt, limit: int, priority: int, arrival: float) -> None:
-        self.id = request_id
+        self.id: Any = request_id
         self.prompt = prompt
         self.limit = limit  # it ends when prompt and output reach this many tokens
         self.priority = priority

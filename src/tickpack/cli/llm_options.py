@@ -1,0 +1,89 @@
+"""Options that several `llm` commands share. A scheduler setting that is left out is None, so defaults live once."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from tickpack.common.errors import TickpackError
+
+if TYPE_CHECKING:
+    from tickpack.llm.scheduler.slo import Limits
+    from tickpack.llm.sim import Workload
+    from tickpack.llm.timing.models import Model
+
+TRACE_HELP = "A table of arrival times and two lengths (CSV, JSON Lines or Parquet, gzipped or not), or `demo`."
+MODEL_HELP = "A Hugging Face name, a config.json or its folder."
+GPU_HELP = "h100, rtx-4090 or rtx-pro-6000; uncalibrated: a100, a100-40gb, h200, b200, l40s, l4 or a data-sheet file."
+POLICY_HELP = "fcfs, priority, prefill-first, static-batch, slo, or your own as FILE.py:Class."
+SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0}
+
+RateScale = Annotated[float | None, Option(help="Speed the arrivals up by this factor.")]
+TraceBlockSize = Annotated[int | None, Option(help="Prompt tokens for each of the trace's hash_ids. [default: 512]")]
+TimeUnit = Annotated[str | None, Option(help="s, ms, us or ns, for arrival times that are plain numbers.")]
+Columns = Annotated[str | None, Option(metavar="ARRIVAL,INPUT,OUTPUT", help="The trace's columns, if unusually named.")]
+Quantization = Annotated[str | None, Option(metavar="fp8", help="Serve the layers' weights in 8 bits.")]
+TensorParallelSize = Annotated[int | None, Option("--tensor-parallel-size", "-tp", help="GPUs a replica. [default: 1]")]
+Routing = Annotated[str | None, Option(help="round-robin, least-loaded or prefix-aware. [default: round-robin]")]
+PolicyName = Annotated[str | None, Option("--policy", "--scheduling-policy", help=f"{POLICY_HELP} [default: fcfs]")]
+TtftLimit = Annotated[str, Option("--ttft-p99", metavar="TIME", help="Limit on the p99 time to first token.")]
+ItlLimit = Annotated[str, Option("--itl-p99", metavar="TIME", help="Limit on the p99 gap between tokens.")]
+MaxNumBatchedTokens = Annotated[int | None, Option(help="The token budget of a step. [default: 8192]")]
+MaxNumSeqs = Annotated[int | None, Option(help="The most requests that run at once. [default: 1024]")]
+MaxModelLen = Annotated[int | None, Option(help="The longest prompt plus output. [default: the model's context]")]
+BlockSize = Annotated[int | None, Option(help="Tokens in a KV block. [default: 16]")]
+NumBlocks = Annotated[
+    int | None, Option("--num-gpu-blocks-override", "--num-gpu-blocks", "--num-blocks", help="The KV cache's size.")
+]
+GpuMemoryUtilization = Annotated[float | None, Option(help="The share of GPU memory to use. [default: 0.9]")]
+EnablePrefixCaching = Annotated[bool | None, Option(help="Reuse the blocks of shared prefixes. [default: on]")]
+EnableChunkedPrefill = Annotated[bool | None, Option(help="Split prompts over steps. [default: on]")]
+LongPrefillTokenThreshold = Annotated[int | None, Option(help="The most tokens of one prompt in a step.")]
+SchedulerReserveFullIsl = Annotated[bool | None, Option(help="Admit only if the whole prompt fits. [default: on]")]
+Watermark = Annotated[float | None, Option(help="The share of blocks that admission leaves free. [default: 0]")]
+AsyncScheduling = Annotated[bool | None, Option(help="Plan each step during the one before. [default: on]")]
+
+
+def given(context: typer.Context, *names: str) -> dict[str, Any]:
+    """Those of the named options that the command has, and that the user gave."""
+    return {name: context.params[name] for name in names if context.params.get(name) is not None}
+
+
+def deployment_options(context: typer.Context) -> dict[str, Any]:
+    from tickpack.llm.scheduler import Settings
+
+    names = ("tensor_parallel_size", "replicas", "routing", "policy", "async_scheduling", "gpu_memory_utilization")
+    return given(context, *names, *Settings.__dataclass_fields__)
+
+
+def limits(ttft: str, itl: str) -> "Limits":
+    from tickpack.llm.scheduler.slo import Limits
+
+    return Limits(_seconds(ttft), _seconds(itl))
+
+
+def model_shape(name: str, quantization: str | None) -> "Model":
+    from dataclasses import replace
+
+    from tickpack.llm.timing.models import load_model
+
+    if quantization and quantization.lower() != "fp8":
+        raise TickpackError(f"the only quantization that is modelled is fp8, not {quantization!r}")
+    return replace(load_model(name), fp8=True) if quantization else load_model(name)
+
+
+def traced_workload(context: typer.Context, trace: str) -> "Workload":
+    from tickpack.llm.sim import read_trace
+
+    options = given(context, "trace_block_size", "time_unit", "columns", "rate_scale")
+    columns = options["columns"].split(",") if "columns" in options else None
+    workload = read_trace(trace, options.get("trace_block_size", 512), options.get("time_unit"), columns)
+    return workload.faster(options.get("rate_scale", 1))
+
+
+def _seconds(text: str) -> float:
+    match = re.fullmatch(rf"(\d+\.?\d*|\.\d+) ?({'|'.join(SECONDS)})", text.strip().lower())
+    if not match:
+        raise TickpackError(f"{text!r} is not a time with its unit, such as 2s or 100ms")
+    return float(match[1]) * SECONDS[match[2]]

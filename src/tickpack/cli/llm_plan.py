@@ -1,0 +1,91 @@
+"""`tickpack llm plan`."""
+
+from math import inf
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from tickpack.cli import llm_options as options
+from tickpack.cli.output import ClusterOption, JsonFlag, print_json, progress
+from tickpack.common.errors import TickpackError
+
+if TYPE_CHECKING:
+    from tickpack.llm.timing.gpus import Gpu
+
+app = typer.Typer()
+
+
+@app.command(epilog="Example: tickpack llm plan demo --model Qwen/Qwen3-32B --gpu h100 --ttft-p99 2s --itl-p99 100ms")
+def plan(
+    context: typer.Context,
+    trace: Annotated[str, Argument(help=options.TRACE_HELP)],
+    model: Annotated[str, Option(help=options.MODEL_HELP)],
+    gpu: Annotated[list[str], Option(help=f"{options.GPU_HELP} Repeat it to compare several.")],
+    ttft_p99: options.TtftLimit = "2s",
+    itl_p99: options.ItlLimit = "100ms",
+    price: Annotated[
+        list[str] | None, Option(metavar="GPU=PRICE", help="For each GPU, to seek the lowest cost.")
+    ] = None,
+    max_gpus: Annotated[int, Option(help="The most GPUs to consider.")] = 256,
+    rate_scale: options.RateScale = None,
+    trace_block_size: options.TraceBlockSize = None,
+    time_unit: options.TimeUnit = None,
+    columns: options.Columns = None,
+    routing: options.Routing = None,
+    quantization: options.Quantization = None,
+    policy: options.PolicyName = None,
+    max_model_len: options.MaxModelLen = None,
+    block_size: options.BlockSize = None,
+    gpu_memory_utilization: options.GpuMemoryUtilization = None,
+    enable_prefix_caching: options.EnablePrefixCaching = None,
+    jobs: Annotated[int | None, Option(min=1, help="Simulations to run at once. [default: one a core]")] = None,
+    address: ClusterOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find the fewest GPUs, and the settings, that hold a trace within latency limits. Exits with 1 if none do."""
+    from tickpack.common.parallel import cluster
+    from tickpack.llm import plan as planner
+    from tickpack.llm.plan.summary import summarise
+    from tickpack.llm.report.text import plan_text
+    from tickpack.llm.timing.gpus import load_gpu
+
+    offered = {load_gpu(name): name for name in gpu}
+    fixed = options.deployment_options(context)
+    question = planner.Question(
+        options.traced_workload(context, trace),
+        options.model_shape(model, quantization),
+        _prices(price, list(offered)) if price else dict.fromkeys(offered, 1.0),
+        options.limits(ttft_p99, itl_p99),
+        max_gpus,
+        fixed,
+    )
+    with cluster(address), progress("Planning") as report:
+        answer = planner.plan(question, jobs or -1, report)
+    repeated = ["rate_scale", "trace_block_size", "time_unit", "columns", "quantization"]
+    repeated += ["ttft_p99", "itl_p99"] if policy else []
+    summary = summarise(question, answer, fixed | options.given(context, *repeated), offered if len(gpu) > 1 else None)
+    if as_json:
+        print_json(summary)
+    else:
+        print(plan_text(summary, priced=bool(price)))
+    if summary["best"] is None:
+        raise typer.Exit(1)
+
+
+def _prices(entries: list[str], offered: list["Gpu"]) -> dict["Gpu", float]:
+    from tickpack.llm.timing.gpus import load_gpu
+
+    prices = {}
+    for entry in entries:
+        name, _, amount = entry.rpartition("=")
+        try:
+            value = float(amount)
+        except ValueError:
+            value = 0
+        if not name or not 0 < value < inf:
+            raise TickpackError(f"{entry!r} is not a GPU and a positive price, as in h100=2.50")
+        prices[load_gpu(name)] = value
+    if prices.keys() != set(offered):
+        raise TickpackError("give one --price for each --gpu")
+    return {gpu: prices[gpu] for gpu in offered}

@@ -1,0 +1,139 @@
+"""`tickpack llm simulate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from tickpack.cli import llm_options as options
+from tickpack.cli.output import JsonFlag, notice, print_json, progress
+from tickpack.common.errors import TickpackError
+
+if TYPE_CHECKING:
+    from tickpack.llm.sim import Deployment, Workload
+
+app = typer.Typer()
+SYNTHETIC = ("input_len", "output_len", "num_prompts", "request_rate", "concurrency", "output_spread", "seed")
+
+
+@app.command(epilog="Example: tickpack llm simulate demo --model meta-llama/Llama-3.1-8B --gpu h100 --html report.html")
+def simulate(
+    context: typer.Context,
+    trace: Annotated[str | None, Argument(help=options.TRACE_HELP)] = None,
+    model: Annotated[str | None, Option(help=options.MODEL_HELP)] = None,
+    gpu: Annotated[str | None, Option(help=options.GPU_HELP)] = None,
+    step_model: Annotated[Path | None, Option(help="Step times from `llm calibrate` or `llm profile`.")] = None,
+    rate_scale: options.RateScale = None,
+    trace_block_size: options.TraceBlockSize = None,
+    time_unit: options.TimeUnit = None,
+    columns: options.Columns = None,
+    input_len: Annotated[int | None, Option(help="With no trace: tokens in each prompt.")] = None,
+    output_len: Annotated[int | None, Option(help="With no trace: tokens in each output.")] = None,
+    num_prompts: Annotated[int | None, Option(help="With no trace: requests. [default: 1000, or 10 a client]")] = None,
+    request_rate: Annotated[float | None, Option(help="With no trace: Poisson arrivals a second.")] = None,
+    concurrency: Annotated[int | None, Option(help="With no trace: clients in a closed loop.")] = None,
+    output_spread: Annotated[
+        int | None, Option(help="Tokens by which outputs may differ from the mean. [default: 2% with several clients]")
+    ] = None,
+    seed: Annotated[int | None, Option(help="With no trace: the random seed. [default: 0]")] = None,
+    tensor_parallel_size: options.TensorParallelSize = None,
+    replicas: Annotated[int | None, Option(help="Copies of the server. [default: 1]")] = None,
+    routing: options.Routing = None,
+    quantization: options.Quantization = None,
+    policy: options.PolicyName = None,
+    ttft_p99: options.TtftLimit = "2s",
+    itl_p99: options.ItlLimit = "100ms",
+    max_num_batched_tokens: options.MaxNumBatchedTokens = None,
+    max_num_seqs: options.MaxNumSeqs = None,
+    max_model_len: options.MaxModelLen = None,
+    block_size: options.BlockSize = None,
+    num_blocks: options.NumBlocks = None,
+    gpu_memory_utilization: options.GpuMemoryUtilization = None,
+    enable_prefix_caching: options.EnablePrefixCaching = None,
+    enable_chunked_prefill: options.EnableChunkedPrefill = None,
+    long_prefill_token_threshold: options.LongPrefillTokenThreshold = None,
+    scheduler_reserve_full_isl: options.SchedulerReserveFullIsl = None,
+    watermark: options.Watermark = None,
+    async_scheduling: options.AsyncScheduling = None,
+    csv: Annotated[Path | None, Option(help="Write one row a request here.")] = None,
+    html: Annotated[Path | None, Option(help="Write an offline report here.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Replay traffic through the scheduler on a virtual clock, and predict its latency.
+
+    The two limits steer only the slo policy.
+    """
+    from tickpack.common.files import write_text
+    from tickpack.llm import sim
+    from tickpack.llm.report.text import simulation_text
+
+    for output in filter(None, (csv, html)):
+        if trace and output.exists() and Path(trace).exists() and output.samefile(trace):
+            raise TickpackError(f"writing {output} would overwrite the trace")
+    deployment = _deployment(context, model, gpu, step_model)
+    if trace and (extra := options.given(context, *SYNTHETIC)):
+        raise TickpackError(
+            f"--{next(iter(extra)).replace('_', '-')} is for made-up traffic, and cannot go with a trace"
+        )
+    workload = options.traced_workload(context, trace) if trace else _synthetic_workload(context, deployment)
+    with progress("Simulating") as report:
+        result = sim.simulate(workload, deployment, report)
+    if csv:
+        result.write_csv(csv)
+    if html:
+        from tickpack.llm.report.page import simulation_page
+
+        write_text(html, simulation_page(result))
+    if as_json:
+        print_json(result.summary())
+    else:
+        print(simulation_text(result.summary()))
+
+
+def _deployment(context: typer.Context, model: str | None, gpu: str | None, step_model: Path | None) -> "Deployment":
+    from tickpack.llm.sim import Deployment, deploy
+    from tickpack.llm.timing.gpus import load_gpu
+
+    chosen = options.deployment_options(context)
+    chosen["limits"] = options.limits(context.params["ttft_p99"], context.params["itl_p99"])
+    shape = options.model_shape(model, context.params["quantization"]) if model else None
+    if step_model:
+        from tickpack.llm.timing.storage import load_step_model
+
+        chosen["step_model"] = load_step_model(step_model)
+    if shape and gpu:
+        return deploy(shape, load_gpu(gpu), **chosen)
+    if not step_model or gpu or "gpu_memory_utilization" in chosen:
+        raise TickpackError(
+            "give --model and --gpu, such as --model meta-llama/Llama-3.1-8B --gpu h100, or --step-model"
+        )
+    if "num_blocks" not in chosen | chosen["step_model"].defaults:
+        notice(
+            "The KV cache's size is unknown, so it is taken as 65,536 blocks; give --gpu or --num-gpu-blocks-override."
+        )
+    context_length = {"max_model_len": shape.context} if shape else {}
+    return Deployment.of(**context_length | chosen["step_model"].defaults | chosen)
+
+
+def _synthetic_workload(context: typer.Context, deployment: "Deployment") -> "Workload":
+    from tickpack.llm.sim.workload import closed_loop_spread, synthetic
+
+    chosen = options.given(context, *SYNTHETIC)
+    if not {"input_len", "output_len"} <= chosen.keys():
+        raise TickpackError(
+            "give a trace (try `demo`), or --input-len, --output-len and --request-rate or --concurrency"
+        )
+    clients = chosen.get("concurrency", 0)
+    chosen.setdefault("num_prompts", 10 * clients if clients > 0 else 1000)
+    room = deployment.settings.longest_sequence - chosen["input_len"] - chosen["output_len"]
+    if (
+        clients > 1
+        and "output_spread" not in chosen
+        and (spread := min(closed_loop_spread(chosen["output_len"]), room)) > 0
+    ):
+        chosen["output_spread"] = spread
+        notice(
+            f"Outputs vary by up to {spread} tokens, so that clients drift apart; --output-spread 0 makes them equal."
+        )
+    return synthetic(**chosen).faster(options.given(context, "rate_scale").get("rate_scale", 1))

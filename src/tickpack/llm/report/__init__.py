@@ -1,0 +1,1 @@
+"""Views of schedules, simulations and plans. They only observe."""

@@ -1,0 +1,98 @@
+"""The summaries of a simulation and a plan, for the terminal."""
+
+import shlex
+from typing import Any
+
+LATENCIES = {
+    "ttft_ms": "time to first token",
+    "tpot_ms": "time per output token",
+    "itl_ms": "gap between tokens",
+    "e2e_ms": "end to end",
+    "queue_ms": "wait in the queue",
+}
+
+
+def simulation_text(summary: dict[str, Any]) -> str:
+    lines = [
+        f"{summary['step_times']['model']}, {_count(summary['replicas'], 'replica')}, {summary['policy']}",
+        f"{_count(summary['requests'], 'request')} over {summary['last_arrival_s']:,.1f} s: "
+        f"{summary['finished']:,} finished by {summary['duration_s']:,.1f} s, {summary['rejected']:,} rejected",
+        *(f"  {count:,} rejected: {cause}" for cause, count in summary["rejections"].items()),
+        "",
+        f"{'ms':22}" + "".join(f"{name:>13}" for name in summary["ttft_ms"]),
+    ]
+    for key, label in LATENCIES.items():
+        lines.append(f"{label:22}" + "".join(f"{figure(value):>13}" for value in summary[key].values()))
+    settings = summary["settings"]
+    return "\n".join(
+        [
+            *lines,
+            "",
+            f"{summary['output_tokens_per_s']:,.0f} output tokens a second, at most {summary['peak_running']:,} "
+            f"requests in a batch, {_count(summary['preemptions'], 'preemption')}",
+            f"KV cache: {settings['num_blocks']:,} blocks of {settings['block_size']} tokens a replica, "
+            f"{summary['peak_kv_use']:.0%} used at the peak, {summary['prefix_hit_rate']:.1%} prefix hits",
+            *_trust(summary["step_times"]),
+        ]
+    )
+
+
+def plan_text(summary: dict[str, Any], priced: bool) -> str:
+    limits, best = summary["limits"], summary["best"]
+    lines = [f"Limits: {_latencies(limits)}. Tried {summary['trials']:,} simulations."]
+    if summary["rejected"]:
+        lines.append(f"{summary['rejected']:,} requests are longer than the context: every deployment rejects them.")
+    if best is None:
+        closest = summary["closest"]
+        lines += ["", f"Nothing holds on up to {summary['max_gpus']} GPUs. Closest: {_deployment(closest, priced)}"]
+        for name, excess in closest["misses"].items():
+            label = LATENCIES[name.replace("p99", "ms")]
+            lines.append(f"  p99 {label} is {figure(closest[name + '_ms'])} ms, {excess:.0%} over its limit")
+        return "\n".join([*lines, f"  {closest['obstacle']}"] if closest["obstacle"] else lines)
+    headroom, slower = best["headroom"], best["pessimistic"]
+    remedy = f"; {slower['gpus_that_hold']} GPUs would" if slower["gpus_that_hold"] else ""
+    lines += [
+        "",
+        f"Best: {_deployment(best, priced)}",
+        f"  {_latencies(best)}: {headroom['ttft_p99']:.0%} and {headroom['itl_p99']:.0%} under the limits",
+        f"  Headroom: holds at {headroom['rate_scale']:g} times the arrival rate"
+        if headroom["rate_scale"] > 1
+        else "  Headroom: less than 5% more traffic",
+        f"  With steps {best['step_times']['error']:.0%} slower, the pessimistic end of the error bar: "
+        f"{_latencies(slower)}, " + ("so it still holds" if slower["holds"] else f"so it does NOT hold{remedy}"),
+        *(f"  {line}" for line in _trust(best["step_times"])[1:]),
+    ]
+    if summary["runners_up"]:
+        lines += ["", "Runners-up:"]
+        lines += [f"  {_deployment(other, priced)}: {_latencies(other)}" for other in summary["runners_up"]]
+    lines += ["", f"Reproduce it by adding to `simulate`: {shlex.join(best['arguments'])}"]
+    if best["vllm_serve"] is None:
+        return "\n".join([*lines, "vLLM cannot run this policy."])
+    copies = f"{best['replicas']} copies of this behind a load balancer" if best["replicas"] > 1 else "it"
+    return "\n".join([*lines, f"Deploy {copies}:", f"  {best['vllm_serve']}"])
+
+
+def figure(milliseconds: float | None) -> str:
+    return "-" if milliseconds is None else f"{milliseconds:,.1f}"
+
+
+def _trust(step_times: dict[str, Any]) -> list[str]:
+    notes = [f"Extrapolated: {note}" for note in step_times["extrapolation"]]
+    return [f"Step times are good to about {step_times['error']:.0%}; queueing can magnify that.", *notes]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _latencies(values: dict[str, Any]) -> str:
+    return f"p99 first token {figure(values['ttft_p99_ms'])} ms, p99 gap {figure(values['itl_p99_ms'])} ms"
+
+
+def _deployment(trial: dict[str, Any], priced: bool) -> str:
+    cost = f" costing {trial['cost']:g}" if priced else ""
+    return (
+        f"{trial['gpus']} x {trial['gpu']}{cost} "
+        f"({_count(trial['replicas'], 'replica')} of {trial['tensor_parallel_size']}, "
+        f"budget {trial['max_num_batched_tokens']}, {trial['max_num_seqs']} sequences)"
+    )

@@ -1,0 +1,91 @@
+"""What serves the traffic: replicas of one scheduler and one step-time model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tickpack.common.errors import TickpackError
+from tickpack.llm.scheduler import Settings
+from tickpack.llm.scheduler.settings import RANGES, check_count
+from tickpack.llm.scheduler.slo import Limits
+from tickpack.llm.timing.compose import step_model
+from tickpack.llm.timing.gpus import Gpu
+from tickpack.llm.timing.models import Model
+from tickpack.llm.timing.step_model import StepModel
+
+GIB = 1 << 30
+MAX_REPLICAS = 4096
+# vLLM sets aside what a trial step takes at its peak. Sampling sorts every sequence's logits, which needs them in
+# 16 and 32 bits, a sorted copy with 64-bit indices, the sort's own buffers, probabilities and masks.
+SAMPLER_BYTES_PER_LOGIT = 36
+LIBRARY_BYTES = GIB // 16  # CUDA libraries' workspaces
+COMMUNICATION_BYTES = GIB // 2  # buffers for all-reduce, on each GPU of a split model
+
+
+class DoesNotFitError(TickpackError):
+    """The weights and working memory leave no room for a KV cache."""
+
+
+@dataclass(frozen=True)
+class Deployment:
+    step_model: StepModel
+    settings: Settings = field(default_factory=Settings)
+    replicas: int = 1
+    routing: str = "round-robin"
+    policy: str = "fcfs"
+    limits: Limits = field(default_factory=Limits)  # what the slo policy aims at
+    async_scheduling: bool = True  # as in vLLM, each step is planned while the one before it runs
+    tensor_parallel_size: int = 1
+
+    @classmethod
+    def of(cls, step_model: StepModel, **options: Any) -> "Deployment":
+        """`options` are fields of this class or of `Settings`."""
+        options = step_model.defaults | options
+        settings = {name: options.pop(name) for name in Settings.__dataclass_fields__ if name in options}
+        return cls(step_model, Settings(**settings), **options)
+
+    def __post_init__(self) -> None:
+        check_count("replicas", self.replicas, 1, MAX_REPLICAS)
+        if self.tensor_parallel_size != (
+            measured := self.step_model.defaults.get("tensor_parallel_size", self.tensor_parallel_size)
+        ):
+            raise TickpackError(f"the step times were measured with tensor_parallel_size {measured}, and fit no other")
+        check_count("tensor_parallel_size", self.tensor_parallel_size, 1, 64)
+
+    @property
+    def gpus(self) -> int:
+        return self.replicas * self.tensor_parallel_size
+
+
+def deploy(
+    model: Model, gpu: Gpu, tensor_parallel_size: int | None = None, gpu_memory_utilization: float = 0.9, **options: Any
+) -> Deployment:
+    """A model on GPUs. `options` are those of `Deployment.of`; the KV cache gets the memory left over."""
+    measured = options.pop("step_model", None)
+    if tensor_parallel_size is None:
+        tensor_parallel_size = measured.defaults.get("tensor_parallel_size", 1) if measured else 1
+    if not 0 < gpu_memory_utilization <= 1:
+        raise TickpackError(f"gpu_memory_utilization must be above 0 and at most 1, not {gpu_memory_utilization}")
+    times = measured or step_model(model, gpu, tensor_parallel_size)
+    options = (
+        {"max_model_len": model.context} | times.defaults | options | {"tensor_parallel_size": tensor_parallel_size}
+    )
+    settings = Deployment.of(times, **options).settings
+    blocks = cache_blocks(model, gpu, tensor_parallel_size, gpu_memory_utilization, settings)
+    if blocks < 2:
+        raise DoesNotFitError(
+            f"{model.name} does not fit on {tensor_parallel_size} x {gpu.name}: its weights take "
+            f"{model.weight_bytes(tensor_parallel_size) / GIB:.1f} GiB a GPU, which with working memory leaves no KV "
+            f"cache in the {gpu.memory_gib * gpu_memory_utilization:.1f} GiB allowed. "
+            "Raise --tensor-parallel-size, lower --max-num-seqs or use --quantization fp8"
+        )
+    return Deployment.of(times, **{"num_blocks": min(blocks, RANGES["num_blocks"][1])} | options)
+
+
+def cache_blocks(model: Model, gpu: Gpu, gpus: int, utilization: float, settings: Settings) -> int:
+    """The blocks that fit beside the weights and the working memory; negative if even those do not."""
+    tokens = settings.max_num_batched_tokens
+    forward = tokens * 2 * (4 * model.hidden + 3 * model.intermediate // gpus)
+    sampling = min(settings.max_num_seqs, tokens) * model.vocabulary * SAMPLER_BYTES_PER_LOGIT
+    working = max(forward, sampling) + LIBRARY_BYTES + (COMMUNICATION_BYTES if gpus > 1 else 0)
+    spare = gpu.memory_gib * GIB * utilization - model.weight_bytes(gpus) - working
+    return int(spare // (settings.block_size * model.kv_bytes_per_token(gpus)))

@@ -1,0 +1,143 @@
+"""One scheduler on a virtual clock."""
+
+from array import array
+from bisect import bisect_left, insort
+from collections import deque
+from collections.abc import Generator
+from math import ceil, inf, sqrt
+
+from tickpack.llm.scheduler import Plan, Request, Scheduler
+from tickpack.llm.scheduler.loading import load_policy
+from tickpack.llm.sim.deployment import Deployment
+from tickpack.llm.sim.records import RequestRecords
+from tickpack.llm.sim.workload import Workload
+
+
+class Replica:
+    def __init__(self, workload: Workload, deployment: Deployment, records: RequestRecords, skip: bool) -> None:
+        policy = load_policy(deployment.policy, deployment.step_model.seconds, deployment.limits)
+        self.scheduler = Scheduler(deployment.settings, policy)
+        self.inbox: deque[int] = deque()  # requests that the scheduler has not seen yet
+        self.unsent: deque[int] = deque()  # in a closed loop, those that wait for another to end
+        self.due = -inf  # nothing here changes before this time, unless a request arrives
+        self.load = 0  # unfinished requests
+        self.backlog = 0  # prompt tokens of those that have no first token yet
+        self.runs = array("d")  # flat entries of `records.RUN`
+        self.stalls = array("d")  # gaps between tokens that span several steps
+        self._workload, self._deployment, self._records, self._skip = workload, deployment, records, skip
+        # Only the driver knows output lengths: these are the decode steps at which stop tokens come.
+        self._stops: list[tuple[int, int, Request]] = []
+        self._stop_of: dict[Request, tuple[int, int, Request]] = {}
+        self._stalled_since: dict[Request, float] = {}
+        self._paused = False
+        self._loop = self._run()
+        next(self._loop)
+
+    def submit(self, index: int) -> None:
+        self.inbox.append(index)
+        self.load += 1
+        self.backlog += self._workload.input_tokens.item(index)
+        self.due = -inf
+
+    def advance(self, time: float) -> None:
+        """Run the steps that end before `time`. Every request that arrives before it must have been submitted."""
+        self.due = self._loop.send(time)
+
+    def _run(self) -> Generator[float, float, None]:
+        scheduler, inbox, arrival, stops = self.scheduler, self.inbox, self._records.arrival, self._stops
+        decoders, times, lookahead = scheduler.decoders, self._deployment.step_model, self._deployment.async_scheduling
+        horizon = yield -inf
+        now = planned_at = 0.0
+        while True:
+            if not scheduler.requests:
+                while not inbox or max(now, arrival[inbox[0]]) >= horizon:
+                    horizon = yield max(now, arrival[inbox[0]]) if inbox else inf
+                now = planned_at = max(now, arrival[inbox[0]])
+            while inbox and arrival[inbox[0]] <= planned_at:
+                self._add(inbox.popleft())
+            plan = scheduler.schedule()
+            streams, tokens = plan.decodes, plan.decodes + scheduler.settings.max_num_batched_tokens - plan.budget
+            if plan.preempted or self._paused or not streams:
+                streams = self._note_stalls(plan, now)
+            if plan.prefills:
+                first, slope, steps = times.seconds(plan.decodes, plan.context, plan.longest, plan.chunks()), 0.0, 1
+            elif plan.decodes:
+                first, slope, steps = times.decode_series(plan.decodes, plan.context, plan.longest)
+                steps = min(steps, plan.repeats, stops[0][0] - decoders.steps) if streams and self._skip else 1
+            else:
+                first, slope, steps = 0.0, 0.0, 1
+            while True:
+                if steps > 1 and inbox:
+                    steps = min(steps, _steps_to_pass(arrival[inbox[0]] - now, first, slope) + lookahead)
+                end = now + steps * (first + slope * (steps - 1) / 2)
+                if end < horizon:
+                    break
+                horizon = yield end
+            self.runs.fromlist([now, first, slope, steps, streams, tokens, len(scheduler.running), scheduler.pool.free])
+            if plan.prefills or self._paused or (stops and stops[0][0] == decoders.steps + steps):
+                self._emit(plan, steps, now, end)
+            else:
+                scheduler.update(plan, (), steps)
+            planned_at = (end - first - slope * (steps - 1) if steps > 1 else now) if lookahead else end
+            now = end
+
+    def _add(self, index: int) -> None:
+        workload = self._workload
+        priority = 0 if workload.priorities is None else workload.priorities.item(index)
+        self.scheduler.add(index, workload.prompt(index), None, priority, self._records.arrival[index])
+
+    def _note_stalls(self, plan: Plan, now: float) -> int:
+        """Remember the last token of each stream that stops flowing. Return how many flow on undisturbed."""
+        for request in plan.preempted:
+            self._records.preemptions[request.id] += 1
+            if stop := self._stop_of.pop(request, None):
+                del self._stops[bisect_left(self._stops, stop[:2])]
+                self._stalled_since.setdefault(request, now)
+        if not plan.decodes and self._stops and not self._paused:
+            self._paused = True
+            self._stalled_since |= dict.fromkeys(self._stop_of, now)
+        return 0 if self._paused else plan.decodes
+
+    def _emit(self, plan: Plan, steps: int, start: float, end: float) -> None:
+        """Commit a plan in which some request starts, resumes or ends."""
+        records, stops = self._records, self._stops
+        decoded = self.scheduler.decoders.steps + (steps if plan.decodes else 0)
+        if self._paused and plan.decodes:
+            self._paused = False
+            self.stalls.extend(end - self._stalled_since.pop(request) for request in self._stop_of)
+        stopped = []
+        while stops and stops[0][0] == decoded:
+            stopped.append(self._stop_of.pop(stops.pop(0)[2])[2])
+        for request in plan.admitted:
+            if not request.preemptions:
+                records.scheduled[request.id], records.cached_tokens[request.id] = start, request.computed
+        for request, tokens in plan.prefills.items():
+            if request.computed + tokens < request.known:
+                continue
+            emitted = request.known - request.prompt.length
+            if emitted:
+                self.stalls.append(end - self._stalled_since.pop(request))
+            else:
+                records.first_token[request.id] = end
+                self.backlog -= request.prompt.length
+            if left := self._workload.output_tokens.item(request.id) - emitted - 1:
+                self._stop_of[request] = stop = (decoded + left, request.admission, request)
+                insort(stops, stop)
+                if self._paused:
+                    self._stalled_since[request] = end
+            else:
+                stopped.append(request)
+        for request in self.scheduler.update(plan, stopped, steps):
+            records.end[request.id] = end
+            self.load -= 1
+            if self.unsent:
+                records.arrival[self.unsent[0]] = end
+                self.submit(self.unsent.popleft())
+
+
+def _steps_to_pass(seconds: float, first: float, slope: float) -> int:
+    """The fewest steps, each `slope` longer than the last, that take this long."""
+    if seconds <= 0:
+        return 0
+    base = first - slope / 2
+    return ceil(2 * seconds / (base + sqrt(base * base + 2 * slope * seconds)))

@@ -1,0 +1,161 @@
+"""A finished simulation, and the figures that follow from it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tickpack.common.tables import write_csv
+from tickpack.llm.sim.deployment import Deployment
+from tickpack.llm.sim.gaps import Gaps
+from tickpack.llm.sim.records import RequestRecords
+from tickpack.llm.sim.workload import Workload
+from tickpack.llm.timing.correction import Floats
+
+PERCENTILES = (50, 90, 99)
+CSV_ROWS_AT_ONCE = 50_000
+
+
+@dataclass(frozen=True)
+class Result:
+    """Latencies are seconds, one for each request of the workload: NaN where it has none."""
+
+    workload: Workload
+    deployment: Deployment
+    records: RequestRecords
+    rejections: dict[int, str]
+    runs: list[np.ndarray]  # for each replica, entries of `records.RUN`
+    stalls: Floats
+
+    @property
+    def queue(self) -> Floats:
+        return self._since_arrival(self.records.scheduled)
+
+    @property
+    def ttft(self) -> Floats:
+        return self._since_arrival(self.records.first_token)
+
+    @property
+    def e2e(self) -> Floats:
+        return self._since_arrival(self.records.end)
+
+    @property
+    def tpot(self) -> Floats:
+        """A request's mean gap between tokens."""
+        gaps = self.workload.output_tokens - 1
+        return (self.e2e - self.ttft) / np.where(gaps > 0, gaps, np.nan)
+
+    @property
+    def peak_running(self) -> int:
+        return int(self.of_runs("running").max(initial=0))
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        """Every gap between two tokens of a request."""
+        ones = np.ones_like(self.stalls)
+        stalls = {"first": self.stalls, "slope": 0 * ones, "steps": ones, "streams": ones}
+        return Gaps(*(np.concatenate([self.of_runs(name), values]) for name, values in stalls.items()))
+
+    def of_runs(self, name: str) -> Floats:
+        return np.concatenate([runs[name] for runs in self.runs])
+
+    def summary(self) -> dict[str, Any]:
+        """What `llm simulate --json` prints."""
+        deployment, records = self.deployment, self.records
+        done = np.isfinite(self.e2e)
+        duration = float(np.asarray(records.end).max(initial=0, where=done))
+        inputs, outputs = (
+            int(tokens[done].sum()) for tokens in (self.workload.input_tokens, self.workload.output_tokens)
+        )
+        latencies: dict[str, Floats | Gaps]
+        latencies = {"ttft": self.ttft, "tpot": self.tpot, "itl": self.gaps, "e2e": self.e2e, "queue": self.queue}
+        return {
+            "requests": len(self.workload),
+            "finished": int(done.sum()),
+            "rejected": len(self.rejections),
+            "rejections": dict(Counter(self.rejections.values())),
+            **{f"{name}_ms": distribution_ms(values) for name, values in latencies.items()},
+            "duration_s": duration,
+            "last_arrival_s": float(np.asarray(records.arrival).max()),
+            "input_tokens": inputs,
+            "output_tokens": outputs,
+            "output_tokens_per_s": outputs / duration if duration else 0.0,
+            "prefix_hit_rate": int(np.asarray(records.cached_tokens).sum()) / max(inputs, 1),
+            "preemptions": int(np.asarray(records.preemptions).sum()),
+            "steps": int(self.of_runs("steps").sum()),
+            "peak_running": self.peak_running,
+            "peak_kv_use": float(kv_use(self.of_runs("free_blocks"), deployment).max(initial=0)),
+            "gpus": deployment.gpus,
+            "replicas": deployment.replicas,
+            "policy": deployment.policy,
+            "settings": asdict(deployment.settings),
+            "step_times": {
+                "model": deployment.step_model.name,
+                "error": deployment.step_model.error,
+                "calibrated": deployment.step_model.calibrated,
+                "extrapolation": self._extrapolation(done),
+            },
+        }
+
+    def write_csv(self, path: str | Path) -> None:
+        """One row a request, in the workload's order."""
+        records = self.records
+        columns = {
+            "request": np.arange(len(self.workload)),
+            "arrival_s": np.round(records.arrival, 6),
+            "input_tokens": self.workload.input_tokens,
+            "output_tokens": self.workload.output_tokens,
+            "replica": np.where(np.asarray(records.replica) < 0, None, records.replica),  # type: ignore[call-overload]
+            "cached_tokens": np.asarray(records.cached_tokens),
+            "preemptions": np.asarray(records.preemptions),
+            **{f"{name}_ms": np.round(getattr(self, name) * 1e3, 3) for name in ("queue", "ttft", "tpot", "e2e")},
+        }
+
+        def rows() -> Iterator[list[Any]]:
+            for start in range(0, len(self.workload), CSV_ROWS_AT_ONCE):
+                parts = [column[start : start + CSV_ROWS_AT_ONCE].tolist() for column in columns.values()]
+                for row in zip(*parts, strict=True):
+                    cause = self.rejections.get(row[0])
+                    yield [
+                        *(cell if cell == cell else None for cell in row),
+                        "rejected" if cause else "finished",
+                        cause,
+                    ]
+
+        write_csv(path, [*columns, "status", "cause"], rows())
+
+    def _since_arrival(self, times: Sequence[float]) -> Floats:
+        return np.asarray(times, float) - np.asarray(self.records.arrival, float)
+
+    def _extrapolation(self, done: np.ndarray) -> list[str]:
+        model = self.deployment.step_model
+        notes = list(model.caveats)
+        seconds = self.of_runs("first") * self.of_runs("steps")
+        for size, column in [("tokens", "tokens"), ("decodes", "streams")]:
+            if beyond := seconds[self.of_runs(column) > model.measured[size]].sum():
+                share = beyond / seconds.sum()
+                notes.append(
+                    f"{share:.1%} of the time is in steps of over {model.measured[size]:,} {size}, the most measured"
+                )
+        contexts = (self.workload.input_tokens + self.workload.output_tokens)[done]
+        if count := int((contexts > model.measured["context"] + 1).sum()):
+            notes.append(f"{count:,} requests pass a context of {model.measured['context']:,}, the longest measured")
+        return notes
+
+
+def kv_use(free_blocks: Floats, deployment: Deployment) -> Floats:
+    return 1 - free_blocks / (deployment.settings.num_blocks - 1)
+
+
+def distribution_ms(seconds: Floats | Gaps) -> dict[str, float | None]:
+    """The mean and percentiles, leaving out NaN."""
+    values = seconds if isinstance(seconds, Gaps) else seconds[np.isfinite(seconds)]
+    names = ["mean", *(f"p{percent}" for percent in PERCENTILES)]
+    if not len(values):
+        return dict.fromkeys(names)
+    points = map(values.percentile, PERCENTILES) if isinstance(values, Gaps) else np.percentile(values, PERCENTILES)
+    return {name: round(float(value) * 1e3, 6) for name, value in zip(names, [values.mean(), *points], strict=True)}

@@ -1,0 +1,100 @@
+"""Reading a trace: any table with an arrival time and two lengths."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickpack.common.errors import TickpackError
+from tickpack.common.tables import Table, read_table
+from tickpack.llm.scheduler.settings import MAX_TOKENS, check_count
+from tickpack.llm.sim.workload import MAX_SECONDS, Ints, Prefixes, Workload, shared_prefixes
+
+DEMO = Path(__file__).with_name("demo") / "azure_conversation.csv"
+COUNT = "(token|tok|len|length|size|count)s?"
+# For each column, patterns of its name in lower case without punctuation, the surest first.
+PATTERNS = {
+    "arrival time": ["arriv", "timestamp", "^(start|request|created|sent|submit)?(date)?time|^(t|ts|date|createdat)$"],
+    "input length": [f"^(num|n)?(input|prompt|context|prefill|request|in){COUNT}", "^(isl|input|prompt|tokensin)$"],
+    "output length": [
+        f"^(num|n)?(output|generated|gen|completion|decode|response|out){COUNT}",
+        "^(osl|output|completion|maxtokens|tokensout)$",
+    ],
+}
+UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+UNIT_WORDS = {"s": "s|secs?|seconds", "ms": "ms|millis|milliseconds", "us": "us|microseconds", "ns": "ns|nanoseconds"}
+
+
+def read_trace(
+    path: str | Path, block_size: int = 512, time_unit: str | None = None, columns: Sequence[str] | None = None
+) -> Workload:
+    """`columns` names the arrival time and the two lengths, where their names do not tell."""
+    table = read_table(DEMO if str(path) == "demo" and not Path(path).is_file() else path)
+    if columns is not None and len(columns) != len(PATTERNS):
+        raise TickpackError(f"name three columns, in this order: {', '.join(PATTERNS)}")
+    time, *lengths = [table.column(name) for name in columns] if columns else [_guess(table, role) for role in PATTERNS]
+    inputs, outputs = (_whole_numbers(table, name, least=1) for name in lengths)
+    priority, hashes = table.find("priority"), table.find("hash_ids")
+    return Workload(
+        _arrivals(table, time, time_unit or _unit_by_name(time, lengths[0])),
+        inputs,
+        outputs,
+        priorities=_whole_numbers(table, priority, least=-MAX_TOKENS) if priority else None,
+        prefixes=_prefixes(table, hashes, inputs, block_size) if hashes else None,
+    )
+
+
+def _guess(table: Table, role: str) -> str:
+    advice = "name the three with --columns ARRIVAL,INPUT,OUTPUT"
+    for pattern in PATTERNS[role]:
+        matches = [name for name in table.names if re.search(pattern, re.sub(r"[\W_]", "", name.lower()))]
+        if len(matches) > 1:
+            raise TickpackError(f"{table.path} has several columns that could be the {role}, {matches}: {advice}")
+        if matches:
+            return matches[0]
+    raise TickpackError(f"{table.path} has no column for the {role} among {table.names[:20]}: {advice}")
+
+
+def _whole_numbers(table: Table, name: str, least: int) -> Ints:
+    values = table.numbers(name)
+    is_good = (values >= least) & (values <= MAX_TOKENS) & (values == np.floor(values))
+    table.require(is_good, f"{name!r} must be a whole number from {least:,} to {MAX_TOKENS:,}")
+    return values.astype(np.int64)
+
+
+def _unit_by_name(time: str, input_length: str) -> str | None:
+    last_word = re.findall("[A-Z]?[a-z]+|[A-Z]+", "x " + time)[-1]
+    for unit, words in UNIT_WORDS.items():
+        if re.fullmatch(words, last_word.lower()):
+            return unit
+    is_mooncake = re.sub(r"[\W_]", "", time + input_length).lower() == "timestampinputlength"
+    return "ms" if is_mooncake else None
+
+
+def _arrivals(table: Table, name: str, unit: str | None) -> NDArray[np.float64]:
+    if unit is not None and unit not in UNITS:
+        raise TickpackError(f"the time unit must be one of {', '.join(UNITS)}, not {unit!r}")
+    if table.kind(name) == "number":
+        values = table.numbers(name)
+        table.require(np.isfinite(values), f"{name!r} must be a time")
+        # Unix time shows its unit by its size.
+        scale = UNITS[unit] if unit else next((s for s in UNITS.values() if 1e9 < values.min() * s < 5e9), 1.0)
+        seconds = (values - values.min()) * scale
+    else:
+        times = table.times(name)
+        table.require(~np.isnat(times), f"{name!r} must be a time")
+        seconds = (times - times.min()) / np.timedelta64(1, "s")
+    table.require(np.abs(seconds - np.median(seconds)) <= MAX_SECONDS / 2, f"{name!r} is decades from the other times")
+    return np.asarray(seconds)
+
+
+def _prefixes(table: Table, name: str, inputs: Ints, block_size: int) -> Prefixes:
+    check_count("the trace's block size", block_size, 1, MAX_TOKENS)
+    hashes, starts = table.lists(name)
+    table.require(
+        np.diff(starts) <= -(-inputs // block_size),
+        f"there are more hashes than one for every {block_size} input tokens; give the right --trace-block-size",
+    )
+    return shared_prefixes(hashes, starts, inputs, block_size)

@@ -1,0 +1,111 @@
+"""Fitting a step-time model to whole steps that were timed on any hardware.
+
+Roofline terms are scaled by least squares. Extra Trees then correct each table in turn, learning most from the steps
+that the table dominates.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from tickpack.common.errors import TickpackError
+from tickpack.llm.timing.correction import Floats, learn
+from tickpack.llm.timing.step_model import AXES, BATCHES, CONTEXTS, TOKENS, Step, StepModel
+
+FEWEST_STEPS, MOST_STEPS = 20, 200_000
+ROUNDS = 3
+LEAST_ERROR = 0.01
+Tables = dict[str, Floats]
+
+
+def calibrate(steps: Sequence[Step], seconds: Sequence[float], name: str, limits: Tables | None = None) -> StepModel:
+    """`limits` are the tables of `compose.physical_limits`, which the model then never beats."""
+    times = np.asarray(seconds, float)
+    if not FEWEST_STEPS <= len(steps) == len(times) <= MOST_STEPS:
+        raise TickpackError(f"calibration needs {FEWEST_STEPS} to {MOST_STEPS:,} timed steps, not {len(steps):,}")
+    if not (np.isfinite(times) & (times > 0)).all() or not all(step.decodes or step.prefills for step in steps):
+        raise TickpackError("every measured step needs some work and a positive time")
+    order = np.random.default_rng(0).permutation(len(steps))
+    held, kept = order[: len(order) // 5], order[len(order) // 5 :]
+    trial = _fit([steps[index] for index in kept], times[kept], limits or {})
+    error = np.abs(_predict(trial, [steps[index] for index in held]) / times[held] - 1).mean()
+    kinds = {"prefill": any(step.prefills for step in steps), "decode": any(step.decodes for step in steps)}
+    sizes = _sizes(steps)
+    return replace(
+        _model(_fit(steps, times, limits or {})),
+        name=name,
+        error=max(float(error), LEAST_ERROR),
+        measured={
+            "tokens": int(sizes["tokens"][0].max()),
+            "decodes": max(step.decodes for step in steps),
+            "context": max(max(step.longest, *map(sum, step.prefills), 0) for step in steps),
+        },
+        caveats=[f"no {kind} was measured" for kind, was_measured in kinds.items() if not was_measured],
+    )
+
+
+def _terms() -> list[Tables]:
+    batch, context = np.meshgrid(BATCHES, CONTEXTS, indexing="ij")
+    once = np.ones_like(batch)
+    return [
+        {"tokens": np.ones_like(TOKENS)},  # reading the weights
+        {"tokens": TOKENS},  # multiplying by them
+        {"sequences": TOKENS},
+        {"prefill": once},
+        {"prefill": context},
+        {"prefill": batch * (context + batch / 2)},
+        {"decode": batch * context, "mixed": batch * context},
+        {"mixed": batch * context},
+        {"mixed": once},
+    ]
+
+
+def _fit(steps: Sequence[Step], times: Floats, limits: Tables) -> Tables:
+    terms = _terms()
+    design = np.column_stack([_predict(term, steps) / times for term in terms])
+    norms = np.maximum(np.linalg.norm(design, axis=0), 1e-30)
+    scales = nnls(design / norms, np.ones(len(times)))[0] / norms
+    scales[0] = max(scales[0], times.min() / 1000)  # no step is free
+    tables = {name: np.zeros_like(table) for term in terms for name, table in term.items()}
+    for scale, term in zip(scales, terms, strict=True):
+        tables |= {name: tables[name] + scale * table for name, table in term.items()}
+    tables = {name: np.maximum(table, limits.get(name, 0)) for name, table in tables.items()}
+    for name, sizes in list(_sizes(steps).items()) * ROUNDS:
+        predicted = _predict(tables, steps)
+        share = _predict({name: tables[name]}, steps) / predicted
+        if (rows := share > 0.01).sum() >= FEWEST_STEPS // 2:
+            # The factor that would make this table alone explain the step, were it always a large part of it.
+            ratios = (times / predicted)[rows] ** (1 / np.maximum(share[rows], 0.5))
+            leaf = max(2, int(rows.sum() ** 0.5 / 5))
+            correction = learn([size[rows] for size in sizes], ratios, list(AXES[name]), share[rows] ** 2, leaf)
+            tables[name] = np.maximum(tables[name] * np.exp(correction.log_ratios), limits.get(name, 0))
+    return tables
+
+
+def _sizes(steps: Sequence[Step]) -> dict[str, list[Floats]]:
+    """Where each step lies in each table. Of several prefills, the largest stands for all."""
+    rows = [
+        (decodes, context, len(prefills), sum(new for new, _ in prefills), *max(prefills, default=(0, 0)))
+        for decodes, context, _, prefills in steps
+    ]
+    decodes, context, prefills, prefill_tokens, new, cached = np.array(rows, float).T
+    attention = [decodes, context / np.maximum(decodes, 1)]
+    return {
+        "tokens": [decodes + prefill_tokens],
+        "decode": attention,
+        "prefill": [new, cached],
+        "mixed": attention,
+        "sequences": [decodes + prefills],
+    }
+
+
+def _model(tables: Tables) -> StepModel:
+    zeros = {name: np.zeros([len(axis) for axis in axes]) for name, axes in AXES.items()}
+    return StepModel("", zeros | tables, error=0, measured={})
+
+
+def _predict(tables: Tables, steps: Sequence[Step]) -> Floats:
+    seconds = _model(tables).seconds
+    return np.array([seconds(*step) for step in steps])

@@ -1,0 +1,132 @@
+"""A step's time, as a sum of a few tables that are quick to read."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tickpack.llm.scheduler import Plan
+from tickpack.llm.timing.correction import Floats
+
+# Every table is linear between its knots, which reach past any size that the scheduler allows.
+# Saved models depend on the knots: changing them needs a new format version in storage.py.
+HUGE: Floats = np.exp2(np.arange(16.0, 32))
+TOKENS: Floats = np.unique(
+    np.concatenate([np.arange(513), np.arange(512, 4608, 16), np.arange(4608, 65536, 512), HUGE])
+)
+BATCHES: Floats = np.unique(np.concatenate([[0], np.round(2 ** np.arange(0, 16, 0.25)), HUGE]))
+CONTEXTS: Floats = np.unique(np.concatenate([[0], 2 ** np.arange(4, 16), 3 * 2 ** np.arange(7, 15), HUGE]))
+AXES = {
+    "tokens": (TOKENS,),  # the layers' matrices, all-reduces and any fixed cost, by the step's tokens
+    "sequences": (TOKENS,),  # logits and sampling
+    "prefill": (BATCHES, CONTEXTS),  # one prefill's attention, by its new and its cached tokens
+    "decode": (BATCHES, CONTEXTS),  # the decodes' attention, by their number and mean context
+    "mixed": (BATCHES, CONTEXTS),  # the same in a step that has a prefill, where kernels are often slower
+    # Unequal contexts cost as much as equal ones that lie this share of the way from their mean to the longest.
+    "decode_skew": (BATCHES,),
+    "mixed_skew": (BATCHES,),
+}
+
+
+class Step(NamedTuple):
+    """What a step's time depends on."""
+
+    decodes: int
+    context: int  # the decodes' cached tokens, in all
+    longest: int  # and those of the longest
+    prefills: Sequence[tuple[int, int]]  # the new and the cached tokens of each
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Step":
+        """Ask before the plan is passed to `update`."""
+        return cls(plan.decodes, plan.context, plan.longest, plan.chunks())
+
+
+class Curve(dict[int, float]):
+    """A table of one size, which remembers the values that it was asked for."""
+
+    def __init__(self, knots: Floats, values: Floats) -> None:
+        self._knots, self._values = knots.tolist(), values.tolist()
+
+    def __missing__(self, size: int) -> float:
+        index = bisect_right(self._knots, size)
+        low, high = self._knots[index - 1 : index + 1]
+        first, last = self._values[index - 1 : index + 1]
+        value: float = first + (last - first) * (size - low) / (high - low)
+        self[size] = value
+        return value
+
+
+class Surface:
+    """A table of a batch size and a context."""
+
+    def __init__(self, values: Floats) -> None:
+        self._batches: list[float] = BATCHES.tolist()
+        self._contexts: list[float] = CONTEXTS.tolist()
+        self._values: list[list[float]] = values.tolist()
+
+    def line(self, batch: int, context: float) -> tuple[float, float, float]:
+        """The value, its growth with each token of context, and the context at which that growth changes."""
+        row, column = bisect_right(self._batches, batch), bisect_right(self._contexts, context)
+        share = (batch - self._batches[row - 1]) / (self._batches[row] - self._batches[row - 1])
+        below, above = self._values[row - 1], self._values[row]
+        first = below[column - 1] + (above[column - 1] - below[column - 1]) * share
+        last = below[column] + (above[column] - below[column]) * share
+        start, end = self._contexts[column - 1], self._contexts[column]
+        slope = (last - first) / (end - start)
+        return first + slope * (context - start), slope, end
+
+
+@dataclass(frozen=True)
+class StepModel:
+    name: str
+    tables: dict[str, Floats]  # one for each of AXES; seconds, except the skews
+    error: float  # the relative error bar of a step's time
+    measured: dict[str, int]  # the most `tokens`, `decodes` and `context` in any measurement
+    caveats: list[str] = field(default_factory=list)  # where it rests on no measurement, whatever the step
+    calibrated: bool = True
+    padding: float = 0.0  # seconds per decode and token of the largest prefill: some kernels pad one to the other
+    defaults: dict[str, bool | int] = field(default_factory=dict)  # options of the server that was measured
+
+    def seconds(self, decodes: int, context: int, longest: int, prefills: Sequence[tuple[int, int]]) -> float:
+        """The time of a step; the arguments are the fields of `Step`."""
+        if not prefills:
+            return self.decode_series(decodes, context, longest)[0]
+        by_tokens, by_sequences, _, skew = self._curves
+        prefill, _, mixed = self._surfaces
+        seconds, tokens, largest = by_sequences[decodes + len(prefills)], decodes, 0
+        for new, cached in prefills:
+            seconds += prefill.line(new, cached)[0]
+            tokens += new
+            largest = new if new > largest else largest
+        if decodes:
+            mean = context / decodes
+            seconds += mixed.line(decodes, mean + skew[decodes] * (longest - mean))[0]
+            seconds += self.padding * decodes * largest
+        return seconds + by_tokens[tokens]
+
+    def decode_series(self, decodes: int, context: int, longest: int) -> tuple[float, float, int]:
+        """A decode step's time, how much longer each repeat takes, and for how many steps that holds."""
+        by_tokens, by_sequences, skew, _ = self._curves
+        mean = context / decodes
+        mean += skew[decodes] * (longest - mean)
+        seconds, slope, end = self._surfaces[1].line(decodes, mean)
+        return seconds + by_tokens[decodes] + by_sequences[decodes], slope, int(end - mean) + 1
+
+    def scaled(self, factor: float) -> "StepModel":
+        tables = {name: table if name.endswith("skew") else table * factor for name, table in self.tables.items()}
+        return replace(self, tables=tables, padding=self.padding * factor)
+
+    @cached_property
+    def _curves(self) -> list[Curve]:
+        return [
+            Curve(AXES[name][0], self.tables[name]) for name in ("tokens", "sequences", "decode_skew", "mixed_skew")
+        ]
+
+    @cached_property
+    def _surfaces(self) -> list[Surface]:
+        # A longer context is never quicker, whatever noise the measurements had.
+        return [Surface(np.maximum.accumulate(self.tables[name], axis=1)) for name in ("prefill", "decode", "mixed")]
