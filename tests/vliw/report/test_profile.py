@@ -66,7 +66,7 @@ def test_a_loop_is_charged_to_its_lines_with_overhead_apart():
     ]
     origins = [{"load": [loop] * 2}, {"flow": [loop], "alu": [loop], "valu": [work] * 6}]
     found = profile(Program(bundles, Machine(slots={"flow": 2}), origins), [])
-    assert [(cost.source.text, cost.cycles) for cost in found.lines] == [("import json", 31 * 48 / 60)]
+    assert [(cost.source.text, cost.cycles["valu+alu"]) for cost in found.lines] == [("import json", 31 * 48 / 60)]
     assert [(cost.source.overhead, sum(cost.slots.values())) for cost in found.overhead] == [("loop", 2 + 62)]
 
 

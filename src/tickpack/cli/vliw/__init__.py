@@ -2,12 +2,16 @@
 
 import typer
 
-from tickpack.cli.vliw import listing, profile, run, simulate, verify
+from tickpack.cli.vliw import listing, profile, run, simulate, sweeps, verify
 
-app = typer.Typer(help="Compile, simulate, verify and profile kernels for a VLIW SIMD machine.", no_args_is_help=True)
+app = typer.Typer(
+    help="Compile, simulate, sweeps, verify and profile kernels for a VLIW SIMD machine.", no_args_is_help=True
+)
 app.command()(run.run)
 app.command()(verify.verify)
 app.command("list")(listing.list_kernels)
 app.command()(simulate.simulate)
 app.command()(profile.profile)
 app.command()(profile.diff)
+app.command()(sweeps.ladder)
+app.command()(sweeps.explore)

@@ -15,6 +15,7 @@ from tickpack.vliw.report.trace import Trace
 from tickpack.vliw.sim.table import Integers
 
 _NAMED_SOURCES = 3
+_NEARLY = 0.97
 
 _RELIEF = {
     POOLED: "Do less arithmetic: fold constants, use multiply_add, or turn arithmetic into selects or table look-ups",
@@ -61,11 +62,16 @@ def advise(
 
 
 def _on_the_limit(summary: Summary) -> Iterator[Advice]:
-    """Limits that tie must be eased together; the next one below them caps the gain."""
-    binding = [bound.limit for bound in summary.bounds if bound.cycles == summary.bound]
-    for after in summary.bounds[len(binding) :][:1]:
-        remedies = ". Also: ".join(_RELIEF[limit] for limit in binding)
-        yield Advice(summary.bound - after.cycles, f"{remedies}. The next limit is {after.limit}, at {after.cycles:,}.")
+    """Limits that nearly tie must be eased together; the next one below them caps the gain."""
+    bounds = [bound for bound in summary.bounds if bound.limit not in ("alu", "valu") or bound.limit == summary.limit]
+    binding = [bound.limit for bound in bounds if bound.cycles >= _NEARLY * summary.bound]
+    if len(binding) < len(bounds):
+        after = bounds[len(binding)]
+        tie = f"Ease {' and '.join(binding)} together. " if len(binding) > 1 else ""
+        remedies = " ".join(f"{_RELIEF[limit]}." for limit in binding)
+        yield Advice(
+            summary.bound - after.cycles, f"{tie}{remedies} The next limit is {after.limit}, at {after.cycles:,}."
+        )
 
 
 def _on_the_gap(
@@ -79,9 +85,9 @@ def _on_the_gap(
         if phase.name != STEADY_STATE:
             yield Advice(saves, f"{_PHASE_REMEDIES[phase.name]}.")
         elif empty_slots:
-            worst = max(empty_slots, key=lambda empty: empty.cycles)
+            worst = max(empty_slots, key=lambda empty: (empty.reason != stalls.FINISHED, empty.cycles))
             remedy = _STALL_REMEDIES.get(worst.reason, "interleave more independent work")
-            yield Advice(saves, f"Fill the steady state: {remedy} (commonest on {worst.engine}: {worst.reason}).")
+            yield Advice(saves, f"Fill the steady state: {remedy}. Most often on {worst.engine}: {worst.reason}.")
     unsplit = -(-summary.slots["valu"] // trace.machine.slots["valu"])
     yield Advice(unsplit - summary.bound, f"Split vector operations onto the alu: valu alone needs {unsplit:,} cycles.")
 

@@ -59,6 +59,6 @@ def _timeline(trace: Trace, dataflow: Dataflow) -> Timeline:
     spans = np.diff(starts, append=trace.cycles)
     use = {}
     for number, engine in enumerate(ENGINES):
-        filled = np.add.reduceat(trace.by_cycle((trace.table.engine == number).astype(np.int64)), starts)
+        filled = np.add.reduceat(trace.by_cycle(trace.table.engine == number), starts)
         use[engine] = (filled / (spans * trace.machine.slots[engine])).round(3).tolist()
     return Timeline(step, use, np.maximum.reduceat(dataflow.live, starts).tolist())

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from textwrap import wrap
+
+_PAGE_WIDTH = 120
+_BAR_WIDTH = 32
 
 
 @dataclass(frozen=True)
@@ -21,16 +25,19 @@ class Table:
         return [column.startswith(">") for column in self.columns]
 
     def text(self) -> str:
-        lines = [self.headings, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        aligned = (
-            "  ".join(
+        """Aligned columns. A long last cell wraps."""
+        rows = [self.headings, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        indent = 2 + sum(width + 2 for width in widths[:-1])
+        lines = [self.title]
+        for row in filter(any, rows):
+            *cells, last = (
                 cell.rjust(width) if right else cell.ljust(width)
-                for cell, width, right in zip(line, widths, self.numeric, strict=True)
+                for cell, width, right in zip(row, widths, self.numeric, strict=True)
             )
-            for line in lines
-        )
-        return "\n".join([self.title, *(f"  {line}".rstrip() for line in [*aligned, self.note] if line)])
+            wrapped = f"\n{' ' * indent}".join(wrap(last, max(_PAGE_WIDTH - indent, _PAGE_WIDTH // 2)))
+            lines.append("  ".join(["", *cells, wrapped]).rstrip())
+        return "\n".join([*lines, f"  {self.note}"]).rstrip()
 
 
 def document(heading: str, tables: Iterable[Table]) -> str:
@@ -38,5 +45,5 @@ def document(heading: str, tables: Iterable[Table]) -> str:
     return "\n\n".join([heading, *(table.text() for table in tables if table.rows)])
 
 
-def bar(share: float, width: int = 24) -> str:
-    return "#" * round(share * width)
+def bar(share: float) -> str:
+    return "#" * round(share * _BAR_WIDTH)

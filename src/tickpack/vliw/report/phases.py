@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tickpack.vliw.report.bounds import Resource
+from tickpack.vliw.report.bounds import Resource, resources
 from tickpack.vliw.report.trace import Trace, engine_use, slots_by_engine
 
 RAMP_UP, STEADY_STATE, DRAIN = "ramp-up", "steady state", "drain"
-_STEADY_SHARE = 0.75
+_STEADY_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,13 @@ class Phase:
 
 
 def find_phases(trace: Trace, resource: Resource) -> list[Phase]:
-    """The steady state is the stretch in which `resource` gains most over three quarters of its mean load."""
-    load = trace.by_cycle(resource.weights[trace.table.kind])
+    """The steady state is the stretch whose load has the greatest surplus over 85% of the mean load.
+
+    A cycle's load is the use of every resource, each counted by how busy it is over the whole run.
+    """
+    work = trace.work(trace.runs)
+    weights = np.sum([each.weights / each.capacity * each.cycles(work) for each in resources(trace.machine)], axis=0)
+    load = trace.by_cycle(weights[trace.table.kind])
     surplus = np.concatenate([[0], np.cumsum(load - _STEADY_SHARE * load.sum() / max(trace.cycles, 1))])
     stop = int(np.argmax(surplus - np.minimum.accumulate(surplus))) or trace.cycles
     start = int(np.argmin(surplus[: stop + 1]))

@@ -25,7 +25,7 @@ class Profile:
     name: str
     summary: Summary
     busiest: str
-    """The resource that phases, costs and empty slots are measured on."""
+    """The resource whose lost cycles and empty slots are counted."""
     phases: list[Phase]
     footprint: Footprint
     lines: list[Cost]
@@ -80,7 +80,7 @@ def profile(program: Program, memory: ArrayLike, name: str = "program") -> Profi
     phases = find_phases(trace, resource)
     empty_slots = [empty for engine in resource.engines for empty in explain_empty_slots(trace, dataflow, engine)]
     source_work = work_by_source(trace, attribution)
-    costs = rank_costs(source_work, resource)
+    costs = rank_costs(source_work, trace.machine)
     return Profile(
         name,
         summary,

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tickpack.vliw.machine import Origin
+from tickpack.vliw.machine import Machine, Origin
 from tickpack.vliw.machine.instructions import DEBUG
-from tickpack.vliw.report.bounds import Resource
+from tickpack.vliw.report.bounds import POOLED, resources
 from tickpack.vliw.report.dataflow import Dataflow
 from tickpack.vliw.report.trace import Trace, slots_by_engine
 from tickpack.vliw.sim.table import KINDS, Integers
+
+COST_RESOURCES = (POOLED, "load", "store", "flow")
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Attribution:
 @dataclass(frozen=True)
 class Cost:
     source: Source
-    cycles: float
-    """On the busiest resource."""
+    cycles: dict[str, float]
+    """Its work on each resource, as cycles of that resource."""
     slots: dict[str, int]
 
 
@@ -90,9 +92,13 @@ def work_by_source(trace: Trace, attribution: Attribution) -> dict[Source, Integ
     return {source: row for source, row in zip(attribution.sources, work, strict=True) if source.label and row.any()}
 
 
-def rank_costs(work: dict[Source, Integers], resource: Resource) -> list[Cost]:
-    costs = [Cost(source, resource.cycles(row), slots_by_engine(row)) for source, row in work.items()]
-    return sorted(costs, key=lambda cost: (-cost.cycles, -sum(cost.slots.values())))
+def rank_costs(work: dict[Source, Integers], machine: Machine) -> list[Cost]:
+    charged = [resource for resource in resources(machine) if resource.name in COST_RESOURCES]
+    costs = [
+        Cost(source, {resource.name: resource.cycles(row) for resource in charged}, slots_by_engine(row))
+        for source, row in work.items()
+    ]
+    return sorted(costs, key=lambda cost: -max(cost.cycles.values()))
 
 
 def critical_chain(trace: Trace, dataflow: Dataflow, attribution: Attribution) -> list[Link]:

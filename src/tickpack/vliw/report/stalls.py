@@ -37,7 +37,7 @@ def explain_empty_slots(trace: Trace, dataflow: Dataflow, engine: str) -> list[E
     own = np.flatnonzero(engines == ENGINES.index(engine))
     issued, ready = issues.cycle[own].astype(np.int64), issues.ready[own].astype(np.int64)
     empty = capacity - np.bincount(issued, minlength=cycles)
-    jumped = trace.by_cycle(table.jumps.astype(np.int64))[:cycles] > 0
+    jumped = trace.by_cycle(table.jumps)[:cycles] > 0
     stretch_start = np.concatenate([[0], np.maximum.accumulate(np.arange(1, cycles + 1) * jumped)])
     reachable = np.maximum(ready, stretch_start[issued])
     unmatched = np.ones(len(own), dtype=np.bool_)

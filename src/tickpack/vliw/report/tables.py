@@ -6,7 +6,7 @@ from tickpack.vliw.machine import ENGINES
 from tickpack.vliw.report.bounds import SCOPE
 from tickpack.vliw.report.layout import Table, document
 from tickpack.vliw.report.profiles import Profile
-from tickpack.vliw.report.sources import Cost
+from tickpack.vliw.report.sources import COST_RESOURCES, Cost
 
 _MOST_ROWS = 12
 _SCRATCH_COLUMNS = 10
@@ -26,11 +26,11 @@ def profile_tables(profile: Profile) -> list[Table]:
         _use(profile),
         _memory(profile),
         _scratch(profile),
-        _costs(profile, "Cost by source line", "line", profile.lines),
-        _costs(profile, "The compiler's overhead", "kind", profile.overhead),
+        _costs("Cost by source line", "line", profile.lines),
+        _costs("The compiler's overhead", "kind", profile.overhead),
         _chain(profile),
         _empty_slots(profile),
-        Table("Advice", [">saves up to", "cycles by this"], advice, "The savings overlap, so they do not add up."),
+        Table("Advice", [">cycles", ""], advice, "Each is the most that it could save alone; they do not add up."),
     ]
 
 
@@ -68,19 +68,19 @@ def _scratch(profile: Profile) -> Table:
     )
 
 
-def _costs(profile: Profile, title: str, heading: str, costs: list[Cost]) -> Table:
+def _costs(title: str, heading: str, costs: list[Cost]) -> Table:
     rows = [
         [
             cost.source.overhead or cost.source.label,
-            f"{cost.cycles:,.1f}",
-            *(f"{cost.slots[engine]:,}" for engine in ENGINES),
+            *(f"{cycles:,.1f}" if cycles else "" for cycles in cost.cycles.values()),
+            f"{sum(cost.slots.values()):,}",
             cost.source.text[:70],
         ]
         for cost in costs[:_MOST_ROWS]
     ]
-    rest = costs[_MOST_ROWS:]
-    note = f"And {len(rest)} more, with {sum(cost.cycles for cost in rest):,.1f} cycles." if rest else ""
-    return Table(title, [heading, f">{profile.busiest} cycles", *_ENGINE_COLUMNS, ""], rows, note)
+    note = f"And {len(costs) - _MOST_ROWS:,} cheaper ones." if len(costs) > _MOST_ROWS else ""
+    columns = [heading, *(f">{name}" for name in COST_RESOURCES), ">slots", ""]
+    return Table(f"{title}, in cycles of each resource", columns, rows, note)
 
 
 def _chain(profile: Profile) -> Table:
@@ -97,8 +97,9 @@ def _chain(profile: Profile) -> Table:
     span = f", issued from cycle {chain[0].first_cycle:,} to {chain[-1].last_cycle:,}" if chain else ""
     return Table(
         f"Critical chain: {len(profile.dataflow.chain):,} operations{span}",
-        ["through", ">operations", ">cycles ready but not issued", ""],
+        ["through", ">operations", ">cycles waited", ""],
         [row for count, row in rows if count >= kept[0]],
+        "An operation waits when it is ready but not yet issued.",
     )
 
 

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from tickpack.vliw.machine import ENGINES, Machine, Program
 from tickpack.vliw.machine.assembly import format_slot
@@ -46,10 +47,10 @@ class Trace:
     def runs_between(self, start: int, stop: int) -> Integers:
         return np.bincount(self.path[start:stop], minlength=len(self.table.program))[self.table.bundle]
 
-    def by_cycle(self, weights: Integers) -> Integers:
+    def by_cycle(self, weights: NDArray[Any]) -> NDArray[np.float64]:
         """Sum a weight for each row over the rows of each cycle."""
         by_bundle = np.bincount(self.table.bundle, weights, minlength=len(self.table.program))
-        return by_bundle.astype(np.int64)[self.path]
+        return by_bundle.astype(np.float64)[self.path]
 
     def work(self, runs: Integers) -> Integers:
         """Total a count for each row by kind of instruction."""

@@ -7,7 +7,8 @@ function colourClass(label, css) {
   return { label, css, rgb: [1, 3, 5].map((at) => parseInt(probe.fillStyle.slice(at, at + 2), 16)) };
 }
 
-const distinctColour = (index) => data.palette[index] ?? `hsl(${(index * 137.5) % 360} 50% ${46 + (index % 3) * 9}%)`;
+const BRIGHT = data.palette.filter((css, index) => index !== 7); // grey stands for overhead
+const distinctColour = (index) => BRIGHT[index] ?? `hsl(${(index * 137.5) % 360} 50% ${46 + (index % 3) * 9}%)`;
 
 // Classes for the values of a column, the commonest first.
 function byColumn(column, describe, colourOf) {

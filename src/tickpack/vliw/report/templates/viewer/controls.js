@@ -42,7 +42,8 @@ function links(heading, issues) {
 
 function select(issue) {
   const [cycle, row] = [cycleOf(issue), rowOf(issue)];
-  view.selection = { issue, producers: producersOf(issue), consumers: consumersOf(issue) };
+  const [producers, consumers] = [producersOf(issue), consumersOf(issue)];
+  view.selection = { issue, producers, consumers, related: new Set([issue, ...producers, ...consumers]) };
   const ready = isDetailed(issue) ? `Ready in cycle ${thousands(readyCycle(issue, cycle))}, issued` : "Issued";
   const parts = [
     element("b", `${data.tracks[run.track[row]]}: ${assembly[row]}`),
@@ -50,10 +51,15 @@ function select(issue) {
   ];
   const source = [...new Set([run.charged[row], run.line[row]].map(describeSource))].filter(Boolean);
   if (source.length) parts.push(element("p", `${source.join(", for ")}  (${describeGroup(run.group[row])})`));
-  if (isDetailed(issue)) {
-    parts.push(links("Producers", view.selection.producers), links("Consumers", view.selection.consumers));
-  }
+  if (isDetailed(issue)) parts.push(links("Producers", producers), links("Consumers", consumers));
   byId("details").replaceChildren(...parts);
+  redraw();
+}
+
+const hint = byId("details").firstElementChild;
+function deselect() {
+  view.selection = null;
+  byId("details").replaceChildren(hint);
   redraw();
 }
 
@@ -86,6 +92,7 @@ schedule.onpointermove = (event) => {
 schedule.onpointerup = (event) => {
   const cycle = Math.floor(cycleAt(event.offsetX));
   if (drag && !drag.moved && event.offsetX >= MARGIN && cycle < cycles) {
+    deselect();
     forEachIssue(cycle, (issue, row) => run.track[row] === Math.floor(event.offsetY / ROW) && select(issue));
   }
   drag = null;
@@ -99,6 +106,7 @@ schedule.addEventListener("wheel", (event) => {
 const keys = {
   ArrowLeft: () => show(view.start - view.span / 5),
   ArrowRight: () => show(view.start + view.span / 5),
+  Escape: deselect,
   "+": () => zoom(0.5),
   "-": () => zoom(2),
 };

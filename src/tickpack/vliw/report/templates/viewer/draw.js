@@ -4,6 +4,8 @@ const MARGIN = 58;
 const AXIS = 18;
 const STRIP = 20;
 const MOST_LINKS = 100;
+const SHORT_NAMES = { multiply_add: "*+", vbroadcast: "bc", load: "ld", load_offset: "ld", vload: "vld", store: "st",
+                      vstore: "vst", select: "?", vselect: "v?", const: "k", add_imm: "+k" };
 const ROW = Math.max(2, Math.min(26, Math.floor(400 / data.tracks.length)));
 const GRID = ROW * data.tracks.length;
 
@@ -55,7 +57,8 @@ function drawCells(context, first, last) {
     const column = Math.floor(sample / samples);
     forEachIssue(first + Math.floor((sample * perColumn) / samples), (issue, row) => {
       const index = classOf(issue, row);
-      const weight = (view.emphasis === null || view.emphasis === index ? 1 : 0.12) / samples;
+      const emphasised = view.emphasis === null || view.emphasis === index;
+      const weight = (!emphasised ? 0.12 : !view.selection || view.selection.related.has(issue) ? 1 : 0.55) / samples;
       const at = (run.track[row] * columns + column) * 3;
       for (let channel = 0; channel < 3; channel++) shades[at + channel] += (250 - classes[index].rgb[channel]) * weight;
     });
@@ -77,7 +80,8 @@ function drawCellLabels(context, first, last) {
   data.tracks.forEach((name, track) => context.fillRect(MARGIN, track * ROW, plotWidth(), 1));
   for (let cycle = first; cycle < last && width >= 18; cycle++) {
     forEachIssue(cycle, (issue, row) => {
-      const text = width > 170 ? assembly[row] : data.operations[run.kind[row]];
+      const operation = data.operations[run.kind[row]];
+      const text = width > 170 ? assembly[row] : width > 80 ? operation : (SHORT_NAMES[operation] ?? operation);
       context.fillText(text.slice(0, (width - 3) / 6), xOf(cycle) + 4, (run.track[row] + 0.5) * ROW + 1);
     });
   }
@@ -93,6 +97,7 @@ function drawSelection(context) {
     context.beginPath();
     for (const [otherX, otherY] of issues.slice(0, MOST_LINKS).map(cell)) {
       context.rect(otherX, otherY, width, ROW);
+      if (otherX < MARGIN || otherX > schedule.clientWidth) continue;
       context.moveTo(x + width / 2, y + ROW / 2);
       context.lineTo(otherX + width / 2, otherY + ROW / 2);
     }

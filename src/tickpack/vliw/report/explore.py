@@ -1,0 +1,144 @@
+"""One kernel on many machines: cycles against each machine parameter."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from tickpack.common.errors import TickpackError
+from tickpack.common.pages import PALETTE, inline_svg, new_figure, render_page
+from tickpack.vliw.kernel import Kernel
+from tickpack.vliw.machine import DEFAULT_MACHINE, ENGINES, Machine
+from tickpack.vliw.machine.description import MAX_LANES, MAX_SCRATCH, MAX_SLOTS
+from tickpack.vliw.options import Options
+from tickpack.vliw.report.layout import Table, bar, document
+from tickpack.vliw.report.measure import Measurement, Report, Variant, measure_all
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_MACHINES = 1000
+_PANELS_ACROSS = 4
+
+Sweeps = Mapping[str, Sequence[int]]
+"""The values to try for each key of the machine file."""
+
+
+@dataclass(frozen=True)
+class Point:
+    parameter: str
+    """The setting that it is plotted against."""
+    settings: dict[str, int]
+    """What differs from the base machine."""
+    measured: Measurement
+
+    @property
+    def others(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.settings.items() if key != self.parameter)
+
+
+@dataclass(frozen=True)
+class Exploration:
+    machine: Machine
+    base: Measurement
+    points: list[Point]
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        return [self.base, *(point.measured for point in self.points)]
+
+    def verdict(self) -> str:
+        base = f"{self.base.cycles:,} cycles" if self.base.verified else self.base.problem
+        best = min(self.points, key=lambda point: point.measured.cycles or math.inf)
+        if (best.measured.cycles or math.inf) >= (self.base.cycles or math.inf):
+            return f"The {self.machine.name} machine: {base}. No machine tried is faster."
+        settings = " ".join(f"{key}={value}" for key, value in best.settings.items())
+        return f"The {self.machine.name} machine: {base}. The fastest tried: {best.measured.cycles:,}, with {settings}."
+
+    def tables(self, bars: bool = False) -> list[Table]:
+        most = max(measured.cycles or 1 for measured in self.measurements)
+        tables = []
+        for parameter, points in self._panels().items():
+            keys = list(points[0].settings)
+            rows = [
+                [
+                    *(str(point.settings[key]) for key in keys),
+                    bar((point.measured.cycles or 0) / most) if bars else "",
+                    *point.measured.cells(),
+                ]
+                for point in points
+            ]
+            columns = [*(f">{key}" for key in keys), "", ">cycles", ">bound", "limit"]
+            tables.append(Table(f"Cycles against {parameter}", columns, rows))
+        return tables
+
+    def text(self, title: str) -> str:
+        return document(f"{self.verdict()}\n{title}", self.tables(bars=True))
+
+    def page(self, title: str) -> str:
+        panels = self._panels()
+        across, down = min(len(panels), _PANELS_ACROSS), -(-len(panels) // _PANELS_ACROSS)
+        figure = new_figure(width=max(8, 3 * across), height=max(4, 2.8 * down))
+        for index, (parameter, points) in enumerate(panels.items(), start=1):
+            _plot(figure.add_subplot(down, across, index, sharey=figure.axes[0] if index > 1 else None), points)
+            figure.axes[-1].set_xlabel(parameter)
+        figure.axes[0].set_ylim(bottom=0)
+        figure.supylabel("cycles (dashed: the lower bound)", fontsize="medium")
+        context = {"title": title, "verdict": self.verdict(), "chart": inline_svg(figure), "tables": self.tables()}
+        return render_page(__package__, "chart.html", **context)
+
+    def to_dict(self) -> dict[str, Any]:
+        points = [{"settings": point.settings, **asdict(point.measured)} for point in self.points]
+        return {"base": {"settings": self.machine.settings(), **asdict(self.base)}, "points": points}
+
+    def _panels(self) -> dict[str, list[Point]]:
+        panels = defaultdict(list)
+        for point in self.points:
+            panels[point.parameter].append(point)
+        return panels
+
+
+def _plot(axes: "Axes", points: list[Point]) -> None:
+    for index, others in enumerate(dict.fromkeys(point.others for point in points)):
+        line = [point for point in points if point.others == others]
+        values, colour = [point.settings[point.parameter] for point in line], PALETTE[index % len(PALETTE)]
+        axes.plot(values, [point.measured.cycles or math.nan for point in line], "o-", color=colour, label=others)
+        axes.plot(values, [point.measured.bound or math.nan for point in line], "--", color=colour, linewidth=1)
+        axes.set_xticks(values)
+    if points[0].others:
+        axes.legend(fontsize="small")
+
+
+def default_sweeps(machine: Machine) -> Sweeps:
+    """Half and twice of each engine's slots, the lanes and the scratch."""
+    limits = {**{f"slots.{engine}": MAX_SLOTS for engine in ENGINES}, "lanes": MAX_LANES, "scratch": MAX_SCRATCH}
+    now = machine.settings()
+    return {key: [max(now[key] // 2, 1), now[key], min(now[key] * 2, limit)] for key, limit in limits.items()}
+
+
+def explore(
+    kernel: Kernel,
+    shape: Mapping[str, Any],
+    sweeps: Sweeps | None = None,
+    machine: Machine = DEFAULT_MACHINE,
+    grid: bool = False,
+    disabled: frozenset[str] = frozenset(),
+    jobs: int = -1,
+    report: Report = lambda done, total: None,
+) -> Exploration:
+    """Vary one parameter of `machine` at a time or, with `grid`, try every combination. No tuning record is used."""
+    sweeps = {key: sorted(set(values)) for key, values in (sweeps or default_sweeps(machine)).items()}
+    count = (math.prod if grid else sum)(list(map(len, sweeps.values())))
+    if not 0 < count <= MAX_MACHINES:
+        raise TickpackError(f"that is {count:,} machines; a sweep takes from 1 to {MAX_MACHINES:,}")
+    if grid:
+        changes = [(next(iter(sweeps)), dict(zip(sweeps, each, strict=True))) for each in product(*sweeps.values())]
+    else:
+        changes = [(key, {key: value}) for key, values in sweeps.items() for value in values]
+    machines = [machine, *(machine.with_settings(settings) for _, settings in changes)]
+    variants = [Variant(each, Options(disabled=disabled)) for each in machines]
+    base, *measurements = measure_all(kernel, shape, variants, jobs, report)
+    points = [Point(*change, measured) for change, measured in zip(changes, measurements, strict=True)]
+    return Exploration(machine, base, points)
