@@ -26,7 +26,7 @@ def test_sound_graph_is_printed():
     assert format_graph(looped(result)).splitlines()[2:] == [
         "@1: repeat 5 from (a@0)",
         "  %0 = carried((1, 0))  # 8 words",
-        "  %1 = %0 << 1  # 8 words",
+        "  %1 = %0 << 1  # 8 words, 0 to 0xFFFFFFFE",
         "@2: next (%1)",
         "%2 = result((1, 0))  # 8 words",
         "%3 = %2 & 15  # 8 words, 0 to 15",
