@@ -1,0 +1,1 @@
+"""The forward pass's kernels for a CPU, in Numba."""
