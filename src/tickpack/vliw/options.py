@@ -14,8 +14,8 @@ class Tuning:
     """How busy to keep the flow engine, relative to the arithmetic ones. It has little to do in ramp-up and drain."""
     load_share: float = 0.96
     """The same for the load engine."""
-    plan: int = 0
-    """Which plan for the gathers to take, counting from the one with the best estimate."""
+    plan: int | None = None
+    """Which plan for the gathers to take, counting from the one with the best estimate. None tries a few."""
 
 
 @dataclass(frozen=True)

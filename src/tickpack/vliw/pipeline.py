@@ -1,11 +1,16 @@
 """The passes, in order, and the driver that runs and checks them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import gc
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tickpack.common.errors import TickpackError
-from tickpack.vliw.backend.assemble import assemble, assemble_graph
+from tickpack.vliw.backend.assemble import Assembly, assemble, assemble_graph
+from tickpack.vliw.backend.emit import emit
+from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.check.dataflow import check_dataflow
 from tickpack.vliw.ir.graph import Buffer, Graph
 from tickpack.vliw.ir.verify import verify
@@ -37,6 +42,19 @@ def _plain(run: Callable[[Graph], Graph]) -> Callable[[Graph, Machine, Options],
     return lambda graph, machine, options: run(graph)
 
 
+def _lookups(graph: Graph, machine: Machine, options: Options) -> Graph:
+    hasty = replace(options, tuning=replace(options.tuning, effort=0.05))
+
+    def measure(plan: Graph) -> float:
+        plan = balance(plan, machine, options) if options.on("balance") else plan
+        try:
+            return assemble_graph(select_from_values(plan), machine, hasty).cycles
+        except DoesNotFitError:
+            return math.inf
+
+    return lower_lookups(graph, machine, options, measure)
+
+
 RUNGS = ("vectorising", "algebra", "interleaving", "table caching", "scratch reuse", "graph scheduling", "the tail")
 
 PASSES = (
@@ -46,7 +64,7 @@ PASSES = (
     Pass("resimplify", "algebra", "fold what forwarding brought together", _plain(simplify)),
     Pass("xors", "algebra", "move xor constants to where they are free", _plain(defer_xors)),
     Pass("affine", "algebra", "collect sums, and fuse multiply-adds", _plain(combine_affine)),
-    Pass("lookups", "table caching", "do gathers by selects, and addresses from bits", lower_lookups),
+    Pass("lookups", "table caching", "do gathers by selects, and addresses from bits", _lookups),
     Pass("tables", "table caching", "join dependent gathers in tables built in dead memory"),
     Pass("displace", "table caching", "let a vload add a small part of the address"),
     Pass("balance", "table caching", "share work between flow and arithmetic", balance),
@@ -71,6 +89,19 @@ class Build:
     notices: tuple[str, ...] = ()
 
 
+@contextmanager
+def _without_cycle_collector() -> Iterator[None]:
+    """A build makes millions of small objects and no garbage cycles to speak of; scanning them takes a third longer."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collector()
 def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
     _check_names(options)
     graphs = {"trace": graph}
@@ -78,17 +109,20 @@ def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
         if each.run and options.on(each.name):
             graph = graphs[each.name] = each.run(graph, machine, options)
             verify(graph)
-    code, program, tags = assemble_graph(select_from_values(graph), machine, options)
-    check_dataflow(code, program, tags)
-    return Build(program, graph.buffers, graphs)
+    return _checked(assemble_graph(select_from_values(graph), machine, options), graphs)
 
 
+@_without_cycle_collector()
 def compile_code(code: Code, machine: Machine, options: Options) -> Build:
     """For code that is already word by word."""
     _check_names(options)
-    program, tags = assemble(code, machine, options)
-    check_dataflow(code, program, tags)
-    return Build(program, code.buffers)
+    return _checked(assemble(code, machine, options), {})
+
+
+def _checked(assembly: Assembly, graphs: dict[str, Graph]) -> Build:
+    program, tags = emit(assembly)
+    check_dataflow(assembly.code, program, tags)
+    return Build(program, assembly.code.buffers, graphs)
 
 
 def _check_names(options: Options) -> None:

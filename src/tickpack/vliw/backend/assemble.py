@@ -1,8 +1,10 @@
-"""From word-level code to a program: fit it in scratch, schedule each run, allocate, and emit."""
+"""From word-level code to its place in time and in scratch: fit it in scratch, schedule each run, and allocate."""
+
+import math
+from dataclasses import dataclass
 
 from tickpack.vliw.backend.allocate import allocate
 from tickpack.vliw.backend.constants import derive_constants
-from tickpack.vliw.backend.emit import emit
 from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.backend.hoist import hoist
 from tickpack.vliw.backend.liveness import regions
@@ -15,25 +17,42 @@ from tickpack.vliw.backend.schedule import Schedule, Scheduler
 from tickpack.vliw.backend.spare import SpareMemory
 from tickpack.vliw.backend.spill import spill
 from tickpack.vliw.ir.graph import Graph
-from tickpack.vliw.ir.words import Code, Tags
-from tickpack.vliw.machine import Machine, Program
+from tickpack.vliw.ir.words import Block, Code
+from tickpack.vliw.machine import Machine
 from tickpack.vliw.options import Options
 
 # Each attempt leaves more scratch free: (forward stores, share for hoisted values, share for the rest in order).
 _ATTEMPTS = ((True, 0.5, 0.85), (False, 0.25, 0.7), (False, 0.0, 0.4))
 
 
-def assemble_graph(graph: Graph, machine: Machine, options: Options) -> tuple[Code, Program, Tags]:
+@dataclass(frozen=True)
+class Assembly:
+    code: Code
+    machine: Machine
+    schedules: list[Schedule]  # one for each run, in order
+    addresses: dict[Block, int]
+    zero: int  # a scratch word that is never written
+
+    @property
+    def cycles(self) -> int:
+        """Near enough to compare builds: a cycle or two at the end of each loop is left out."""
+        return sum(
+            schedule.cycles * math.prod(loop.count for loop in schedule.problem.region.loops)
+            for schedule in self.schedules
+        )
+
+
+def assemble_graph(graph: Graph, machine: Machine, options: Options) -> Assembly:
     failures = []
     for forward, hoisted_share, share in _ATTEMPTS:
         code = lower(graph, machine, vectorise=options.on("vectorise"), roll=options.on("roll"), forward=forward)
         prune(code.body)
         hoist(code.body, int(hoisted_share * machine.scratch))
         for region in regions(code.body):
-            region.run[:] = order_by_group(region, machine)
+            region.run[:] = order_by_group(region, machine, int(share * machine.scratch))
         _fit(code, machine, int(share * machine.scratch))
         try:
-            return code, *assemble(code, machine, options)
+            return assemble(code, machine, options)
         except DoesNotFitError as failure:
             failures.append(failure)
     raise min(failures, key=lambda failure: failure.needed)
@@ -48,7 +67,7 @@ def _fit(code: Code, machine: Machine, room: int) -> None:
         prune(code.body)
 
 
-def assemble(code: Code, machine: Machine, options: Options) -> tuple[Program, Tags]:
+def assemble(code: Code, machine: Machine, options: Options) -> Assembly:
     """The order of `code` must itself fit in scratch. Its constants are rewritten in place."""
     for region in regions(code.body):
         derive_constants(region, machine, options.tuning.load_share if options.on("constants") else None)
@@ -69,7 +88,7 @@ def assemble(code: Code, machine: Machine, options: Options) -> tuple[Program, T
         schedules = [_schedule(scheduler, room, options) for scheduler in schedulers]
         addresses, needed = allocate(schedules, machine.lanes, scratch)
         if needed <= scratch:
-            return emit(code.body, schedules, addresses, scratch, machine)
+            return Assembly(code, machine, schedules, addresses, scratch)
         if room == 0:
             raise DoesNotFitError(needed + has_zero, machine.scratch)
         # Blocks of different sizes leave gaps, so fewer words than there are must be live.

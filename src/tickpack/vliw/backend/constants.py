@@ -9,6 +9,7 @@ from tickpack.vliw.ir.words import SHARED, Block, Op, Run, Word
 from tickpack.vliw.machine import Machine
 
 _MOST_STEPS = 16  # distances that get a scratch word each
+_FLOW_SHARE = 0.7  # of the arithmetic's time, up to which flow takes additions off the alu
 
 
 def derive_constants(region: Region, machine: Machine, load_share: float | None) -> None:
@@ -29,33 +30,38 @@ def derive_constants(region: Region, machine: Machine, load_share: float | None)
             links[op] = base.dest, (op.constant - base.constant) & MASK
     popular = [step for step, uses in Counter(step for _, step in links.values()).most_common(_MOST_STEPS) if uses > 2]
 
+    cost = _cost(region.run, machine)
     fixed = [op for op in region.run if op in links and not advances[op] and links[op][1] in popular]
-    derived = {*fixed[: _surplus_loads(region.run, machine, load_share)], *(op for op in links if advances[op])}
-    heads = {op.dest.block: op for op in advances if op.dest and advances[op] and op not in links}
-    _rewrite(region, {op: links[op] for op in derived}, {op: advances[op] for op in heads.values()}, popular)
+    derived = [op for op in links if advances[op]]
+    _move(cost, len(derived))
+    for op in fixed:
+        if load_share is None or cost.load_cycles <= load_share * max(cost.arithmetic_cycles, cost.flow_cycles):
+            break
+        derived.append(op)
+        _move(cost, 1)
+    on_flow = {op for op in derived if links[op][1] not in popular}
+    if load_share is not None and derived:
+        spare = (_FLOW_SHARE * cost.arithmetic_cycles - cost.flow_cycles) * machine.slots["flow"] - len(on_flow)
+        share = max(spare, 0) / len(derived) if cost.arithmetic_cycles >= cost.cycles else 0
+        on_flow |= {op for number, op in enumerate(derived) if int((number + 1) * share) > int(number * share)}
+    heads = {op: advance for op, advance in advances.items() if advance and op not in links}
+    _rewrite(region, {op: links[op] for op in derived}, heads, on_flow)
 
 
-def _surplus_loads(run: Run, machine: Machine, load_share: float | None) -> int:
-    """How many constants to move from the load engine to the alu."""
-    if load_share is None:
-        return 0
-    cost = Cost(machine)
-    for op in run:
-        cost.arithmetic += op.lanes * (op.engine in ("alu", "valu"))
-        cost.scalar += op.engine == "alu"
-        cost.loads += op.engine == "load"
-    moved = 0
-    while cost.load_cycles > load_share * cost.arithmetic_cycles:
-        cost.loads, cost.arithmetic, cost.scalar, moved = (
-            cost.loads - 1,
-            cost.arithmetic + 1,
-            cost.scalar + 1,
-            moved + 1,
-        )
-    return moved
+def _cost(run: Run, machine: Machine) -> Cost:
+    slots = Counter(op.engine for op in run)
+    lanes = sum(op.lanes for op in run if op.engine in ("alu", "valu"))
+    return Cost(machine, lanes, slots["alu"], 0, slots["load"], slots["store"], slots["flow"])
 
 
-def _rewrite(region: Region, links: dict[Op, tuple[Word, int]], heads: dict[Op, int], popular: list[int]) -> None:
+def _move(cost: Cost, count: int) -> None:
+    """Account for constants that go from the load engine to the alu."""
+    cost.loads -= count
+    cost.arithmetic += count
+    cost.scalar += count
+
+
+def _rewrite(region: Region, links: dict[Op, tuple[Word, int]], heads: dict[Op, int], on_flow: set[Op]) -> None:
     """Each head is set before the loop and stepped after its last use. Each link adds a step to an earlier word."""
     run: Run = []
     outside = run if region.before_loop is None else region.before_loop
@@ -70,7 +76,7 @@ def _rewrite(region: Region, links: dict[Op, tuple[Word, int]], heads: dict[Op, 
     for op in region.run:
         if op in links:
             base, step = links[op]
-            if step in popular:
+            if op not in on_flow:
                 op = Op("alu", "+", op.dest, (base, step_word(step, op)), 1, op.line, group=op.group)
             else:
                 op = Op("flow", "add_imm", op.dest, (base,), 1, op.line, step, group=op.group)

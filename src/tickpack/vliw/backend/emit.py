@@ -1,20 +1,16 @@
 """Write scheduled, allocated code out as bundles."""
 
-from collections.abc import Iterator
-
+from tickpack.vliw.backend.assemble import Assembly
 from tickpack.vliw.backend.schedule import Schedule
-from tickpack.vliw.ir.words import Block, Body, Loop, Op, Tag, Tags
-from tickpack.vliw.machine import Bundle, Machine, Origin, Program, Slot
+from tickpack.vliw.ir.words import Body, Loop, Op, Tag, Tags
+from tickpack.vliw.machine import Bundle, Origin, Program, Slot
 
 _Row = list[tuple[str, Slot, Tag]]
 
 
-def emit(
-    body: Body, schedules: list[Schedule], addresses: dict[Block, int], zero: int, machine: Machine
-) -> tuple[Program, Tags]:
-    """`schedules` has one for each run, in order. The scratch word `zero` is never written."""
-    emitter = _Emitter(iter(schedules), addresses, zero, machine)
-    emitter.body(body)
+def emit(assembly: Assembly) -> tuple[Program, Tags]:
+    emitter = _Emitter(assembly)
+    emitter.body(assembly.code.body)
     bundles: list[Bundle] = []
     tags: Tags = []
     for row in emitter.rows:
@@ -24,7 +20,7 @@ def emit(
             bundles[-1].setdefault(engine, []).append(slot)
             tags[-1].setdefault(engine, []).append(tag)
     origins = [{engine: [_origin(tag.op) for tag in row] for engine, row in bundle.items()} for bundle in tags]
-    return Program(bundles, machine, origins), tags
+    return Program(bundles, assembly.machine, origins), tags
 
 
 def _origin(op: Op) -> Origin:
@@ -32,8 +28,9 @@ def _origin(op: Op) -> Origin:
 
 
 class _Emitter:
-    def __init__(self, schedules: Iterator[Schedule], addresses: dict[Block, int], zero: int, machine: Machine) -> None:
-        self.schedules, self.addresses, self.zero, self.machine = schedules, addresses, zero, machine
+    def __init__(self, assembly: Assembly) -> None:
+        self.schedules = iter(assembly.schedules)
+        self.addresses, self.zero, self.machine = assembly.addresses, assembly.zero, assembly.machine
         self.rows: list[_Row] = []
 
     def body(self, body: Body) -> None:

@@ -28,6 +28,8 @@ def _take_invariants(loop: Loop, budget: int) -> Run:
         for block in op.blocks()
         if block in writers
     )
+    if sum(block.size for block in wanted) > budget:
+        budget //= 3  # the loop will reload the rest, and needs the room to do that well
     hoisted: set[Block] = set()
     for block, _ in wanted.most_common():
         if block.size <= budget:

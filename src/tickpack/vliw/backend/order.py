@@ -1,56 +1,102 @@
 """Put a run in an order that keeps few words live, and find the group of elements that each operation serves."""
 
 import heapq
+from collections import Counter, OrderedDict
+from typing import NamedTuple
 
 from tickpack.vliw.backend.dependences import Dependences, dependences
 from tickpack.vliw.backend.liveness import Region
-from tickpack.vliw.ir.words import SHARED, Run
+from tickpack.vliw.ir.words import SHARED, Block, Run
 from tickpack.vliw.machine import Machine
 
+_LOCKSTEP_SHARE = 3  # groups that advance together may take this fraction of scratch
 
-def order_by_group(region: Region, machine: Machine) -> Run:
-    """Finish one group of elements across all statements before the next, unless statement by statement needs less.
+
+def order_by_group(region: Region, machine: Machine, room: int) -> Run:
+    """Finish one group of elements across all statements before the next, unless another order reloads less.
 
     Lowering gives a group only to the operations that end one: stores, and the steps of a reduction.
     """
     graph = dependences(region.run, machine)
     ends = {node: op.group for node, op in enumerate(graph.ops) if op and op.group != SHARED}
-    waited_for = {node for before in graph.before for node in before}
-    rest = [node for node in range(len(graph.ops)) if node not in waited_for and node not in ends]
-    depths = graph.depths()
-
-    by_element = sorted(ends, key=ends.__getitem__)
-    run, groups = _depth_first(graph, depths, {node: ends[node] for node in by_element}, rest)
-    if by_element != list(ends) and region.peak(run) > machine.scratch // 2:
-        other, other_groups = _depth_first(graph, depths, {node: index for index, node in enumerate(ends)}, rest)
-        if region.peak(other) < region.peak(run):
-            run, groups = other, other_groups
-    for op, group in zip(graph.ops, groups, strict=True):
+    walker = _Walker(graph, ends)
+    best = walker.walk(dict(sorted(ends.items(), key=lambda end: end[1])))
+    if ends and region.peak(best.run) > room:
+        by_statement = walker.walk({node: index for index, node in enumerate(ends)})
+        together = walker.in_lockstep(by_statement, max(2, room // _LOCKSTEP_SHARE // machine.lanes))
+        room -= sum(block.size for block in region.live_in)
+        best = min(best, by_statement, together, key=lambda order: _words_reloaded(order.run, room))
+    for op, group in zip(graph.ops, best.groups, strict=True):
         if op:
             op.group = group
-    return run
+    return best.run
 
 
-def _depth_first(graph: Dependences, depths: list[int], ends: dict[int, int], rest: list[int]) -> tuple[Run, list[int]]:
-    """Each end right after all that it needs, deepest operand first. Also gives each node's group."""
-    count = len(graph.ops)
-    rank, groups = [-1] * count, [SHARED] * count
-    seen, ranked = bytearray(count), 0
-    for root in (*ends, *rest, *range(count)):
-        pending = [root]
-        while pending:
-            node = pending.pop()
-            if node < 0:
-                rank[~node], groups[~node] = ranked, ends.get(~node, ends.get(root, SHARED))
-                ranked += 1
-            elif not seen[node]:
-                seen[node] = True
-                pending.append(~node)
-                # Following a loose edge would drag every other group up to its last gather.
-                waits = (earlier for earlier in reversed(graph.before[node]) if earlier not in graph.loose)
-                pending += sorted(waits, key=depths.__getitem__)
-    _mark_shared(graph, ends, groups)
-    return [op for node in _valid_order(graph, rank) if (op := graph.ops[node])], groups
+class _Order(NamedTuple):
+    run: Run
+    nodes: list[int]
+    groups: list[int]
+
+
+class _Walker:
+    def __init__(self, graph: Dependences, ends: dict[int, int]) -> None:
+        self.graph, self.ends = graph, ends
+        depths = graph.depths()
+        # Following a loose edge would drag every other group up to its last gather.
+        self.waits = [
+            sorted([earlier for earlier in reversed(before) if earlier not in graph.loose], key=depths.__getitem__)
+            for before in graph.before
+        ]
+
+    def walk(self, roots: dict[int, int]) -> _Order:
+        """Each root, which is given with its group, right after all that it needs, deepest operand first."""
+        count = len(self.waits)
+        rank, groups = [-1] * count, [SHARED] * count
+        seen, ranked = bytearray(count), 0
+        for root in (*roots, *reversed(range(count))):
+            pending = [root]
+            while pending:
+                node = pending.pop()
+                if node < 0:
+                    rank[~node], groups[~node] = ranked, roots.get(~node, roots.get(root, SHARED))
+                    ranked += 1
+                elif not seen[node]:
+                    seen[node] = True
+                    pending.append(~node)
+                    pending += self.waits[node]
+        _mark_shared(self.graph, self.ends, groups)
+        nodes = _valid_order(self.graph, rank)
+        return _Order([op for node in nodes if (op := self.graph.ops[node])], nodes, groups)
+
+    def in_lockstep(self, order: _Order, width: int) -> _Order:
+        """Advance `width` groups together, so that what they share is used by all of them while it is in scratch."""
+        steps: Counter[int] = Counter()
+        keys = {}
+        for node in order.nodes:
+            if (group := order.groups[node]) != SHARED:
+                steps[group] += 1
+                keys[node] = group // width, steps[group]
+        return self.walk({node: keys[node][0] for node in sorted(keys, key=keys.__getitem__)})
+
+
+def _words_reloaded(run: Run, room: int) -> int:
+    """How much would have to come back if the block that was used longest ago always made way."""
+    last_use = {block: op for op in run for block in op.blocks()}
+    resident: OrderedDict[Block, None] = OrderedDict()
+    words = brought = 0
+    for op in run:
+        for block in dict.fromkeys(op.blocks()):
+            if block in resident:
+                resident.move_to_end(block)
+            else:
+                resident[block] = None
+                words, brought = words + block.size, brought + block.size
+            if last_use[block] is op:
+                del resident[block]
+                words -= block.size
+        while words > room and resident:
+            words -= resident.popitem(last=False)[0].size
+    return brought
 
 
 def _mark_shared(graph: Dependences, ends: dict[int, int], groups: list[int]) -> None:

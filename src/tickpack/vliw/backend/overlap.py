@@ -35,7 +35,7 @@ def _wrap(problem: RunProblem, order: Ints, alone: Placement, period: int, room:
     # The start would take every slot that the drain needs, so it leaves as many as the drain used when alone.
     draining = (alone.first >= period) & (problem.forward.engine != JOIN)
     np.subtract.at(slots, (problem.forward.engine[draining], alone.first[draining] - period), 1)
-    placement = place(problem.forward, order, np.maximum(slots, 0), room, period, 0)
+    placement = place(problem.forward, order, np.maximum(slots, 0), room, period)
     return placement if placement.length >= 0 and placement.length <= 2 * period else None
 
 

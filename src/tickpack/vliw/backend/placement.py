@@ -94,11 +94,11 @@ def _room_from(tree: Ints, allowed: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def place(problem: Problem, order: Ints, slots: Ints, room: int, period: int, eager_split: int) -> Placement:
+def place(problem: Problem, order: Ints, slots: Ints, room: int, period: int) -> Placement:
     """Place the nodes. `slots[engine, cycle]` gives the free slots up to the horizon; `room` is the scratch.
 
     With a `period`, cycles that far apart share their slots, and the horizon is two periods. A vector operation is
-    split if that finishes it sooner, by the margin that `eager_split` takes away.
+    split if that finishes it sooner.
     """
     waits, touches = problem.waits, problem.touches
     count, horizon = len(order), slots.shape[1]
@@ -132,42 +132,38 @@ def place(problem: Problem, order: Ints, slots: Ints, room: int, period: int, ea
         for link in range(waits.starts[node], waits.starts[node + 1]):
             ready = max(ready, last[waits.targets[link]] + waits.weights[link])
 
-        growth = 0
+        taken = released = 0
         for link in range(touches.starts[node], touches.starts[node + 1]):
             block = touches.targets[link]
             if born[block] < 0:
-                growth += problem.size[block]
+                taken += problem.size[block]
             elif born[block] > ready:
                 ready = max(ready, min(born[block], _room_from(tree, room - problem.size[block])))
             if born[block] >= 0 and uses[block] == 1 and needed_until[block] <= ready:
-                growth -= problem.size[block]
-        if growth > 0:
-            ready = max(ready, _room_from(tree, room - growth))
+                released += problem.size[block]
+        if taken > released:
+            ready = max(ready, _room_from(tree, room - taken + released))
         if ready >= horizon:
             return Placement(-1, 0, first, last, piece_cycles)
 
-        engine = problem.engine[node]
-        start = end = ready
-        if engine != JOIN:
-            start = end = _next_free(skip[engine], ready)
-            other, pieces = (ALU if engine == VALU else FLOW), problem.pieces[node]
-            finish, missing = ready - 1, pieces
-            while missing > 0 and finish < min(start + eager_split, horizon):
+        engine, pieces = problem.engine[node], problem.pieces[node]
+        start = end = ready if engine == JOIN else _next_free(skip[engine], ready)
+        if pieces and start > ready:
+            # While it is under way in pieces, its operands and its result are all live.
+            other, cycle = (ALU if engine == VALU else FLOW), max(ready, _room_from(tree, room - taken))
+            finish, missing = cycle - 1, pieces
+            while missing > 0 and finish + 1 < start:
                 finish = _next_free(skip[other], finish + 1)
                 missing -= free[other, finish]
-            if pieces and missing <= 0 and finish < min(start + eager_split, horizon):
-                end = ready
+            if missing <= 0 and finish < start and (not period or finish - cycle < period):
                 for piece in range(pieces):
-                    end = _next_free(skip[other], end)
-                    if end >= horizon:
-                        return Placement(-1, 0, first, last, piece_cycles)
-                    _take(free[other], skip[other], end, period)
-                    piece_cycles[node, piece] = end
-                start = piece_cycles[node, 0]
-            elif start < horizon:
-                _take(free[engine], skip[engine], start, period)
-            else:
-                return Placement(-1, 0, first, last, piece_cycles)
+                    end = piece_cycles[node, piece] = cycle = _next_free(skip[other], cycle)
+                    _take(free[other], skip[other], cycle, period)
+                start, engine = piece_cycles[node, 0], JOIN
+        if start >= horizon:
+            return Placement(-1, 0, first, last, piece_cycles)
+        if engine != JOIN:
+            _take(free[engine], skip[engine], start, period)
         first[node], last[node] = start, end
         length = max(length, end + problem.drain[node])
 
@@ -194,7 +190,7 @@ def ordered(waits: Links, keys: NDArray[np.float64], backward: bool) -> Ints:
         node = count - 1 - step if backward else step
         for link in range(waits.starts[node], waits.starts[node + 1]):
             raised[node] = max(raised[node], raised[waits.targets[link]])
-    # A counting sort, which is stable, into as many buckets as there are nodes.
+    # A counting sort: it is stable, and far faster than comparing.
     low, high = raised[0], raised[0]
     for key in raised:
         low, high = min(low, key), max(high, key)

@@ -74,12 +74,12 @@ class Scheduler:
         """Push everything as late as it goes, then pull it as early as it goes, which closes holes at both ends."""
         backward = self.problem.backward
         keys = noise * self.random.random_sample(len(placement.last)) - placement.last
-        late = place(backward, ordered(backward.waits, keys, True), self._slots(), self.room, 0, 0)
+        late = place(backward, ordered(backward.waits, keys, True), self._slots(), self.room, 0)
         return self.forward(-late.last.astype(np.float64)) if late.length >= 0 else None
 
     def forward(self, keys: Keys) -> Placement | None:
         forward = self.problem.forward
-        placement = place(forward, ordered(forward.waits, keys, False), self._slots(), self.room, 0, 0)
+        placement = place(forward, ordered(forward.waits, keys, False), self._slots(), self.room, 0)
         return placement if placement.length >= 0 else None
 
     def one_at_a_time(self) -> Placement:

@@ -1,7 +1,7 @@
 """Make a run fit in scratch: drop the block that is wanted latest, and recompute or reload it then."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tickpack.vliw.backend.liveness import Region
 from tickpack.vliw.backend.spare import SpareMemory
@@ -70,7 +70,11 @@ class _Spiller:
                 self._restore(block, cause)
             held.append(block)
         dest = op.dest and self._moved(op.dest)
-        self.run.append(replace(op, dest=dest, sources=tuple(map(self._moved, op.sources)), group=cause.group))
+        sources = tuple(map(self._moved, op.sources))
+        line = op.line if op is cause else op.line._replace(overhead="recompute")
+        self.run.append(
+            Op(op.engine, op.name, dest, sources, op.lanes, line, op.constant, op.access, cause.group, op.stream)
+        )
         del held[len(held) - len(blocks) :]
         for block in blocks:
             if block not in held and self.values[block].uses[-1] < self.position + (op is cause):
@@ -90,7 +94,7 @@ class _Spiller:
         else:
             self.held.append(block)
             for writer in value.writers:
-                self._do(replace(writer, line=writer.line._replace(overhead="recompute")), cause)
+                self._do(writer, cause)
             self.held.pop()
 
     def _release(self, block: Block) -> None:
@@ -136,7 +140,7 @@ class _Spiller:
                 can_save = can_save and self._save(block, value)
             if value.recipe_cost is not None or value.saved is not None:
                 self._release(block)
-            if self.words <= self.room - 2 * self.lanes:  # a little further, so that this runs less often
+            if self.words <= self.room * 0.94:  # a little further, so that this runs less often
                 return
 
     def _parts(self, block: Block) -> list[int]:

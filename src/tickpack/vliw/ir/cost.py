@@ -52,10 +52,10 @@ def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Ma
     cost, lanes = Cost(machine), machine.lanes
     read: Counter[Node] = Counter()
     for node in nodes:
-        words = node.length
+        words = node.args[0].length if node.op == "reduce" else node.length
         is_scattered = any(_is_scattered(arg) for arg in node.args)
-        if node.op in BINARY or node.op in ("madd", "reduce", "record"):
-            cost.arithmetic += 0 if node.op == "record" else node.args[0].length if node.op == "reduce" else words
+        if node.op in BINARY or node.op in ("madd", "reduce"):
+            cost.arithmetic += words
             cost.fused += words * (node.op == "madd")
             cost.scalar += words * is_scattered
         if is_scattered and node.op in ("madd", "select"):

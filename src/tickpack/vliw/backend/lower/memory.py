@@ -1,4 +1,4 @@
-"""Loads and stores of one run. Stores wait until they must be done, so that they can be joined, forwarded or dropped."""
+"""Loads and stores of one run. Stores wait as long as they can, to be joined, forwarded or dropped."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -9,7 +9,7 @@ from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.steps import Portion, Step, hull
 from tickpack.vliw.backend.lower.structure import GATHERS, Structure
 from tickpack.vliw.ir.cost import estimate
-from tickpack.vliw.ir.graph import Node, Scatter, Write
+from tickpack.vliw.ir.graph import Node, Role, Scatter, Write
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 
@@ -52,7 +52,8 @@ def tile_size(steps: Sequence[Step], structure: Structure, machine: Machine, bod
     views += [step.action.where for step in steps if isinstance(step.action, Write)]
     row = math.lcm(*(view.length // view.shape[0] for view in views if view.length == length))
     unit = math.lcm(row, lanes) if math.lcm(row, lanes) <= 2 * vectors * lanes else row
-    fewest = math.ceil(vectors * lanes / unit)
+    rows_share_words = any(len(view.shape) > 1 and view.strides[0] == 0 for view in views)
+    fewest = max(math.ceil(vectors * lanes / unit), 2 if rows_share_words else 1)
     sizes = [units * unit for units in range(fewest, fewest + (0 if states else fewest // 4) + 1)]
     size = min(sizes, key=lambda size: length % size > 0)
     return size if length >= size * (2 if states else FEWEST_ITERATIONS) else 0
@@ -71,8 +72,12 @@ def tile(steps: Sequence[Step], structure: Structure, size: int, machine: Machin
 def _tile(steps: Sequence[Step], structure: Structure, size: int, longest_halo: int, *, ascending: bool) -> Tiling:
     length = steps[0].length
     iterations, left = divmod(length, size)
-    has_state = any(node.op == "anchor" for node in structure.upstream([n for step in steps for n in step.inputs]))
+    nodes = structure.upstream([node for step in steps for node in step.inputs])
+    has_state = any(node.op == "anchor" for node in nodes)
     if 0 < left < size // 2 and iterations > 2 and not has_state:  # a short rest would leave the machine idle
+        iterations, left = iterations - 1, left + size
+    tables = {reach(node) for node in nodes if node.op in GATHERS and node.args[0].data[0].role is Role.TABLE}
+    while tables and ascending and iterations > 2 and _overwrites(steps, size, iterations, tables):
         iterations, left = iterations - 1, left + size
     first = range(size) if ascending else range(length - size, length)
     rest = range(length - left, length) if ascending else range(left)
@@ -102,6 +107,12 @@ def _tile(steps: Sequence[Step], structure: Structure, size: int, longest_halo: 
     return tiling
 
 
+def _overwrites(steps: Sequence[Step], size: int, iterations: int, tables: set[tuple[int, int]]) -> bool:
+    """Whether the loop would reach results that hold a table. Those must be left to the rest."""
+    spans = (Portion(step, range(size), size, iterations).written() for step in steps)
+    return any(overlaps(span, table) for span in spans if span for table in tables)
+
+
 def _check_read(need: Request, write: Portion, structure: Structure, tiling: Tiling) -> None:
     node, action = need.node, write.step.action
     assert not isinstance(action, Node)
@@ -114,8 +125,10 @@ def _check_read(need: Request, write: Portion, structure: Structure, tiling: Til
     if not overlaps(span, reach(action)):
         return
     is_before_loop = structure.ready[node] < tiling.body[0].step.time
-    if not need.advance and is_before_loop:
+    if is_before_loop and not need.advance:
         return  # it is read once, before the loop
+    if structure.ready[memory] < write.step.time and not overlaps(span, write.written() or span):
+        return  # only the rest overwrites it
     if node.op in GATHERS or isinstance(action, Scatter) or need.advance != write.targets()[0]:
         raise NotRollableError(f"it overwrites {action.buffer.name} while it still needs to read it")
     lags = _lags(write, (node.data[0].address + position for position in need.positions))
@@ -152,8 +165,7 @@ def _lags(write: Portion, addresses: Iterable[int]) -> dict[int, int]:
     lags = {}
     for address in addresses:
         found = [(other - address) // advance for other in written.get(address % advance, ())]
-        # The rest, after the last iteration, is up to two tiles long.
-        if near := [lag for lag in found if abs(lag) <= write.iterations + 1]:
+        if near := [lag for lag in found if abs(lag) <= write.step.length // len(write.elements)]:
             if len(near) > 1:
                 raise NotRollableError("its tiles interleave")
             lags[address] = near[0]

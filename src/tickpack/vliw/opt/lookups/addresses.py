@@ -16,7 +16,7 @@ class Sums:
 
     def nearest(self, weights: dict[Node, int]) -> tuple[Form, Node, int] | None:
         """The longest sum already made that some factor turns into part of these weights, and that factor."""
-        for form, node in sorted(self.made[-_RECENT:][::-1], key=lambda made: -len(made[0][1])):
+        for form, node in sorted(self.made[: -_RECENT - 1 : -1], key=lambda made: -len(made[0][1])):
             if len(form[1]) > 1 and form[1].keys() <= weights.keys():
                 atom = min(form[1], key=lambda atom: form[1][atom] & -form[1][atom])
                 factor = _divide(weights[atom], form[1][atom])

@@ -1,6 +1,6 @@
 """Try the engines' prices over a wide range, and keep the plan whose graph has the best estimate."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 
 from tickpack.vliw.ir.cost import critical_path, estimate_graph
@@ -9,6 +9,7 @@ from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.balance import balance
 from tickpack.vliw.opt.forms import Form
 from tickpack.vliw.opt.lookups.choose import Chooser, Plan, Way
+from tickpack.vliw.opt.lookups.derived import gather_from_sources
 from tickpack.vliw.opt.lookups.rewrite import Rewriter
 from tickpack.vliw.opt.lookups.selects import select_from_values
 from tickpack.vliw.opt.lookups.sites import Site, find_sites
@@ -17,15 +18,17 @@ from tickpack.vliw.options import Options
 
 _PRICES = (0.01, 0.05, 0.1, 0.17, 0.3, 0.5, 1, 2, 8)
 _NODE_VISITS = 30_000  # spent on trying plans out
-_ROLLED_VECTORS = 120  # from here on a kernel may become a loop, which writes results while it still gathers
+_ROLLED_VECTORS = 120  # from here on a kernel may become a loop
+_CLOSE, _MOST_MEASURED, _MEASURED_WORDS = 1.04, 3, 120_000
 _PATH_WEIGHT = 0.15  # whichever of the engines and the critical path does not bind still costs something
 
 
-def lower_lookups(graph: Graph, machine: Machine, options: Options) -> Graph:
+def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Callable[[Graph], float]) -> Graph:
+    """Estimates cannot tell close plans apart, so `measure` gives the cycles of each after a hasty schedule."""
     forms: dict[Node, Form] = {}
     if not any(node.op == "gather" for node in graph.nodes()):
         return graph
-    graph = select_from_values(graph, keep_literals=True)
+    graph = select_from_values(gather_from_sources(graph), keep_literals=True)
     sites = find_sites(graph, forms)
     if not sites:
         return graph
@@ -43,14 +46,19 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options) -> Graph:
     tried = sorted(plans, key=rough_cycles)[: max(2, _NODE_VISITS // len(graph.nodes()))]
     graphs = [rewriter.rewrite(plan, plans[plan], reach) for plan in tried for reach in reaches]
     scores = {_score(select_from_values(each), machine, options): each for each in reversed([*graphs, graph])}
-    return scores[sorted(scores)[min(options.tuning.plan, len(scores) - 1)]]
+    ranked = sorted(scores)
+    if options.tuning.plan is not None:
+        return scores[ranked[min(options.tuning.plan, len(ranked) - 1)]]
+    close = [scores[score] for score in ranked[:_MOST_MEASURED] if score <= ranked[0] * _CLOSE + 5]
+    is_cheap = estimate_graph(close[0], machine).arithmetic < _MEASURED_WORDS
+    return min(close, key=measure) if is_cheap and len(close) > 1 else close[0]
 
 
 def _plans(
     graph: Graph, sites: list[Site], chooser: Chooser, machine: Machine
 ) -> Iterator[tuple[Plan, dict[Table, Buffer]]]:
     is_straight = max(site.gather.length for site in sites) < _ROLLED_VECTORS * machine.lanes
-    dead = DeadMemory(graph, machine.lanes, use_results=is_straight)
+    dead = DeadMemory(graph, machine.lanes, may_roll=not is_straight)
     placements: dict[Plan, dict[Table, Buffer] | Table] = {}
     for prices in product(_PRICES if len(sites) < 500 else _PRICES[::2], repeat=2):
         banned: set[Table] = set()

@@ -14,6 +14,7 @@ from tickpack.vliw.opt.lookups.sites import Finish, Site
 
 # What it costs to put a table on a word: those that hold something must be loaded first, and wait in scratch.
 _UNUSED, _SOURCE, _RESULT, _INPUT, _BUSY = 0, 2, 3, 16, 1 << 30
+_LAST_RESULTS = 2048
 
 
 class Column(NamedTuple):
@@ -75,13 +76,16 @@ def branch_bit(site: Site, child: Site) -> Node:
 
 
 class DeadMemory:
-    """Consumed buffers and, if `use_results`, the words that the kernel overwrites only after all its reads."""
+    """Consumed buffers and the words that the kernel overwrites only after all its reads.
 
-    def __init__(self, graph: Graph, lanes: int, *, use_results: bool) -> None:
-        self.lanes = lanes
+    A loop writes results while it still gathers, so if the kernel `may_roll` only the last of them can hold a table.
+    """
+
+    def __init__(self, graph: Graph, lanes: int, *, may_roll: bool) -> None:
+        self.lanes, self.may_roll = lanes, may_roll
         nodes = graph.nodes()
         reads_first = all(node.data[1] == 0 for node in nodes if node.op == "memory")
-        use_results = use_results and reads_first and not any(isinstance(s, Repeat) for s in graph.statements)
+        use_results = reads_first and not any(isinstance(s, Repeat) for s in graph.statements)
         self.price = np.full(graph.memory_size, _BUSY, np.int64)
         changed = {node.data[0] for node in nodes if node.op == "memory" and node.data[1]}
         changed |= {write.buffer for write in flatten(graph.statements) if not isinstance(write, Repeat)}
@@ -91,13 +95,13 @@ class DeadMemory:
         for write in graph.statements if use_results else ():
             if isinstance(write, Write) and write.where.strides == (1,):
                 low, high = reach(write)
-                self.price[low : high + 1] = _RESULT
+                self.price[max(low, high - _LAST_RESULTS) if may_roll else low : high + 1] = _RESULT
         readers = [(node, arg) for node in nodes if node.op != "gather" for arg in node.args]
         readers += [(node, node.args[1]) for node in nodes if node.op == "gather"]
         for reader, memory in [*readers, *((root, root) for root in graph.roots())]:
             if memory.op == "memory":
                 low, high = reader.data.extent if reader.op == "view" else (0, memory.length - 1)
-                is_held_early = use_results or high - low < lanes
+                is_held_early = (use_results and not may_roll) or high - low < lanes
                 base = memory.data[0].address
                 self._raise(self.price, (base + low, base + high), _INPUT if is_held_early else _BUSY)
 
@@ -120,7 +124,7 @@ class DeadMemory:
             costs = totals[table.length :] - totals[: -table.length]
             if len(costs) == 0 or costs.min() >= _BUSY:
                 return table
-            address = int(costs.argmin())
+            address = len(costs) - 1 - int(costs[::-1].argmin()) if self.may_roll else int(costs.argmin())
             price[address : address + table.length] = _BUSY
             placed[table] = Buffer(f"table {len(placed)}", Role.TABLE, address, table.length)
         return placed
