@@ -55,11 +55,12 @@ class ExtraTreesRegressor(RegressorMixin, BaseExtraTrees):  # type: ignore[misc]
             raise TickpackError("criterion='poisson' needs targets that are not negative and not all zero")
         if self.criterion == "absolute_error" and y.shape[1] > 1:
             raise TickpackError("criterion='absolute_error' is not supported with several outputs")
-        kind = int(Target.NUMBER if y.shape[1] == 1 else Target.VECTOR)
-        if kind == Target.VECTOR or self.criterion == "absolute_error":
-            return Targets(*distinct_rows(y), kind, is_one_hot=False), (), weights
-        rows = np.arange(len(y), dtype=np.uint32)
-        return Targets(np.ascontiguousarray(y), rows, rows, kind, is_one_hot=False), (), weights
+        kind = Target.NUMBER if y.shape[1] == 1 else Target.VECTOR
+        needs_order = kind == Target.VECTOR or self.criterion == "absolute_error"
+        table, label, order = distinct_rows(y, needs_order)
+        if not needs_order:
+            order = np.arange(len(y), dtype=np.uint32)  # X is read fastest from top to bottom
+        return Targets(table, label, order, int(kind), is_one_hot=False), (), weights
 
     def _keep_out_of_bag(self, y: NDArray[Any], mean: Floats, is_scored: NDArray[np.bool_]) -> None:
         self.oob_prediction_ = self.forest_.decide(mean)

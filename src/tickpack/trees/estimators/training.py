@@ -17,8 +17,10 @@ SAFE_EXPONENT = 100  # sums of squares of weighted numbers within 2**±100 stay 
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
-    if sample_weight is None or np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight, np.float64)
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="sample_weight"
     )
@@ -65,9 +67,14 @@ def make_inputs(X: Matrix) -> Inputs:
     return inputs._replace(float32=X) if X.dtype == np.float32 else inputs._replace(float64=X)
 
 
-def distinct_rows(y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.uint32], NDArray[np.uint32]]:
-    """The distinct rows of y in rising order, which of them each row is, and the rows in that order."""
-    order = np.lexsort(y.T[::-1])
+def distinct_rows(
+    y: NDArray[Any], keep_order: bool = True
+) -> tuple[NDArray[Any], NDArray[np.uint32], NDArray[np.uint32]]:
+    """The distinct rows of y in rising order, which of them each row is, and the rows in that order.
+
+    Equal rows keep their order, unless that is given up for a faster sort.
+    """
+    order = y[:, 0].argsort() if y.shape[1] == 1 and not keep_order else np.lexsort(y.T[::-1])
     ordered = y[order]
     is_new = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
     label = np.empty(len(y), np.uint32)

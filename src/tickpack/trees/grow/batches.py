@@ -59,7 +59,7 @@ def _grow_share(wrapped: tuple[Job], seeds: NDArray[np.uint64]) -> list[Grown]:
 
 def _grow_batches(job: Job, seeds: NDArray[np.uint64]) -> Iterator[Grown]:
     inputs, targets = Inputs(*map(_read_only, job.inputs)), Targets(*map(_read_only, job.targets))
-    work = Workspace.allocate(inputs, targets)
+    work = Workspace.allocate(inputs, targets, job.sampling.is_weighted)
     for batch in job.batches(seeds):
         # Room for the largest possible trees costs nothing where it is never touched.
         n_rows = len(batch) * len(targets.label)

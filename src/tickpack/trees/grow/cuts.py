@@ -4,7 +4,7 @@ import numpy as np
 
 from tickpack.trees.grow.blocks import higher, lower
 from tickpack.trees.grow.lanes import Lanes, load, repeat, store, uniform, where
-from tickpack.trees.grow.state import WEIGHT, Workspace
+from tickpack.trees.grow.state import Workspace, weight_of
 from tickpack.trees.jit import Array, inner
 
 ABOVE_ALL = float(np.finfo(np.float64).max)  # a threshold that parts the missing values from the rest
@@ -20,28 +20,29 @@ def between(low: Lanes, high: Lanes, random: Array) -> Lanes:
 
 @inner
 def draw_awkward_cuts(
-    work: Workspace, rows: Array, block: Array, low: Lanes, high: Lanes, wanted: int, min_leaf: tuple[int, float]
-) -> tuple[Lanes, int]:
-    """Draw cuts given missing values or a least (rows, weight) for a leaf, and say which wanted lanes have one.
+    work: Workspace, samples: Array, low: Lanes, high: Lanes, wanted: int, min_leaf: tuple[int, float]
+) -> tuple[Lanes, int, int, int]:
+    """Draw cuts given missing values or a least (rows, weight) for a leaf.
 
     Missing values go to a random side; failing that, to the other; failing that, to a leaf of their own. They are
-    left in the block as -inf or inf, for left and right.
+    left in the block as -inf or inf. Returns the thresholds and three sets of lanes: those wanted that have a cut,
+    those with missing values, and those whose missing values go left.
     """
     missing_left = uniform(work.random) < 0.5
-    thresholds, found = repeat(0.0), 0
+    thresholds, found, has_missing = repeat(0.0), 0, 0
     for attempt in range(3):
-        has_missing = _place_missing(block, len(rows), where(missing_left, -np.inf, np.inf))
+        has_missing = _place_missing(work.block, len(samples), where(missing_left, -np.inf, np.inf))
         floor, ceiling = (low, high) if attempt < 2 else (repeat(ABOVE_ALL), repeat(np.inf))
         threshold, usable = between(floor, ceiling, work.random), wanted & (floor < ceiling) & (low <= high)
         if min_leaf[0] > 1 or min_leaf[1] > 0:
-            threshold, usable = _redraw_until_fit(work, rows, block, (floor, threshold, ceiling), usable, min_leaf)
+            threshold, usable = _redraw_until_fit(work, samples, (floor, threshold, ceiling), usable, min_leaf)
         thresholds = where(usable, threshold, thresholds)
         found |= usable
         wanted &= has_missing & ~usable
         if not wanted:
             break
         missing_left = missing_left ^ wanted if attempt == 0 else missing_left & ~wanted
-    return thresholds, found
+    return thresholds, found, has_missing, missing_left
 
 
 @inner
@@ -58,8 +59,7 @@ def _place_missing(block: Array, n_rows: int, filler: Lanes) -> int:
 @inner
 def _redraw_until_fit(
     work: Workspace,
-    rows: Array,
-    block: Array,
+    samples: Array,
     cut: tuple[Lanes, Lanes, Lanes],
     usable: int,
     min_leaf: tuple[int, float],
@@ -73,14 +73,14 @@ def _redraw_until_fit(
     while unsettled:
         count, weight, total = repeat(0.0), repeat(0.0), 0.0
         below, above = repeat(-np.inf), repeat(np.inf)
-        for i in range(len(rows)):
-            values, row_weight = load(block, i), work.samples[rows[i], WEIGHT]
+        for i in range(len(samples)):
+            values, row_weight = load(work.block, i), weight_of(work, samples[i])
             left = values <= threshold
             count, weight = where(left, count + 1.0, count), where(left, weight + row_weight, weight)
             below, above = where(left, higher(values, below), below), where(left, above, lower(values, above))
             total += row_weight
         left_short = (count < min_leaf[0]) | (weight < min_leaf[1])
-        right_short = (len(rows) - count < min_leaf[0]) | (total - weight < min_leaf[1])
+        right_short = (len(samples) - count < min_leaf[0]) | (total - weight < min_leaf[1])
         unsettled &= left_short | right_short
         low, high = where(left_short, above, low), where(right_short, below, high)
         usable &= ~unsettled | (low < high)

@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from tickpack.trees.grow.blocks import higher, lower
 from tickpack.trees.grow.lanes import Lanes, load, repeat, split_exponent, store, where
-from tickpack.trees.grow.state import KEY, WEIGHT, Criterion, Target, Targets, Workspace
+from tickpack.trees.grow.state import Criterion, Target, Targets, Workspace, label_of, weight_of
 from tickpack.trees.jit import Array, inner
 
 FORBIDDEN = -1.0
@@ -12,23 +14,23 @@ FORBIDDEN = -1.0
 
 @inner
 def score_cuts(
-    targets: Targets, criterion: int, work: Workspace, rows: Array, block: Array, threshold: Lanes
+    targets: Targets, criterion: int, work: Workspace, samples: Array, threshold: Lanes, sides: Array
 ) -> tuple[Lanes, float]:
-    """The gain of each cut, and the node's weight."""
+    """The gain of each cut, and the node's weight. Also fills `sides`."""
     # Sums are taken about the node's first target, so that a large offset in the targets costs no precision.
     is_centred = criterion != Criterion.DIVERGENCE
     if targets.kind == Target.CLASS:
-        left_weight, weight, width = _sum_classes(work, rows, block, threshold)
+        left_weight, weight, width = _sum_classes(work, samples, threshold, sides)
     elif targets.kind == Target.NUMBER:
-        left_weight, weight, width = _sum_numbers(work, rows, block, threshold, is_centred)
+        left_weight, weight, width = _sum_numbers(targets.table, work, samples, threshold, sides, is_centred)
     else:
-        left_weight, weight, width = _sum_vectors(targets.table, work, rows, block, threshold, is_centred)
+        left_weight, weight, width = _sum_vectors(targets.table, work, samples, threshold, sides, is_centred)
     if criterion == Criterion.SQUARED:
         gain = _squared_gain(work, width, left_weight, weight)
     elif criterion == Criterion.DIVERGENCE:
         gain = _divergence_gain(work, width, left_weight, weight)
     else:
-        gain = _absolute_gain(work, rows, block, threshold, left_weight, weight)
+        gain = _absolute_gain(targets.table, work, samples, sides, left_weight, weight)
     gain = where((gain > 0.0) & (gain < math.inf), gain, 0.0)  # rounding can swallow a very light side
     if criterion == Criterion.DIVERGENCE and not targets.is_one_hot:
         for column in range(width):  # a side that predicts 0 has infinite Poisson deviance on any new count
@@ -39,25 +41,23 @@ def score_cuts(
 
 
 @inner
-def _sum_run(samples: Array, rows: Array, start: int, block: Array, threshold: Lanes) -> tuple[Lanes, float, int]:
-    """Weigh the rows that share `rows[start]`'s label. Splits keep such rows together, so no histogram is needed."""
-    label = samples[rows[start], KEY]
-    left, total, end = repeat(0.0), 0.0, len(rows)
-    for i in range(start, len(rows)):
-        if samples[rows[i], KEY] != label:
-            end = i
-            break
-        weight = samples[rows[i], WEIGHT]
-        left = where(load(block, i) <= threshold, left + weight, left)
-        total += weight
-    return left, total, end
+def _sum_run(work: Workspace, samples: Array, start: int, threshold: Lanes, sides: Array) -> tuple[Lanes, float, int]:
+    """Weigh the rows that share `samples[start]`'s label. Splits keep such rows together, so no histogram is needed."""
+    label, i = label_of(samples[start]), np.uint64(start)
+    left_weight, total = repeat(0.0), 0.0
+    while i < np.uint64(len(samples)) and label_of(samples[i]) == label:
+        weight = weight_of(work, samples[i])
+        left = sides[i] = load(work.block, i) <= threshold
+        left_weight = where(left, left_weight + weight, left_weight)
+        total, i = total + weight, i + np.uint64(1)
+    return left_weight, total, int(np.int64(i))
 
 
 @inner
-def _sum_classes(work: Workspace, rows: Array, block: Array, threshold: Lanes) -> tuple[Lanes, float, int]:
+def _sum_classes(work: Workspace, samples: Array, threshold: Lanes, sides: Array) -> tuple[Lanes, float, int]:
     left_weight, weight, start, width = repeat(0.0), 0.0, 0, 0
-    while start < len(rows):
-        left, total, start = _sum_run(work.samples, rows, start, block, threshold)
+    while start < len(samples):
+        left, total, start = _sum_run(work, samples, start, threshold, sides)
         store(work.left_sums, width, left)
         work.sums[width] = total
         left_weight, weight, width = left_weight + left, weight + total, width + 1
@@ -66,14 +66,14 @@ def _sum_classes(work: Workspace, rows: Array, block: Array, threshold: Lanes) -
 
 @inner
 def _sum_numbers(
-    work: Workspace, rows: Array, block: Array, threshold: Lanes, is_centred: bool
+    table: Array, work: Workspace, samples: Array, threshold: Lanes, sides: Array, is_centred: bool
 ) -> tuple[Lanes, float, int]:
-    centre = work.samples[rows[0], KEY] * is_centred
+    centre = table[label_of(samples[0]), 0] * is_centred
     left_weight, left_sum, weight, total = repeat(0.0), repeat(0.0), 0.0, 0.0
-    for i in range(len(rows)):
-        row_weight = work.samples[rows[i], WEIGHT]
-        term = row_weight * (work.samples[rows[i], KEY] - centre)
-        left = load(block, i) <= threshold
+    for i in range(len(samples)):
+        row_weight = weight_of(work, samples[i])
+        term = row_weight * (table[label_of(samples[i]), 0] - centre)
+        left = sides[i] = load(work.block, i) <= threshold
         left_weight = where(left, left_weight + row_weight, left_weight)
         left_sum = where(left, left_sum + term, left_sum)
         weight, total = weight + row_weight, total + term
@@ -84,16 +84,16 @@ def _sum_numbers(
 
 @inner
 def _sum_vectors(
-    table: Array, work: Workspace, rows: Array, block: Array, threshold: Lanes, is_centred: bool
+    table: Array, work: Workspace, samples: Array, threshold: Lanes, sides: Array, is_centred: bool
 ) -> tuple[Lanes, float, int]:
-    centre = table[int(work.samples[rows[0], KEY])]
+    centre = table[label_of(samples[0])]
     for column in range(len(centre)):
         store(work.left_sums, column, 0.0)
         work.sums[column] = 0.0
     left_weight, weight, start = repeat(0.0), 0.0, 0
-    while start < len(rows):
-        target = table[int(work.samples[rows[start], KEY])]
-        left, total, start = _sum_run(work.samples, rows, start, block, threshold)
+    while start < len(samples):
+        target = table[label_of(samples[start])]
+        left, total, start = _sum_run(work, samples, start, threshold, sides)
         left_weight, weight = left_weight + left, weight + total
         for column in range(len(centre)):
             value = target[column] - centre[column] * is_centred
@@ -135,16 +135,16 @@ def _log(values: Lanes) -> Lanes:
 
 @inner
 def _absolute_gain(
-    work: Workspace, rows: Array, block: Array, threshold: Lanes, left_weight: Lanes, weight: float
+    table: Array, work: Workspace, samples: Array, sides: Array, left_weight: Lanes, weight: float
 ) -> Lanes:
     """The rows are in order of target, so a group's absolute error is its second half's sum less its first half's."""
     left_room, right_room, room = left_weight * 0.5, (weight - left_weight) * 0.5, weight * 0.5
-    first, gain = work.samples[rows[0], KEY], repeat(0.0)
-    for i in range(len(rows)):
-        row_weight, left = work.samples[rows[i], WEIGHT], load(block, i) <= threshold
+    first, gain = table[label_of(samples[0]), 0], repeat(0.0)
+    for i in range(len(samples)):
+        row_weight, left = weight_of(work, samples[i]), sides[i]
         in_childs_first_half = higher(lower(where(left, left_room, right_room), repeat(row_weight)), repeat(0.0))
         in_first_half = max(min(room, row_weight), 0.0)
-        gain = gain + (in_childs_first_half - in_first_half) * (2.0 * abs(work.samples[rows[i], KEY] - first))
+        gain = gain + (in_childs_first_half - in_first_half) * (2.0 * abs(table[label_of(samples[i]), 0] - first))
         left_room, right_room = (
             where(left, left_room - row_weight, left_room),
             where(left, right_room, right_room - row_weight),

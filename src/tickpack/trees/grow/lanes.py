@@ -9,7 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.typing import signature
+from numba.core.typing.templates import signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
@@ -23,7 +23,7 @@ _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 _BITS_OF_ONE = 0x3FF << 52
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     def __init__(self) -> None:
         super().__init__(name="lanes")
 
@@ -180,11 +180,13 @@ def load_run(call: _Emitter) -> Any:
 
 @_instruction(_lanes)
 def gather(call: _Emitter) -> Any:
-    """(matrix, row, columns): `matrix[row, columns]` for a tuple of columns, padded with 0."""
+    """(matrix, row, columns): `matrix[row, columns]` for a tuple of uint32 columns, padded with 0."""
     row = call.row()
     vector = ir.VectorType(call.context.get_value_type(call.types[0].dtype), LANES)(None)
     for lane, column in enumerate(cgutils.unpack_tuple(call.builder, call.values[2])):
-        vector = call.builder.insert_element(vector, call.builder.load(call.builder.gep(row, [column])), _I32(lane))
+        vector = call.builder.insert_element(
+            vector, call.builder.load(call.builder.gep(row, [call.builder.zext(column, _I64)])), _I32(lane)
+        )
     return call.widen(vector)
 
 

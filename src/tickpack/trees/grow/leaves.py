@@ -2,71 +2,72 @@
 
 import math
 
-from tickpack.trees.grow.state import KEY, WEIGHT, Criterion, Target, Targets
+from tickpack.trees.grow.state import Criterion, Target, Targets, Workspace, label_of, weight_of
 from tickpack.trees.jit import Array, inner
 
 
 @inner
-def is_pure(samples: Array, rows: Array) -> bool:
-    key = samples[rows[0], KEY]
-    i = len(rows) - 1  # from the far end, where sorted rows differ at once
-    while i > 0 and samples[rows[i], KEY] == key:
+def is_pure(samples: Array) -> bool:
+    i = len(samples) - 1  # from the far end, where rows in order of label differ at once
+    while i > 0 and label_of(samples[i]) == label_of(samples[0]):
         i -= 1
     return i == 0
 
 
 @inner
-def weigh(samples: Array, rows: Array) -> float:
+def weigh(work: Workspace, samples: Array) -> float:
+    if not work.is_weighted:
+        return float(len(samples))
     weight = 0.0
-    for i in range(len(rows)):
-        weight += samples[rows[i], WEIGHT]
+    for i in range(len(samples)):
+        weight += weight_of(work, samples[i])
     return weight
 
 
 @inner
-def summarise(targets: Targets, criterion: int, samples: Array, rows: Array, weight: float, value: Array) -> float:
+def summarise(targets: Targets, criterion: int, work: Workspace, samples: Array, weight: float, value: Array) -> float:
     """Write the prediction for rows with several targets into `value`, and return their loss."""
     if criterion == Criterion.ABSOLUTE:
-        value[0] = _median(samples, rows, weight)
+        value[0] = _median(targets.table, work, samples, weight)
     else:
-        _average(targets, samples, rows, weight, value)
+        _average(targets, work, samples, weight, value)
     loss = 0.0
     if targets.is_one_hot:
         for share in value:
             if share > 0:
                 loss += weight * share * (1.0 - share if criterion == Criterion.SQUARED else -math.log(share))
         return loss
-    for row in rows:
+    for sample in samples:
         for column in range(len(value)):
-            target = targets.table[targets.label[row], column]
+            target = targets.table[label_of(sample), column]
             if criterion != Criterion.DIVERGENCE:
                 error = abs(target - value[column])
-                loss += samples[row, WEIGHT] * (error * error if criterion == Criterion.SQUARED else error)
+                loss += weight_of(work, sample) * (error * error if criterion == Criterion.SQUARED else error)
             elif target > 0:
-                loss += samples[row, WEIGHT] * target * math.log(target / value[column])
+                loss += weight_of(work, sample) * target * math.log(target / value[column])
     return loss
 
 
 @inner
-def _average(targets: Targets, samples: Array, rows: Array, weight: float, value: Array) -> None:
+def _average(targets: Targets, work: Workspace, samples: Array, weight: float, value: Array) -> None:
     for column in range(len(value)):
         value[column] = 0.0
-    for row in rows:
+    for sample in samples:
         if targets.kind == Target.CLASS:
-            value[targets.label[row]] += samples[row, WEIGHT]
+            value[label_of(sample)] += weight_of(work, sample)
         else:
             for column in range(len(value)):
-                value[column] += samples[row, WEIGHT] * targets.table[targets.label[row], column]
+                value[column] += weight_of(work, sample) * targets.table[label_of(sample), column]
     for column in range(len(value)):
         value[column] /= weight
 
 
 @inner
-def _median(samples: Array, rows: Array, weight: float) -> float:
+def _median(table: Array, work: Workspace, samples: Array, weight: float) -> float:
     """Of rows in rising or falling order of target."""
-    i, passed = 0, samples[rows[0], WEIGHT]
+    i, passed = 0, weight_of(work, samples[0])
     while passed < weight / 2:
         i += 1
-        passed += samples[rows[i], WEIGHT]
+        passed += weight_of(work, samples[i])
     other = i + 1 if passed == weight / 2 else i
-    return float(samples[rows[i], KEY] + samples[rows[other], KEY]) / 2
+    return float(table[label_of(samples[i]), 0] + table[label_of(samples[other]), 0]) / 2

@@ -14,6 +14,11 @@ class Sampling:
     draws: int = 0  # rows drawn for each tree, with replacement and by weight; 0 for no bootstrap
     balances_classes: bool = False  # within each tree's draw
 
+    @property
+    def is_weighted(self) -> bool:
+        """False if every row that a tree sees counts once."""
+        return self.draws > 0 or not ((self.weights == 1) | (self.weights == 0)).all()
+
     def drawn_rows(self, seed: np.uint64) -> NDArray[np.intp]:
         rows = np.flatnonzero(self.weights)
         if not self.draws:

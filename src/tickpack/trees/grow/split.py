@@ -21,33 +21,37 @@ def split_node(
     inputs: Inputs, targets: Targets, rules: Rules, work: Workspace, draft: Array, min_weight: float
 ) -> bool:
     """Record the best cut in `draft`, and part its rows into the other copy of the row order. False if it has none."""
-    rows = work.rows[draft.side, draft.start : draft.end]
+    samples = work.samples[draft.side, draft.start : draft.end]
     is_sparse, in_order = len(inputs.sparse_starts) > 0, draft.constants == IN_ORDER
-    size = link_sparse_columns(inputs, work, rows) if is_sparse else inputs.n_features
-    constants = 0 if is_sparse or in_order else np.int64(draft.constants)
+    size = link_sparse_columns(inputs, work, samples) if is_sparse else inputs.n_features
+    constants = 0 if is_sparse or in_order else draft.constants
     first, wanted = constants, rules.max_features
-    best_score, best_lane, best_block = 0.0, -1, 0
+    best_score, best_lane, best_sides, has_missing, missing_left = 0.0, -1, 0, 0, 0
+    is_missing_seen = False
     while wanted > 0 and first < size:
         count = min(LANES if wanted > LANES // 2 or constants > 0 else wanted, size - first)
-        block, drawn = work.blocks[1 - best_block], (1 << count) - 1
+        drawn = (1 << count) - 1
         if wanted < size - first:
             _draw_features(work, first, count, size)
-        low, high = fill_block(inputs, work, rows, first, count, in_order, block)
+        low, high = fill_block(inputs, work, samples, first, count, in_order)
         if inputs.has_missing or rules.min_rows_leaf > 1 or min_weight > 0:
             min_leaf = (rules.min_rows_leaf, min_weight)
-            threshold, usable = draw_awkward_cuts(work, rows, block, low, high, drawn, min_leaf)
+            threshold, usable, has_missing, missing_left = draw_awkward_cuts(work, samples, low, high, drawn, min_leaf)
         else:
             threshold, usable = between(low, high, work.random), drawn & (low < high)
         candidates = _lowest_bits(usable, wanted)
         if candidates:
             wanted -= count_bits(candidates)
-            gain, draft.weight = score_cuts(targets, rules.criterion, work, rows, block, threshold)
+            gain, draft.weight = score_cuts(
+                targets, rules.criterion, work, samples, threshold, work.sides[1 - best_sides]
+            )
             score = where(candidates, (gain + TINY_GAIN) * (1.0 + TIE_WIDTH * uniform(work.random)), 0.0)
             if largest(score) > best_score:
-                best_score, best_block = largest(score), 1 - best_block
+                best_score, best_sides = largest(score), 1 - best_sides
                 best_lane = first_bit(score >= best_score)
-                draft.feature = first + best_lane if in_order else np.int64(work.pool[first + best_lane])
+                draft.feature = first + best_lane if in_order else work.pool[first + best_lane]
                 draft.threshold, draft.gain = lane_of(threshold, best_lane), lane_of(gain, best_lane)
+                is_missing_seen, draft.missing_right = has_missing >> best_lane & 1 > 0, ~missing_left >> best_lane & 1
         if in_order:
             constants += count - count_bits(usable)
         else:
@@ -60,7 +64,11 @@ def split_node(
     elif 2 * constants > size:  # from here down, skipping the constant features pays for gathering the rest
         draft.constants = 0
     if best_lane >= 0:
-        _part_rows(work, draft, rows, work.blocks[best_block], best_lane)
+        parted = work.samples[1 - draft.side, draft.start : draft.end]
+        n_left = _part_rows(samples, work.sides[best_sides], best_lane, parted)
+        draft.middle = draft.start + n_left
+        if not is_missing_seen:  # then one that comes later follows most rows
+            draft.missing_right = 2 * n_left < len(samples)
     return best_lane >= 0
 
 
@@ -95,17 +103,10 @@ def _lowest_bits(bits: int, count: int) -> int:
 
 
 @inner
-def _part_rows(work: Workspace, draft: Array, rows: Array, block: Array, lane: int) -> None:
+def _part_rows(samples: Array, sides: Array, lane: int, parted: Array) -> int:
     """Without a branch: each row is written to both ends, and the end that it belongs to moves on."""
-    parted, threshold = work.rows[1 - draft.side], draft.threshold
-    left, right = np.uint32(draft.start), np.uint32(draft.end - 1)
-    low, high = 0.0, 0.0
-    for i in range(len(rows)):
-        value, row = block[i, np.uint32(lane)], rows[i]
-        parted[left], parted[right] = row, row
-        goes_left = value <= threshold
-        left, right = np.uint32(left + goes_left), np.uint32(right - 1 + goes_left)
-        low, high = min(low, value), max(high, value)
-    draft.middle = left
-    # A missing value follows those seen in training or, if there were none, most rows.
-    draft.missing_right = (high == np.inf) | ((low > -np.inf) & (draft.end - left > left - draft.start))
+    n_left, last = 0, len(samples) - 1
+    for i in range(len(samples)):
+        parted[np.uint64(n_left)] = parted[np.uint64(last - i + n_left)] = samples[i]
+        n_left += sides[i] >> lane & 1
+    return n_left

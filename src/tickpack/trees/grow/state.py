@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tickpack.trees.grow.lanes import LANES
-from tickpack.trees.jit import Array
+from tickpack.trees.jit import Array, inner
 
 
 class Criterion(IntEnum):
@@ -34,11 +34,11 @@ class Inputs(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """Row i's target is `table[label[i]]`. Classes are one-hot, and several outputs stand side by side."""
+    """Row i's target is `table[label[i]]`, and no two are equal. Classes are one-hot, and several outputs stand side by side."""
 
     table: Array
     label: Array
-    order: Array  # the rows, with equal labels together; for absolute error, sorted by target
+    order: Array  # the rows: by label, except that squared and Poisson error in one number need no order
     kind: int
     is_one_hot: bool
 
@@ -56,7 +56,7 @@ class Rules(NamedTuple):
     loss_unit: float  # turns the criterion's sums into scikit-learn's impurity times weight
 
 
-# A node while its tree grows. Its rows are `rows[side, start:end]`, and its children are `child` and `child + 1`.
+# A node while its tree grows. Its rows are `samples[side, start:end]`, and its children are `child` and `child + 1`.
 DRAFT = np.dtype(
     [
         *[(name, np.float64) for name in ("threshold", "gain", "weight")],
@@ -67,40 +67,64 @@ DRAFT = np.dtype(
     ],
     align=True,
 )
-WEIGHT, KEY = 0, 1  # the columns of `Workspace.samples`
 
 
 class Workspace(NamedTuple):
     random: Array
-    samples: Array  # each row's weight in this tree, beside its target if that is one number, or else its label
-    rows: Array  # two copies of the row order: a split reads one and writes the other
+    weights: Array  # of each row in this tree
+    is_weighted: bool
+    samples: Array  # two copies: a split reads one and writes the other
     drafts: Array
     queue: Array  # drafts waiting their turn
     pool: Array  # the features, with those known to be constant in the node first
-    blocks: Array  # two blocks of eight features' values: the best so far, and the one being scored
+    block: Array  # eight features of each row in the node
+    sides: Array  # a bit for each lane in which the row goes left: for the best block so far, and for this one
     left_sums: Array  # the sums of each column of the targets, left of each lane's cut
     sums: Array  # the same for the whole node
     sparse_links: Array  # for each stored value in the node: the last in its column, and its row's place
     sparse_heads: Array
 
     @staticmethod
-    def allocate(inputs: Inputs, targets: Targets) -> "Workspace":
+    def allocate(inputs: Inputs, targets: Targets, is_weighted: bool) -> "Workspace":
         n_rows, width = len(targets.label), targets.table.shape[1]
-        padded = np.empty((2 * n_rows + 1) * LANES)
-        aligned = padded[-padded.ctypes.data // 8 % LANES :][: 2 * n_rows * LANES]
+        padded = np.empty((n_rows + 1) * LANES)
+        aligned = padded[-padded.ctypes.data // 8 % LANES :][: n_rows * LANES]
         return Workspace(
             random=np.empty(1, np.uint64),
-            samples=np.empty((n_rows, 2)),
-            rows=np.empty((2, n_rows), np.uint32),
+            weights=np.empty(n_rows),
+            is_weighted=is_weighted,
+            samples=np.empty((2, n_rows), np.uint64),
             drafts=np.empty(2 * n_rows, DRAFT),
             queue=np.empty(2 * n_rows, np.uint32),
             pool=np.zeros(inputs.n_features + LANES, np.uint32),
-            blocks=aligned.reshape(2, n_rows, LANES),
+            block=aligned.reshape(n_rows, LANES),
+            sides=np.empty((2, n_rows), np.uint8),
             left_sums=np.empty((width, LANES)),
             sums=np.empty(width),
             sparse_links=np.empty((len(inputs.sparse_values), 2), np.int64),
             sparse_heads=np.full(inputs.n_features, -1, np.int64),
         )
+
+
+@inner
+def make_sample(row: int, label: int) -> Array:
+    """A row takes its label along as it is moved, which saves a cache miss at every level."""
+    return np.uint64(label) << np.uint64(32) | np.uint64(row)
+
+
+@inner
+def row_of(sample: Array) -> Array:
+    return np.uint32(sample)
+
+
+@inner
+def label_of(sample: Array) -> Array:
+    return sample >> np.uint64(32)
+
+
+@inner
+def weight_of(work: Workspace, sample: Array) -> float:
+    return float(work.weights[row_of(sample)]) if work.is_weighted else 1.0
 
 
 class Grown(NamedTuple):

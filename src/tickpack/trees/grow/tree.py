@@ -4,7 +4,7 @@ import numpy as np
 
 from tickpack.trees.grow.leaves import is_pure, summarise, weigh
 from tickpack.trees.grow.split import IN_ORDER, split_node
-from tickpack.trees.grow.state import KEY, WEIGHT, Grown, Inputs, Rules, Target, Targets, Workspace
+from tickpack.trees.grow.state import Grown, Inputs, Rules, Targets, Workspace, label_of, make_sample
 from tickpack.trees.jit import Array, entry, inner
 
 
@@ -13,7 +13,7 @@ def grow_trees(
     inputs: Inputs, targets: Targets, rules: Rules, work: Workspace, seeds: Array, weights: Array, out: Grown
 ) -> tuple[int, int]:
     """Grow a tree for each seed, on its row of `weights` or on the only one. Returns the nodes and values written."""
-    n_nodes, n_values, n_rows, total_weight = 0, 0, 0, 0.0
+    n_nodes, n_values = 0, 0
     for tree in range(len(seeds)):
         n_rows, total_weight = _start_tree(inputs, targets, work, seeds[tree], weights[min(tree, len(weights) - 1)])
         n_drafts = _grow_drafts(inputs, targets, rules, work, n_rows, total_weight)
@@ -31,10 +31,8 @@ def _start_tree(inputs: Inputs, targets: Targets, work: Workspace, seed: int, we
         work.pool[feature] = feature
     n_rows, total_weight = 0, 0.0
     for row in targets.order:
-        label = targets.label[row]
-        work.samples[row, WEIGHT] = weights[row]
-        work.samples[row, KEY] = targets.table[label, 0] if targets.kind == Target.NUMBER else label
-        work.rows[0, n_rows] = row
+        work.weights[row] = weights[row]
+        work.samples[0, n_rows] = make_sample(row, targets.label[row])
         n_rows += weights[row] > 0
         total_weight += weights[row]
     return n_rows, total_weight
@@ -78,10 +76,10 @@ def _grow_drafts(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace
 
 @inner
 def _try_split(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace, draft: Array, weight: float) -> bool:
-    rows, min_weight = work.rows[draft.side, draft.start : draft.end], rules.min_weight_share * weight
-    if len(rows) < rules.min_rows_split or draft.depth >= rules.max_depth or is_pure(work.samples, rows):
+    samples, min_weight = work.samples[draft.side, draft.start : draft.end], rules.min_weight_share * weight
+    if len(samples) < rules.min_rows_split or draft.depth >= rules.max_depth or is_pure(samples):
         return False
-    if min_weight > 0 and weigh(work.samples, rows) < 2 * min_weight:
+    if min_weight > 0 and weigh(work, samples) < 2 * min_weight:
         return False
     return split_node(inputs, targets, rules, work, draft, min_weight) and draft.gain >= rules.min_gain_share * weight
 
@@ -99,7 +97,7 @@ def _insert_by_gain(drafts: Array, queue: Array, best: int, index: int) -> int:
 @inner
 def _prune(work: Workspace, n_drafts: int, cost_per_leaf: float) -> None:
     """Minimal cost-complexity pruning: from the leaves up, drop each subtree that gains less than its leaves cost."""
-    profit = work.blocks.reshape(work.blocks.size)
+    profit = work.block.reshape(work.block.size)
     for index in range(n_drafts - 1, -1, -1):
         draft = work.drafts[index]
         profit[index] = 0.0
@@ -108,7 +106,7 @@ def _prune(work: Workspace, n_drafts: int, cost_per_leaf: float) -> None:
             draft.child *= profit[index] > 0
         else:
             for i in range(draft.start, draft.end):  # so that any ancestor that becomes a leaf finds its rows
-                work.rows[1 - draft.side, i] = work.rows[draft.side, i]
+                work.samples[1 - draft.side, i] = work.samples[draft.side, i]
 
 
 @inner
@@ -129,12 +127,12 @@ def _write_tree(
             work.queue[n_queued], work.queue[n_queued + 1] = draft.child, draft.child + 1
             n_queued += 2
         else:
-            rows = work.rows[draft.side, draft.start : draft.end]
+            samples = work.samples[draft.side, draft.start : draft.end]
             node.threshold, node.feature, node.jump = np.inf, 0, 0
-            out.missing_right[at], out.value_index[at] = False, targets.label[rows[0]]
-            out.weight[at], out.loss[at] = weigh(work.samples, rows), 0.0
-            if not is_pure(work.samples, rows):
-                loss = summarise(targets, rules.criterion, work.samples, rows, out.weight[at], out.values[n_values])
+            out.missing_right[at], out.value_index[at] = False, label_of(samples[0])
+            out.weight[at], out.loss[at] = weigh(work, samples), 0.0
+            if not is_pure(samples):
+                loss = summarise(targets, rules.criterion, work, samples, out.weight[at], out.values[n_values])
                 out.value_index[at], out.loss[at] = len(targets.table) + n_values, loss * rules.loss_unit
                 n_values += 1
         place += 1
