@@ -20,7 +20,7 @@ _NEARLY = 0.97
 _RELIEF = {
     POOLED: "Do less arithmetic: fold constants, use multiply_add, or turn arithmetic into selects or table look-ups",
     "alu": "Do the scalar arithmetic in vectors",
-    "valu": "Use fewer multiply_adds: the alu cannot share them",
+    "valu": "Do some multiply_adds as a multiply and an add, which the alu can share",
     "load": "Load less: a gather takes a slot a word and a slice one a vector, so compute or select instead",
     "store": "Store less: a scatter takes a slot a word and a slice one a vector",
     "flow": "Select and jump less: choose with masks or arithmetic, or unroll loops",

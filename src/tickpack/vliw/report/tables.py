@@ -74,7 +74,7 @@ def _costs(title: str, heading: str, costs: list[Cost]) -> Table:
             cost.source.overhead or cost.source.label,
             *(f"{cycles:,.1f}" if cycles else "" for cycles in cost.cycles.values()),
             f"{sum(cost.slots.values()):,}",
-            cost.source.text[:70],
+            shorten(cost.source.text, 140),
         ]
         for cost in costs[:_MOST_ROWS]
     ]

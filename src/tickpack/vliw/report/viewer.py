@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from tickpack.common.pages import PALETTE, render_page
 from tickpack.vliw.machine import ENGINES
+from tickpack.vliw.report.dataflow import Numbers
 from tickpack.vliw.report.profiles import Profile
 from tickpack.vliw.report.tables import profile_tables
 from tickpack.vliw.sim.table import KINDS
@@ -24,7 +25,7 @@ def _data(profile: Profile) -> dict[str, Any]:
     issues = dataflow.issues
     track_names, tracks = trace.tracks()
     producer_counts = np.diff(issues.producers_end, prepend=0)
-    # Differences repeat where the absolute numbers would not, so they compress far better.
+    consumers = np.repeat(np.arange(len(issues.row), dtype=np.int32), producer_counts)
     arrays: dict[str, ArrayLike] = {
         "bundleSize": np.diff(trace.table.first),
         "pathStep": np.diff(trace.path, prepend=0),
@@ -33,9 +34,9 @@ def _data(profile: Profile) -> dict[str, Any]:
         "charged": attribution.charged,
         "line": attribution.line,
         "group": attribution.group,
-        "wait": np.where(issues.ready > 0, issues.cycle - issues.ready, -1),
+        "ready": _reference(issues.cycle, issues.ready),
         "producerCount": producer_counts,
-        "producerDistance": np.repeat(np.arange(len(issues.row), dtype=np.int32), producer_counts) - dataflow.producers,
+        "producer": _reference(consumers, dataflow.producers),
         "chain": dataflow.chain,
     }
     return {
@@ -49,6 +50,11 @@ def _data(profile: Profile) -> dict[str, Any]:
         "scratch": trace.machine.scratch,
         "palette": PALETTE,
     }
+
+
+def _reference(here: Numbers, earlier: Numbers) -> ArrayLike:
+    """The distance back to `earlier`, or its complement if it is nearer the start. In a loop these repeat, and pack."""
+    return np.where(here - earlier < earlier, here - earlier, ~earlier)
 
 
 def _byte_planes(values: ArrayLike) -> bytes:

@@ -42,7 +42,8 @@ const colourings = {
              (kind) => data.operations[kind], (kind, rank) => distinctColour(rank)),
   "wait after ready": () => ({
     classes: Object.entries(WAIT_CLASSES).map(([label, css]) => colourClass(label, css)),
-    classOf: (issue) => (run.wait[issue] >= 0 ? Math.min(4, (33 - Math.clz32(run.wait[issue])) >> 1) : 5),
+    classOf: (issue, row, cycle) =>
+      run.producerCount[issue] ? Math.min(4, (33 - Math.clz32(cycle - readyCycle(issue, cycle))) >> 1) : 5,
   }),
   "critical chain": () => {
     const chain = new Set(run.chain);

@@ -55,8 +55,8 @@ function drawCells(context, first, last) {
   const shades = new Float32Array(columns * data.tracks.length * 3);
   for (let sample = 0; sample < columns * samples; sample++) {
     const column = Math.floor(sample / samples);
-    forEachIssue(first + Math.floor((sample * perColumn) / samples), (issue, row) => {
-      const index = classOf(issue, row);
+    forEachIssue(first + Math.floor((sample * perColumn) / samples), (issue, row, cycle) => {
+      const index = classOf(issue, row, cycle);
       const emphasised = view.emphasis === null || view.emphasis === index;
       const weight = (!emphasised ? 0.12 : !view.selection || view.selection.related.has(issue) ? 1 : 0.55) / samples;
       const at = (run.track[row] * columns + column) * 3;

@@ -49,23 +49,24 @@ function rowOf(issue) {
 
 function forEachIssue(cycle, visit) {
   const start = firstRow[path[cycle]];
-  for (let i = 0; i < run.bundleSize[path[cycle]]; i++) visit(firstIssue[cycle] + i, start + i);
+  for (let i = 0; i < run.bundleSize[path[cycle]]; i++) visit(firstIssue[cycle] + i, start + i, cycle);
 }
 
-const isDetailed = (issue) => issue < run.wait.length;
-const readyCycle = (issue, cycle) => (run.wait[issue] < 0 ? 0 : cycle - run.wait[issue]);
+const isDetailed = (issue) => issue < run.ready.length;
+const resolve = (here, reference) => (reference < 0 ? ~reference : here - reference);
+const readyCycle = (issue, cycle) => resolve(cycle, run.ready[issue]);
 
 function producersOf(issue) {
   if (!isDetailed(issue)) return [];
-  const distances = run.producerDistance.subarray(firstProducer[issue], firstProducer[issue + 1]);
-  return Array.from(distances, (distance) => issue - distance);
+  const references = run.producer.subarray(firstProducer[issue], firstProducer[issue + 1]);
+  return Array.from(references, (reference) => resolve(issue, reference));
 }
 
 function consumersOf(issue) {
   const consumers = [];
-  for (let later = issue + 1; later < run.wait.length; later++) {
+  for (let later = issue + 1; isDetailed(later); later++) {
     for (let edge = firstProducer[later]; edge < firstProducer[later + 1]; edge++) {
-      if (later - run.producerDistance[edge] === issue) consumers.push(later);
+      if (resolve(later, run.producer[edge]) === issue) consumers.push(later);
     }
   }
   return consumers;

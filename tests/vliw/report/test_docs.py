@@ -1,0 +1,45 @@
+"""The tutorial's commands and the manual's examples, run as they are written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tickpack.vliw.machine import load_machine
+
+DOCS = Path(__file__).parents[3] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_tutorial_reaches_its_bound(tickpack, tmp_path):
+    text = (DOCS / "vliw-tutorial.md").read_text(encoding="utf-8")
+    for name, source in zip(
+        re.findall(r"Save this as `(.*?)`", text), blocks("vliw-tutorial.md", "python"), strict=True
+    ):
+        (tmp_path / name).write_text(source)
+    outputs = []
+    for line in "".join(blocks("vliw-tutorial.md", "sh")).splitlines():
+        if line.startswith("# "):
+            assert line[2:] in outputs[-1]
+        else:
+            outputs.append(tickpack(*shlex.split(line)[1:]).stdout)
+    verdicts = [re.match(r"([\d,]+) cycles: ([\d,]+) ", output) for output in outputs]
+    (first, first_gap), (last, last_gap) = [[int(n.replace(",", "")) for n in v.groups()] for v in verdicts if v]
+    assert first_gap < first / 10 and last_gap < last / 10 and last < first / 5
+    assert "<svg" in (tmp_path / "ladder.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", ["vliw-machine.md", "vliw-profiling.md"])
+def test_the_python_example_holds(page):
+    [example] = blocks(page, "python")
+    exec(example, {})
+
+
+def test_the_example_machine_file_loads(tmp_path):
+    (tmp_path / "example.toml").write_text(blocks("vliw-machine.md", "toml")[0])
+    machine = load_machine(tmp_path / "example.toml")
+    assert [machine.name, machine.latency("valu", "+"), machine.latency("valu", "*")] == ["mine", 2, 4]
