@@ -2,7 +2,7 @@
 
 from tickpack.common.errors import require_extra
 
-require_extra("engine", "torch", "transformers", "psutil")
+require_extra("engine", "torch", "transformers", "psutil", "starlette", "uvicorn", "prometheus_client")
 
 from tickpack.llm.engine.core import Engine  # noqa: E402
 from tickpack.llm.engine.generation import Delta, Generation  # noqa: E402

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from tickpack.llm.engine.sampling import FieldError, Sampling
 from tickpack.llm.engine.sizing import engine_settings
 from tickpack.llm.engine.text import Tokenizer
 from tickpack.llm.scheduler import Policy, Request, Scheduler, TokenPrompt
+from tickpack.llm.timing.step_model import Step
 
 logger = logging.getLogger(__name__)
 TextOrTokens = str | Sequence[int]
@@ -37,8 +37,9 @@ class Engine:
     ) -> None:
         if dtype not in DTYPES:
             raise TickpackError(f"dtype must be one of {', '.join(DTYPES)}, not {dtype!r}")
-        self.dtype, self.device = dtype, choose_device(device)
+        self.device = choose_device(device)
         self.checkpoint = Checkpoint(model)
+        self.name = f"{model} in {dtype} on {self.device}"
         self.settings = engine_settings(self.checkpoint, DTYPES[dtype], self.device, settings)
         self.tokenizer = Tokenizer(self.checkpoint.tokenizer(), self.settings.max_model_len)
         self.end_tokens = self.checkpoint.end_tokens()
@@ -46,6 +47,7 @@ class Engine:
         self.model([Chunk([0], 0, [0], True)])  # compiles the kernels, in the block that the scheduler reserves
         self.scheduler = Scheduler(self.settings, policy)
         self.steps = self.preemptions = 0
+        self.last_step = Step(0, 0, 0, ())
 
     def generate(self, prompts: Iterable[TextOrTokens], **sampling: Any) -> list[Generation]:
         """Complete every prompt, batched by the scheduler. `sampling` takes the fields of `Sampling`."""
@@ -94,11 +96,12 @@ class Engine:
 
     def step(self) -> list[Delta]:
         plan = self.scheduler.schedule()
+        self.last_step = Step.of(plan)
         self.steps += 1
         self.preemptions += len(plan.preempted)
         for request in plan.admitted:
             if not request.preemptions and not request.num_output_tokens:
-                _generation(request).cached_tokens = request.num_computed_tokens
+                generation_of(request).cached_tokens = request.num_computed_tokens
         chunks = {request: self._chunk(request, tokens) for request, tokens in plan.tokens().items()}
         try:
             logits: Iterable[Floats] = self.model(list(chunks.values())) if chunks else []
@@ -110,24 +113,21 @@ class Engine:
         self.scheduler.update(plan, [request for request, delta in deltas.items() if delta.finish_reason])
         return list(deltas.values())
 
-    def reset(self, policy: Policy | None = None, **settings: Any) -> None:
-        """Forget every request and the prefix cache, and go on with this policy and these changes of settings."""
-        if settings.keys() & {"num_blocks", "block_size", "max_model_len"}:
-            raise TickpackError("the KV cache and the context keep their sizes for the life of an engine")
-        self.settings = replace(self.settings, **settings)
+    def reset(self, policy: Policy | None = None) -> None:
+        """Forget every request and the prefix cache, and go on with this policy."""
         self.scheduler = Scheduler(self.settings, policy)
 
     def _chunk(self, request: Request, tokens: int) -> Chunk:
-        cached, known = request.num_computed_tokens, _generation(request).all_token_ids
+        cached, known = request.num_computed_tokens, generation_of(request).all_token_ids
         blocks = self.scheduler.block_ids(request)
         return Chunk(known[cached : cached + tokens], cached, blocks, samples=cached + tokens == len(known))
 
     def _advance(self, request: Request, logits: Floats) -> Delta:
         try:
-            return _generation(request).advance(logits, self.end_tokens)
+            return generation_of(request).advance(logits, self.end_tokens)
         except Exception as error:
             logger.exception("a request failed")
-            return _generation(request).cut_short(str(error) or type(error).__name__)
+            return generation_of(request).cut_short(str(error) or type(error).__name__)
 
     def _recover(self, chunks: dict[Request, Chunk]) -> list[Delta]:
         """End the requests that fail on their own, and recompute the rest: the cache holds half-written blocks."""
@@ -142,10 +142,10 @@ class Engine:
         survivors = [request for request in self.scheduler.requests.values() if request not in failures]
         self.reset(self.scheduler.policy)
         for request in survivors:
-            self.add(_generation(request))
-        return [_generation(request).cut_short(error) for request, error in failures.items()]
+            self.add(generation_of(request))
+        return [generation_of(request).cut_short(error) for request, error in failures.items()]
 
 
-def _generation(request: Request) -> Generation:
+def generation_of(request: Request) -> Generation:
     assert isinstance(request.id, Generation)
     return request.id
