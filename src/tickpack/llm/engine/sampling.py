@@ -27,7 +27,9 @@ class Sampling(Strict):
     top_k: Annotated[int, Field(ge=-1)] = 0
     seed: Annotated[int, Field(ge=-(2**63), lt=2**64)] | None = None
     stop: Annotated[
-        list[StopString], Field(max_length=16), BeforeValidator(lambda stop: [stop] if isinstance(stop, str) else stop)
+        list[StopString],
+        Field(max_length=16, fail_fast=True),
+        BeforeValidator(lambda stop: [stop] if isinstance(stop, str) else stop),
     ] = []
     ignore_eos: bool = False
     frequency_penalty: Penalty = 0.0

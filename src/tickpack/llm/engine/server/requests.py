@@ -82,6 +82,7 @@ class Message(Nullable):
     role: Literal["system", "developer", "user", "assistant"]
     content: Annotated[
         list[TextPart],
+        Field(fail_fast=True),
         BeforeValidator(lambda content: [{"type": "text", "text": content}] if isinstance(content, str) else content),
     ]
 
