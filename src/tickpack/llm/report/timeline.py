@@ -36,7 +36,7 @@ def timeline(played: dict[str, Any], width: int = 100) -> str:
     lines += ["", LEGEND, ""]
     for name, ending in played["summary"].items():
         cause = f": {ending['cause']}" if "cause" in ending else ""
-        counts = f"{ending['output_tokens']} tokens out, {ending['preemptions']} preemptions"
+        counts = f"output {ending['output_tokens']}, preemptions {ending['preemptions']}"
         lines.append(f"{labels[name]:{margin}} {counts}, {ending['finish']}{cause}")
     return "\n".join(lines)
 

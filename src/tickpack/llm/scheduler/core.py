@@ -243,8 +243,8 @@ class Scheduler:
         self._leave(request)
         request.move(FINISHED)
         request.finish_reason = reason
-        if reason == "length" and request.known == self._longest:
-            request.cause = f"one more token would make it {self.settings.refusal(request.known)}"
+        if reason == "length" and request.known > self.settings.cache_tokens:
+            request.cause = f"it outgrew the KV cache ({self.settings.cache_tokens:,} tokens)"
         del self.requests[request.id]
 
     def _leave(self, request: Request) -> None:

@@ -129,7 +129,7 @@ class Result:
         write_csv(path, [*columns, "status", "cause"], rows())
 
     def _since_arrival(self, times: Sequence[float]) -> Floats:
-        return np.asarray(times, float) - np.asarray(self.records.arrival, float)
+        return np.asarray(np.subtract(times, self.records.arrival))
 
     def _extrapolation(self, done: np.ndarray) -> list[str]:
         model = self.deployment.step_model

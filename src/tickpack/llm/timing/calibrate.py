@@ -15,7 +15,7 @@ from tickpack.llm.timing.correction import Floats, learn
 from tickpack.llm.timing.step_model import AXES, BATCHES, CONTEXTS, TOKENS, Step, StepModel
 
 FEWEST_STEPS, MOST_STEPS = 20, 200_000
-ROUNDS = 3
+ROUNDS = 2
 LEAST_ERROR = 0.01
 Tables = dict[str, Floats]
 
@@ -52,6 +52,7 @@ def _terms() -> list[Tables]:
     return [
         {"tokens": np.ones_like(TOKENS)},  # reading the weights
         {"tokens": TOKENS},  # multiplying by them
+        *({"tokens": np.maximum(TOKENS - ridge, 0)} for ridge in (64, 128, 256)),  # which reading may hide at first
         {"sequences": TOKENS},
         {"prefill": once},
         {"prefill": context},
@@ -81,7 +82,8 @@ def _fit(steps: Sequence[Step], times: Floats, limits: Tables) -> Tables:
             leaf = max(2, int(rows.sum() ** 0.5 / 5))
             correction = learn([size[rows] for size in sizes], ratios, list(AXES[name]), share[rows] ** 2, leaf)
             tables[name] = np.maximum(tables[name] * np.exp(correction.log_ratios), limits.get(name, 0))
-    return tables
+    bias = np.mean(times / _predict(tables, steps))  # logarithms discount the slow steps, which a mean must include
+    return {name: np.maximum(table * bias, limits.get(name, 0)) for name, table in tables.items()}
 
 
 def _sizes(steps: Sequence[Step]) -> dict[str, list[Floats]]:

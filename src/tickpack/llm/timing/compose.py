@@ -16,7 +16,7 @@ BORROWED_ERROR = 0.25  # for a correction learned on another GPU; scripts/build_
 LEAST_ERROR = 0.05  # kernels timed alone miss fusion, cache effects and the host
 # Keeping the workers of a split model in step costs this much a step and a sequence, for each doubling of the GPUs.
 # benchmarks/llm_accuracy.py fits the two to 93 serving runs on H100s, and scores them on runs left out of the fit.
-COORDINATION_SECONDS = (0.54e-3, 16e-6)
+COORDINATION_SECONDS = (0.49e-3, 16e-6)
 
 
 def step_model(model: Model, gpu: Gpu, gpus: int = 1) -> StepModel:

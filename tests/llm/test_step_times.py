@@ -1,0 +1,143 @@
+import gzip
+import json
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tickpack.common.errors import TickpackError
+from tickpack.llm.sim import deploy, simulate, synthetic
+from tickpack.llm.timing import gpus, models
+from tickpack.llm.timing.calibrate import calibrate
+from tickpack.llm.timing.compose import physical_limits, step_model
+from tickpack.llm.timing.step_model import Step
+from tickpack.llm.timing.storage import load_step_model, save_step_model
+
+LLAMA, H100 = models.load_model("meta-llama/Llama-3.1-8B"), gpus.load_gpu("H100")
+CONFIG = {
+    "model_type": "llama",
+    "num_hidden_layers": 32,
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "max_position_embeddings": 131072,
+}
+cached_step_model = cache(step_model)
+
+
+def least_seconds(model, gpu, count, step):
+    """The FLOP and bandwidth limits, worked out afresh from the model's shape."""
+    queries, keys = model.heads * model.head_dim, model.kv_heads * model.head_dim
+    weights = model.layers * model.hidden * (2 * queries + 2 * keys + 3 * model.intermediate)
+    tokens = step.decodes + sum(new for new, _ in step.prefills)
+    pairs = step.context + sum(new * (cached + new / 2) for new, cached in step.prefills)
+    compute = 2 * weights * tokens / (gpu.fp8_tflops if model.fp8 else gpu.bf16_tflops)
+    compute += 4 * pairs * queries * model.layers / gpu.bf16_tflops
+    read = weights * (1 if model.fp8 else 2) + 2 * model.vocabulary * model.hidden
+    read += 4 * keys * model.layers * (step.context + sum(cached for _, cached in step.prefills))
+    return max(compute / 1e12, read / gpu.memory_gb_per_s / 1e9) / count
+
+
+def random_steps(count, seed):
+    random = np.random.default_rng(seed)
+    for _ in range(count):
+        decodes, context = int(2 ** random.uniform(0, 7)), int(2 ** random.uniform(4, 12))
+        prefills = [(int(2 ** random.uniform(3, 10)), int(random.integers(2000))) for _ in range(random.integers(3))]
+        yield Step(decodes, decodes * context, context, prefills)
+
+
+@given(
+    st.sampled_from(list(models.BUILT_IN.values())),
+    st.sampled_from(["h100", "rtx-4090", "rtx-pro-6000", "b200"]),
+    st.sampled_from([1, 8]),
+    st.booleans(),
+    st.integers(0, 3000),
+    st.integers(1, 500_000),
+    st.lists(st.tuples(st.integers(1, 200_000), st.integers(0, 500_000)), max_size=3),
+)
+def test_no_step_beats_the_gpus_physical_limit(model, gpu, count, fp8, decodes, context, prefills):
+    model, gpu, decodes = replace(model, fp8=fp8), gpus.load_gpu(gpu), decodes if prefills else decodes + 1
+    step = Step(decodes, decodes * context, context, prefills)
+    assert cached_step_model(model, gpu, count).seconds(*step) >= least_seconds(model, gpu, count, step) * (1 - 1e-9)
+
+
+def test_a_data_sheet_gpu_is_marked_and_has_a_wider_error_bar(tmp_path):
+    sheet = {"name": "mine", "memory_gib": 48, "memory_gb_per_s": 900, "bf16_tflops": 150}
+    (tmp_path / "gpu.json").write_text(json.dumps(sheet))
+    mine, known = step_model(LLAMA, gpus.load_gpu(str(tmp_path / "gpu.json"))), step_model(LLAMA, H100)
+    assert (mine.calibrated, known.calibrated) == (False, True)
+    assert mine.error > 2 * known.error
+    (tmp_path / "gpu.json").write_text(json.dumps(sheet | {"speed": 1}))
+    with pytest.raises(TickpackError, match="speed: there is no such field"):
+        gpus.load_gpu(str(tmp_path / "gpu.json"))
+
+
+def test_a_simulation_says_when_it_extrapolates():
+    def notes(input_len):
+        result = simulate(synthetic(input_len, 5, 2, request_rate=0.1), deploy(LLAMA, gpus.load_gpu("rtx-pro-6000")))
+        return " ".join(result.summary()["step_times"]["extrapolation"])
+
+    assert notes(1000) == ""
+    assert "over 2,048 tokens" in notes(20_000)
+    assert "2 requests pass a context of 16,384" in notes(20_000)
+
+
+def test_a_config_gives_the_built_in_shape(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
+    assert replace(models.load_model(str(tmp_path)), name=LLAMA.name) == LLAMA
+    assert LLAMA.weight_bytes(1) == pytest.approx(2 * 8.03e9, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"model_type": "mixtral", "num_local_experts": 8}, "mixture of experts"),
+        ({"model_type": "mamba"}, "mamba"),
+        ({"model_type": "mistral", "sliding_window": 4096}, "sliding-window"),
+        ({"quantization_config": {"quant_method": "awq"}}, "quantization"),
+        ({"hidden_size": "big"}, "hidden_size"),
+    ],
+)
+def test_what_is_not_modelled_is_refused(change, cause):
+    with pytest.raises(TickpackError, match=cause):
+        models.from_config("mine", CONFIG | change)
+
+
+def test_calibration_learns_unseen_steps_and_survives_saving(tmp_path):
+    truth = step_model(LLAMA, gpus.load_gpu("rtx-4090"))
+    steps, unseen = list(random_steps(400, 0)), list(random_steps(200, 1))
+    noise = np.random.default_rng(0).normal(1, 0.02, len(steps))
+    save_step_model(calibrate(steps, [truth.seconds(*step) for step in steps] * noise, "mine"), tmp_path / "mine.json")
+    fitted = load_step_model(tmp_path / "mine.json")
+    error = np.mean([abs(fitted.seconds(*step) / truth.seconds(*step) - 1) for step in unseen])
+    assert error < 0.025
+    assert error < fitted.error < 0.05
+
+
+def test_impossible_measurements_do_not_make_a_model_beat_the_limit():
+    steps = list(random_steps(40, 0))
+    fitted = calibrate(steps, [1e-4] * len(steps), "too fast", physical_limits(LLAMA, H100))
+    assert all(fitted.seconds(*step) >= least_seconds(LLAMA, H100, 1, step) * (1 - 1e-9) for step in steps)
+
+
+def test_format_version_1_keeps_opening_and_a_later_one_is_refused(tmp_path):
+    content = json.loads(gzip.decompress((Path(__file__).with_name("data") / "step_model_v1.json.gz").read_bytes()))
+    path = tmp_path / "model.json"
+    path.write_text(json.dumps(content))
+    assert load_step_model(path).seconds(10, 10_000, 1000, [(90, 0)]) == pytest.approx(
+        0.01 + 100 * 1e-4 + 10_000 * 1e-7
+    )
+    for change, cause in [
+        ({"version": 2}, "format version 2"),
+        ({"tables": {}}, "damaged"),
+        ({"format": 1}, "not a step"),
+    ]:
+        path.write_text(json.dumps(content | change))
+        with pytest.raises(TickpackError, match=cause):
+            load_step_model(path)
