@@ -23,6 +23,7 @@ from tickpack.vliw.opt.forward import forward_stores
 from tickpack.vliw.opt.lookups.search import lower_lookups
 from tickpack.vliw.opt.lookups.selects import select_from_values
 from tickpack.vliw.opt.simplify import simplify
+from tickpack.vliw.opt.steps import find_steps
 from tickpack.vliw.opt.xors import defer_xors
 from tickpack.vliw.options import Options
 
@@ -64,6 +65,7 @@ PASSES = (
     Pass("resimplify", "algebra", "fold what forwarding brought together", _plain(simplify)),
     Pass("xors", "algebra", "move xor constants to where they are free", _plain(defer_xors)),
     Pass("affine", "algebra", "collect sums, and fuse multiply-adds", _plain(combine_affine)),
+    Pass("steps", "algebra", "follow indices that step with a loop's counter", find_steps),
     Pass("lookups", "table caching", "do gathers by selects, and addresses from bits", _lookups),
     Pass("tables", "table caching", "join dependent gathers in tables built in dead memory"),
     Pass("displace", "table caching", "let a vload add a small part of the address"),

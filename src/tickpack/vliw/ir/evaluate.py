@@ -117,6 +117,8 @@ class _Run:
                 return arrays.row(data)
             case "arange":
                 return arrays.row(np.arange(node.length))
+            case "steps":
+                return arrays.row(data[1].at(np.arange(node.length))) + args[0] * np.uint32(data[0] % 2**32)
             case "view":
                 return arrays.read(args[0], data)
             case "take":

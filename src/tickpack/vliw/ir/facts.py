@@ -89,6 +89,8 @@ def infer(op: str, operands: Sequence[Facts], data: Any) -> Facts:
             return known(0, data - 1)
         case "counter":
             return known(0, data[1] - 1)
+        case "steps":
+            return known(*data[2])
         case "view" | "take" | "gather":
             return operands[0]
         case "concat":

@@ -23,9 +23,10 @@ A *point* names a place in the program; 0 is the start. Writes in a row may shar
 | `child` | record, c | | the word at that record's `address + 1` where c is not 0, else at its `address` |
 | `reduce` | x | one of `REDUCTIONS` | length 1 |
 | `counter` | | `(entry, count)` | length 1: the iteration number of the `Repeat` with that entry |
+| `steps` | counter | `(advance, Strided, (low, high))` | those positions plus `advance * counter`, as an index |
 | `carried`, `result` | | `(entry, k)` | its k-th state at the start of an iteration, and after the last |
 
-Tracing makes neither `either`, `fetch`, `record` nor `child`: the lowering of gathers does.
+Only passes make `either`, `fetch`, `record`, `child` and `steps`.
 """
 
 from __future__ import annotations

@@ -19,7 +19,7 @@ from tickpack.vliw.ir.graph import (
 
 _ARITY = {
     **dict.fromkeys(["const", "literal", "arange", "memory", "counter", "carried", "result"], 0),
-    **dict.fromkeys(["view", "take", "bounded", "reduce"], 1),
+    **dict.fromkeys(["view", "take", "bounded", "reduce", "steps"], 1),
     **dict.fromkeys([*BINARY, "gather", "fetch", "record", "child"], 2),
     **dict.fromkeys(["select", "madd"], 3),
 }

@@ -12,10 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tickpack.vliw.backend.errors import NotRollableError
-from tickpack.vliw.backend.lower.structure import Structure
+from tickpack.vliw.backend.lower.structure import Structure, is_stepped
 from tickpack.vliw.ir.graph import Node, Strided
-
-MOVES_WORDS = ("view", "take", "concat", "either", "bounded")
 
 
 class Request(NamedTuple):
@@ -47,7 +45,7 @@ def demand(
             if not need.positions:
                 continue
             needs.append(need)
-            if node.op in MOVES_WORDS:
+            if moves_words(node):
                 for source, _ in sources(need, iterations):
                     want(source)
             else:
@@ -56,11 +54,18 @@ def demand(
     return needs[::-1]
 
 
+def moves_words(node: Node) -> bool:
+    return node.op in ("view", "take", "concat", "either", "bounded") or is_stepped(node)
+
+
 def sources(request: Request, iterations: int) -> list[tuple[Request, Sequence[int]]]:
     """For a node that only moves words: where they come from, and which of the positions each source fills."""
     node, advance, positions = request
     if node.op == "view":
         return [(Request(node.args[0], *locate(node.data, advance, positions, iterations)), positions)]
+    if node.op == "gather":
+        pace, where, _ = node.args[1].data
+        return [(Request(node.args[0], pace, [where.at(position) for position in positions]), positions)]
     if node.op == "bounded":
         return [(request._replace(node=node.args[0]), positions)]
     if node.op == "take":

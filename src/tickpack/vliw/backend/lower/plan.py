@@ -11,7 +11,7 @@ from tickpack.common.errors import TickpackError
 from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.steps import Portion, Step, hull
-from tickpack.vliw.backend.lower.structure import GATHERS, Structure
+from tickpack.vliw.backend.lower.structure import GATHERS, Structure, is_stepped
 from tickpack.vliw.backend.lower.tiles import Tiling, tile, tile_size
 from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Repeat, Statement
 from tickpack.vliw.ir.timeline import overlaps, reach
@@ -36,7 +36,8 @@ class Piece:
 
     @property
     def iterations(self) -> int:
-        return self.tiling.iterations if self.tiling else 1
+        """Of the innermost loop, with which addresses may move."""
+        return self.tiling.iterations if self.tiling else self.repeats[-1].count if self.repeats else 1
 
 
 @dataclass(eq=False)
@@ -57,6 +58,7 @@ class Planner:
                 self.reductions.setdefault(int(ready), []).append(Step(ready, node))
         long_writes = sum(reach(w)[1] - reach(w)[0] > 1000 * machine.lanes for w in structure.timeline.writes)
         self.body_cycles = max(150, 400 // max(1, long_writes // 4))  # many loops must still be few bundles
+        self.stepped = {node.args[0].data[0] for node in structure.ready if node.op == "steps"}
         self.pieces: list[Piece] = []
         self.left_straight = left_straight
         """Why some long step could not be rolled."""
@@ -122,6 +124,7 @@ class Planner:
         for length, same_length in groupby(steps, key=lambda step: step.length):
             remaining = list(same_length)
             may_roll = self.roll and length >= min(_SHORTEST_TILED * self.machine.lanes, self.machine.scratch // 16)
+            may_roll = may_roll and not (repeats and repeats[-1].entry in self.stepped)
             while remaining:
                 count, tiling = self._longest_loop(remaining) if may_roll else (len(remaining), None)
                 if tiling is None:
@@ -159,7 +162,7 @@ class Planner:
         node, advance, positions = request
         if node.op in ("reduce", "counter", "carried") or (node.op == "result" and not self.structure.inputs(node)):
             return ()
-        if len(self.pieces) == 1 or node.op not in ("memory", *GATHERS):
+        if len(self.pieces) == 1 or node.op not in ("memory", *GATHERS) or is_stepped(node):
             return positions
         piece = self.pieces[index]
         spans = self._overwritten_since(node if node.op == "memory" else node.args[0], index, own=not advance)

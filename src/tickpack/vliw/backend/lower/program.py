@@ -48,7 +48,7 @@ class _Lowering:
             elif part.tiling:
                 self.tile_loop(part, body)
             else:
-                self.piece(part, self.values(1), body)
+                self.piece(part, self.values(part.iterations), body)
 
     def values(self, iterations: int) -> Values:
         memory = Memory(self.writer, self.structure.graph.memory_size, iterations, forward=self.forward)
@@ -75,7 +75,7 @@ class _Lowering:
     def portion(self, portion: Portion, values: Values) -> None:
         action, elements, advance = portion.step.action, portion.elements, portion.advance
         self.writer.line = action.line
-        if isinstance(action, Write):
+        if isinstance(action, Write) or (isinstance(action, Scatter) and action.index.op == "steps"):
             if elements:
                 values.memory.write(action.buffer, *portion.targets(), values.words(action.value, advance, elements))
         elif isinstance(action, Scatter):

@@ -24,9 +24,9 @@ class Step:
 
     @property
     def inputs(self) -> tuple[Node, ...]:
-        if isinstance(self.action, Scatter):
+        if isinstance(self.action, Scatter) and self.action.index.op != "steps":
             return consecutive_from(self.action.index) or self.action.index, self.action.value
-        return (self.action.value,) if isinstance(self.action, Write) else self.action.args
+        return self.action.args if isinstance(self.action, Node) else (self.action.value,)
 
 
 class Portion(NamedTuple):
@@ -44,7 +44,10 @@ class Portion(NamedTuple):
         ]
 
     def targets(self) -> tuple[int, list[int]]:
-        """For a write, the advance and the positions in its buffer."""
+        """For a write, or a scatter that steps, the advance and the positions in its buffer."""
+        if isinstance(self.step.action, Scatter):
+            pace, where, _ = self.step.action.index.data
+            return pace, [where.at(element) for element in self.elements]
         assert isinstance(self.step.action, Write)
         return locate(self.step.action.where, self.advance, self.elements, self.iterations)
 

@@ -43,6 +43,10 @@ class Structure:
 
     def inputs(self, node: Node) -> tuple[Node, ...]:
         """The nodes whose words go into this one."""
+        if is_stepped(node):
+            return node.args[:1]
+        if node.op == "steps":
+            return ()
         if node.op in GATHERS:
             return (consecutive_from(node.args[1]) or node.args[1],) if node.op == "gather" else node.args[1:]
         if node.op == "child":
@@ -110,6 +114,11 @@ class Structure:
             else:
                 ranks.setdefault(pending.pop(), len(ranks))
         return ranks
+
+
+def is_stepped(node: Node) -> bool:
+    """Whether it is a gather that is really a view of memory, which moves with each iteration of its loop."""
+    return node.op == "gather" and node.args[1].op == "steps"
 
 
 def consecutive_from(index: Node) -> Node | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tickpack.vliw.backend.lower.demand import MOVES_WORDS, Request, sources
+from tickpack.vliw.backend.lower.demand import Request, moves_words, sources
 from tickpack.vliw.backend.lower.gathers import Records, fetch, fetch_consecutive, offset_by
 from tickpack.vliw.backend.lower.memory import Memory, stretches
 from tickpack.vliw.backend.lower.structure import GATHERS, Structure
@@ -35,15 +35,17 @@ class Values:
     def make(self, need: Request) -> None:
         node, advance, positions = need
         self.writer.line = node.line
-        if node.op in GATHERS:
+        if node.op in GATHERS and not moves_words(node):
             self.memory.flush(node.args[0].data[0])
-        if node.op in MOVES_WORDS:
+        if moves_words(node):
             for source, filled in sources(need, self.memory.iterations):
                 self.set(need._replace(positions=filled), self.words(*source))
         elif node.op == "memory":
             self.set(need, self.memory.read(node.data[0], advance, positions))
         elif node.op == "literal":
             self.set(need, [self.writer.constant(node.data[position]) for position in positions])
+        elif node.op == "steps":
+            self.set(need, [self.writer.constant(node.data[1].at(at), "steps", node.data[0]) for at in positions])
         elif node.op == "child":
             for chunk, records in self._records[node.args[0], advance]:
                 self.set(need._replace(positions=chunk), records.choose(self.words(node.args[1], advance, chunk)))

@@ -58,6 +58,8 @@ class Chooser:
 
     def _options(self, site: Site, child: Site | None, select: bool, tabulate: bool) -> Iterator[Choice]:
         in_memory, rows = site.table.op == "memory", 1 << len(site.bits)
+        if site.gather.args[1].op == "steps":
+            select = tabulate = False
         # Each word that a select can pick is kept as a vector.
         if select and rows <= min(self.machine.scratch // 6 // self.machine.lanes, MAX_SELECTED_WORDS):
             yield Choice(site, Way.SELECT)

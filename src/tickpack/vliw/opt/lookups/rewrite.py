@@ -53,7 +53,7 @@ class Rewriter:
         if choice.way is Way.SELECT:
             return select_tree(builder, site, self.new.__getitem__)
         if choice.table is None:
-            loaded = self._load(site) if table.op == "memory" else builder.gather(table, index)
+            loaded = self._load(site) if table.op == "memory" and index.op != "steps" else builder.gather(table, index)
             builder.line = site.result.line
             return finished(builder, loaded, site.finish)
 

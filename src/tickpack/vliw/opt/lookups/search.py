@@ -58,7 +58,7 @@ def _plans(
     graph: Graph, sites: list[Site], chooser: Chooser, machine: Machine
 ) -> Iterator[tuple[Plan, dict[Table, Buffer]]]:
     is_straight = max(site.gather.length for site in sites) < _ROLLED_VECTORS * machine.lanes
-    dead = DeadMemory(graph, machine.lanes, may_roll=not is_straight)
+    dead = DeadMemory(graph, machine, may_roll=not is_straight)
     placements: dict[Plan, dict[Table, Buffer] | Table] = {}
     for prices in product(_PRICES if len(sites) < 500 else _PRICES[::2], repeat=2):
         banned: set[Table] = set()

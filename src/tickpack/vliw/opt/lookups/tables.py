@@ -8,6 +8,7 @@ import numpy as np
 
 from tickpack.vliw.ir.graph import Buffer, Builder, Graph, Node, Repeat, Role, Write, flatten, run
 from tickpack.vliw.ir.timeline import reach
+from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt import views
 from tickpack.vliw.opt.lookups.selects import finished
 from tickpack.vliw.opt.lookups.sites import Finish, Site
@@ -81,8 +82,9 @@ class DeadMemory:
     A loop writes results while it still gathers, so if the kernel `may_roll` only the last of them can hold a table.
     """
 
-    def __init__(self, graph: Graph, lanes: int, *, may_roll: bool) -> None:
-        self.lanes, self.may_roll = lanes, may_roll
+    def __init__(self, graph: Graph, machine: Machine, *, may_roll: bool) -> None:
+        lanes = self.lanes = machine.lanes
+        self.most_held, self.may_roll = machine.scratch // 4, may_roll
         nodes = graph.nodes()
         reads_first = all(node.data[1] == 0 for node in nodes if node.op == "memory")
         use_results = reads_first and not any(isinstance(s, Repeat) for s in graph.statements)
@@ -101,22 +103,19 @@ class DeadMemory:
         for reader, memory in [*readers, *((root, root) for root in graph.roots())]:
             if memory.op == "memory":
                 low, high = reader.data.extent if reader.op == "view" else (0, memory.length - 1)
-                is_held_early = (use_results and not may_roll) or high - low < lanes
-                base = memory.data[0].address
-                self._raise(self.price, (base + low, base + high), _INPUT if is_held_early else _BUSY)
-
-    @staticmethod
-    def _raise(price: np.ndarray, span: tuple[int, int], least: int) -> None:
-        words = price[span[0] : span[1] + 1]
-        np.maximum(words, least, out=words)
+                words = self.price[memory.data[0].address + low : memory.data[0].address + high + 1]
+                is_held = (use_results and not may_roll) or high - low < lanes
+                np.maximum(words, np.where(is_held | (words == _RESULT) | (words == _INPUT), _INPUT, _BUSY), out=words)
 
     def place(self, tables: Iterable[Table], sites: Iterable[Site], loaded: set[Site]) -> dict[Table, Buffer] | Table:
         """A buffer for each table, or a table that finds no room. The `loaded` sites still gather from memory."""
         price = self.price.copy()
         for site in sites:
             if site.table.op == "memory":
-                self._raise(price, reach(site.gather), _BUSY if site in loaded else _SOURCE)
+                low, high = reach(site.gather)
+                price[low : high + 1] = np.maximum(price[low : high + 1], _BUSY if site in loaded else _SOURCE)
         placed: dict[Table, Buffer] = {}
+        held = 0
         for table in sorted(tables, key=lambda table: -table.length):
             width = len(table.columns)
             overrun = self.lanes - width if width > 1 else 0  # a vload of the last record must stay in memory
@@ -125,6 +124,9 @@ class DeadMemory:
             if len(costs) == 0 or costs.min() >= _BUSY:
                 return table
             address = len(costs) - 1 - int(costs[::-1].argmin()) if self.may_roll else int(costs.argmin())
+            held += int((price[address : address + table.length] == _INPUT).sum())
+            if held > self.most_held:
+                return table
             price[address : address + table.length] = _BUSY
             placed[table] = Buffer(f"table {len(placed)}", Role.TABLE, address, table.length)
         return placed
