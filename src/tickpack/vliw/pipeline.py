@@ -19,9 +19,11 @@ from tickpack.vliw.machine import Machine, Program
 from tickpack.vliw.opt.affine import combine_affine
 from tickpack.vliw.opt.assume import apply_assumptions
 from tickpack.vliw.opt.balance import balance
+from tickpack.vliw.opt.cuts import cut_writes
 from tickpack.vliw.opt.forward import forward_stores
 from tickpack.vliw.opt.lookups.search import lower_lookups
 from tickpack.vliw.opt.lookups.selects import select_from_values
+from tickpack.vliw.opt.reload import reload_long_values
 from tickpack.vliw.opt.simplify import simplify
 from tickpack.vliw.opt.steps import find_steps
 from tickpack.vliw.opt.xors import defer_xors
@@ -66,10 +68,12 @@ PASSES = (
     Pass("xors", "algebra", "move xor constants to where they are free", _plain(defer_xors)),
     Pass("affine", "algebra", "collect sums, and fuse multiply-adds", _plain(combine_affine)),
     Pass("steps", "algebra", "follow indices that step with a loop's counter", find_steps),
+    Pass("reload", "vectorising", "read back long values whose sources are gone", reload_long_values),
     Pass("lookups", "table caching", "do gathers by selects, and addresses from bits", _lookups),
     Pass("tables", "table caching", "join dependent gathers in tables built in dead memory"),
     Pass("displace", "table caching", "let a vload add a small part of the address"),
     Pass("balance", "table caching", "share work between flow and arithmetic", balance),
+    Pass("cut", "vectorising", "cut long writes into pieces that can share a loop", cut_writes),
     Pass("vectorise", "vectorising", "use vector operations"),
     Pass("roll", "vectorising", "do long arrays in loops"),
     Pass("interleave", "interleaving", "fill each bundle with independent operations"),

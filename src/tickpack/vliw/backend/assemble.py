@@ -23,6 +23,7 @@ from tickpack.vliw.options import Options
 
 # Each attempt leaves more scratch free: (forward stores, share for hoisted values, share for the rest in order).
 _ATTEMPTS = ((True, 0.5, 0.85), (False, 0.25, 0.7), (False, 0.0, 0.4))
+_HOPELESS = 4  # times the scratch
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,14 @@ def assemble_graph(graph: Graph, machine: Machine, options: Options) -> Assembly
         prune(code.body)
         hoist(code.body, int(hoisted_share * machine.scratch))
         for region in regions(code.body):
-            region.run[:] = order_by_group(region, machine, int(share * machine.scratch))
+            region.run[:] = order_by_group(region, machine, int(share * machine.scratch), lockstep=not failures)
         _fit(code, machine, int(share * machine.scratch))
         try:
             return assemble(code, machine, options)
         except DoesNotFitError as failure:
             failures.append(failure)
+            if failure.needed > _HOPELESS * machine.scratch and (len(graph.statements) == 1 or not forward):
+                break
     raise min(failures, key=lambda failure: failure.needed)
 
 

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter, OrderedDict
+from dataclasses import replace
 from typing import NamedTuple
 
 from tickpack.vliw.backend.dependences import Dependences, dependences
@@ -9,10 +10,10 @@ from tickpack.vliw.backend.liveness import Region
 from tickpack.vliw.ir.words import SHARED, Block, Run
 from tickpack.vliw.machine import Machine
 
-_LOCKSTEP_SHARE = 3  # groups that advance together may take this fraction of scratch
+_LOCKSTEP_SHARE = 0.7  # of the room, for groups that advance together
 
 
-def order_by_group(region: Region, machine: Machine, room: int) -> Run:
+def order_by_group(region: Region, machine: Machine, room: int, *, lockstep: bool) -> Run:
     """Finish one group of elements across all statements before the next, unless another order reloads less.
 
     Lowering gives a group only to the operations that end one: stores, and the steps of a reduction.
@@ -20,16 +21,18 @@ def order_by_group(region: Region, machine: Machine, room: int) -> Run:
     graph = dependences(region.run, machine)
     ends = {node: op.group for node, op in enumerate(graph.ops) if op and op.group != SHARED}
     walker = _Walker(graph, ends)
-    best = walker.walk(dict(sorted(ends.items(), key=lambda end: end[1])))
-    if ends and region.peak(best.run) > room:
-        by_statement = walker.walk({node: index for index, node in enumerate(ends)})
-        together = walker.in_lockstep(by_statement, max(2, room // _LOCKSTEP_SHARE // machine.lanes))
+    orders = [walker.walk(dict(sorted(ends.items(), key=lambda end: end[1])))]
+    if ends and region.peak(orders[0].run) > room:
         room -= sum(block.size for block in region.live_in)
-        best = min(best, by_statement, together, key=lambda order: _words_reloaded(order.run, room))
-    for op, group in zip(graph.ops, best.groups, strict=True):
+        orders.append(walker.walk({node: index for index, node in enumerate(ends)}))
+        for order in list(orders) if lockstep else ():
+            width = int(room * _LOCKSTEP_SHARE) // max(_words_of_one_group(graph, order), machine.lanes)
+            orders += [walker.in_lockstep(order, width)] if width > 1 else []
+        orders.sort(key=lambda order: _words_reloaded(order.run, room))
+    for op, group in zip(graph.ops, orders[0].groups, strict=True):
         if op:
             op.group = group
-    return best.run
+    return orders[0].run
 
 
 class _Order(NamedTuple):
@@ -77,6 +80,18 @@ class _Walker:
                 steps[group] += 1
                 keys[node] = group // width, steps[group]
         return self.walk({node: keys[node][0] for node in sorted(keys, key=keys.__getitem__)})
+
+
+def _words_of_one_group(graph: Dependences, order: _Order) -> int:
+    """The most words that a group keeps live, apart from what it shares."""
+    own: dict[int, Run] = {}
+    for node in order.nodes:
+        if (op := graph.ops[node]) and order.groups[node] != SHARED:
+            own.setdefault(order.groups[node], []).append(op)
+    longest = max(own.values(), key=len, default=[])
+    made = {op.dest.block for op in longest if op.dest}
+    private = [replace(op, sources=tuple(word for word in op.sources if word.block in made)) for op in longest]
+    return Region(private, ()).peak()
 
 
 def _words_reloaded(run: Run, room: int) -> int:

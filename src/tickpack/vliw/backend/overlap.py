@@ -36,7 +36,7 @@ def _wrap(problem: RunProblem, order: Ints, alone: Placement, period: int, room:
     draining = (alone.first >= period) & (problem.forward.engine != JOIN)
     np.subtract.at(slots, (problem.forward.engine[draining], alone.first[draining] - period), 1)
     placement = place(problem.forward, order, np.maximum(slots, 0), room, period)
-    return placement if placement.length >= 0 and placement.length <= 2 * period else None
+    return placement if placement and placement.length <= 2 * period else None
 
 
 def _is_safe(problem: RunProblem, placement: Placement, period: int, room: int, carriers: list[Ints]) -> bool:

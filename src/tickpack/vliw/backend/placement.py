@@ -38,7 +38,7 @@ class Problem(NamedTuple):
 
 
 class Placement(NamedTuple):
-    length: int  # -1 if the horizon was too near
+    length: int
     peak: int  # the most live words
     first: Ints
     last: Ints
@@ -93,15 +93,23 @@ def _room_from(tree: Ints, allowed: int) -> int:
     return row - leaves + 1
 
 
-@njit(cache=True, nogil=True)
-def place(problem: Problem, order: Ints, slots: Ints, room: int, period: int) -> Placement:
+def place(problem: Problem, order: Ints, slots: Ints, room: int, period: int = 0) -> Placement | None:
     """Place the nodes. `slots[engine, cycle]` gives the free slots up to the horizon; `room` is the scratch.
 
     With a `period`, cycles that far apart share their slots, and the horizon is two periods. A vector operation is
-    split if that finishes it sooner.
+    split if that finishes it sooner. None means that the horizon was too near.
     """
+    first, last = np.zeros(len(order), np.int32), np.zeros(len(order), np.int32)
+    piece_cycles = np.full((len(order), problem.pieces.max(initial=1)), -1, np.int32)
+    # Numba can crash if Ctrl-C arrives while it builds a named tuple, so it fills ours in.
+    length, peak = _place(problem, order, slots, room, period, Placement(0, 0, first, last, piece_cycles))
+    return Placement(length, peak, first, last, piece_cycles) if length >= 0 else None
+
+
+@njit(cache=True, nogil=True)
+def _place(problem: Problem, order: Ints, slots: Ints, room: int, period: int, out: Placement) -> tuple[int, int]:
     waits, touches = problem.waits, problem.touches
-    count, horizon = len(order), slots.shape[1]
+    horizon = slots.shape[1]
     free = np.ones((5, horizon + 1), np.int32)
     skip = np.empty((5, horizon + 1), np.int32)
     for engine in range(5):
@@ -121,11 +129,7 @@ def place(problem: Problem, order: Ints, slots: Ints, room: int, period: int) ->
             born[block] = 0
             _add_live(tree, 0, problem.size[block])
 
-    first, last = np.zeros(count, np.int32), np.zeros(count, np.int32)
-    widest = 1
-    for pieces in problem.pieces:
-        widest = max(widest, pieces)
-    piece_cycles = np.full((count, widest), -1, np.int32)
+    first, last, piece_cycles = out.first, out.last, out.piece_cycles
     length = 0
     for node in order:
         ready = problem.release[node]
@@ -144,7 +148,7 @@ def place(problem: Problem, order: Ints, slots: Ints, room: int, period: int) ->
         if taken > released:
             ready = max(ready, _room_from(tree, room - taken + released))
         if ready >= horizon:
-            return Placement(-1, 0, first, last, piece_cycles)
+            return -1, 0
 
         engine, pieces = problem.engine[node], problem.pieces[node]
         start = end = ready if engine == JOIN else _next_free(skip[engine], ready)
@@ -161,7 +165,7 @@ def place(problem: Problem, order: Ints, slots: Ints, room: int, period: int) ->
                     _take(free[other], skip[other], cycle, period)
                 start, engine = piece_cycles[node, 0], JOIN
         if start >= horizon:
-            return Placement(-1, 0, first, last, piece_cycles)
+            return -1, 0
         if engine != JOIN:
             _take(free[engine], skip[engine], start, period)
         first[node], last[node] = start, end
@@ -178,7 +182,7 @@ def place(problem: Problem, order: Ints, slots: Ints, room: int, period: int) ->
             uses[block] -= 1
             if uses[block] == 0:
                 _add_live(tree, needed_until[block], -problem.size[block])
-    return Placement(length, 0 + tree[1, 1], first, last, piece_cycles)
+    return length, 0 + tree[1, 1]  # widened, like the other return's
 
 
 @njit(cache=True, nogil=True)

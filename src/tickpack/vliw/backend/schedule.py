@@ -68,19 +68,18 @@ class Scheduler:
         return starts[0]
 
     def cost(self, placement: Placement) -> tuple[int, int]:
-        return max(placement.peak - self.room, 0), placement.length
+        return max(placement.peak - self.room), placement.length
 
     def repack(self, placement: Placement, noise: float) -> Placement | None:
         """Push everything as late as it goes, then pull it as early as it goes, which closes holes at both ends."""
         backward = self.problem.backward
         keys = noise * self.random.random_sample(len(placement.last)) - placement.last
-        late = place(backward, ordered(backward.waits, keys, True), self._slots(), self.room, 0)
-        return self.forward(-late.last.astype(np.float64)) if late.length >= 0 else None
+        late = place(backward, ordered(backward.waits, keys, True), self._slots(), self.room)
+        return self.forward(-late.last.astype(np.float64)) if late else None
 
     def forward(self, keys: Keys) -> Placement | None:
         forward = self.problem.forward
-        placement = place(forward, ordered(forward.waits, keys, False), self._slots(), self.room, 0)
-        return placement if placement.length >= 0 else None
+        return place(forward, ordered(forward.waits, keys, False), self._slots(), self.room)
 
     def one_at_a_time(self) -> Placement:
         latencies = self.problem.latencies

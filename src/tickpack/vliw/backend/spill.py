@@ -52,13 +52,18 @@ class _Spiller:
         self.position = 0
 
     def rewrite(self) -> Run:
+        threshold = self.room
         for position, op in enumerate(self.region.run):
             self.position = position
             self._do(op, op)
             if op.dest and (value := self.values.get(op.dest.block)):
                 self._note_write(value, op)
-            if self.words > self.room:
+            if self.words > threshold:
                 self._make_room()
+                # If that was not enough, wait for more to choose from, rather than look again at every operation.
+                threshold = max(self.room, self.words + max(self.lanes, (self.words - self.room) // 4))
+            elif self.words < self.room // 2:
+                threshold = self.room
         return self.run
 
     def _do(self, op: Op, cause: Op) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tickpack.vliw.ir.graph import BINARY, Graph, Node, Role, Scatter, Statement, Write, flatten
+from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, Graph, Node, Role, Scatter, Statement, Write, flatten
 from tickpack.vliw.machine import Machine
 
 
@@ -51,8 +51,11 @@ def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Ma
     """The cost of computing each of these nodes, and doing each of these statements, once."""
     cost, lanes = Cost(machine), machine.lanes
     read: Counter[Node] = Counter()
+    broadcast: dict[Node, int] = {}
     for node in nodes:
         words = node.args[0].length if node.op == "reduce" else node.length
+        if node.op in ELEMENTWISE and words > 1:
+            broadcast.update({arg: words for arg in node.args if arg.length == 1})
         is_scattered = any(_is_scattered(arg) for arg in node.args)
         if node.op in BINARY or node.op in ("madd", "reduce"):
             cost.arithmetic += words
@@ -67,6 +70,9 @@ def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Ma
             cost.arithmetic += words * (node.op == "gather")
         else:
             read.update({arg: words for arg in node.args if arg.op == "memory"})
+    # Each single word that a vector operation uses takes a vector of scratch, or is broadcast again and again.
+    unkept = max(0.0, 1 - machine.scratch / 2 / max(len(broadcast) * lanes, 1))
+    cost.arithmetic += sum(lanes + unkept * words for words in broadcast.values())
     vector_loads = sum(min(words, memory.length) for memory, words in read.items()) / lanes
     for statement in statements:
         if isinstance(statement, Scatter):

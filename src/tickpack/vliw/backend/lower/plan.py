@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from tickpack.common.errors import TickpackError
-from tickpack.vliw.backend.errors import NotRollableError
+from tickpack.vliw.backend.errors import DoesNotFitError, NotRollableError
 from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.steps import Portion, Step, hull
 from tickpack.vliw.backend.lower.structure import GATHERS, Structure, is_stepped
 from tickpack.vliw.backend.lower.tiles import Tiling, tile, tile_size
-from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Repeat, Statement
+from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Repeat, Role, Statement
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 
@@ -66,6 +66,7 @@ class Planner:
     def plan(self) -> list[Piece | Repeated]:
         parts = self._divide(self.structure.graph.statements, 0, ())
         self._check_size()
+        self._check_in_place_gathers()
         self._written = [
             [(portion.step.time, span) for portion in piece.portions if (span := portion.written())]
             if len(self.pieces) > 1
@@ -90,6 +91,20 @@ class Planner:
                 f"this kernel unrolls to {words:,} word operations, past the limit of {MAX_STRAIGHT_WORDS:,}{reason}. "
                 f"Use whole-array operations or `repeat` in place of long Python loops"
             )
+
+    def _check_in_place_gathers(self) -> None:
+        """Refuse at once a write that must all wait in scratch, since any word of it may yet be gathered."""
+        buffers = self.structure.graph.buffers
+        for step in (portion.step for piece in self.pieces for portion in piece.portions):
+            if isinstance(step.action, Node) or step.length <= self.machine.scratch:
+                continue
+            spare = sum(b.length for b in buffers if b.role is not Role.IN and b != step.action.buffer)
+            low, high = reach(step.action)
+            for node in self.structure.upstream(list(step.inputs)):
+                if node.op in GATHERS and node.length == step.length and node.args[0].data[0] == step.action.buffer:
+                    waiting = min(step.length, min(high, reach(node)[1]) - max(low, reach(node)[0]) + 1) - spare
+                    if waiting > self.machine.scratch:
+                        raise DoesNotFitError(waiting, self.machine.scratch)
 
     def _divide(
         self, statements: Iterable[Statement], start: int, repeats: tuple[Repeat, ...]

@@ -62,7 +62,7 @@ def tile_size(steps: Sequence[Step], structure: Structure, machine: Machine, bod
 def tile(steps: Sequence[Step], structure: Structure, size: int, machine: Machine) -> Tiling:
     """Ascending if that is safe, else descending."""
     try:
-        return _tile(steps, structure, size, machine.scratch // 16, ascending=True)
+        return _tile(steps, structure, size, machine.scratch // 4, ascending=True)
     except NotRollableError:
         if any(isinstance(step.action, Scatter) for step in steps):
             raise
@@ -133,6 +133,8 @@ def _check_read(need: Request, write: Portion, structure: Structure, tiling: Til
         raise NotRollableError(f"it overwrites {action.buffer.name} while it still needs to read it")
     lags = _lags(write, (node.data[0].address + position for position in need.positions))
     if write.step.time <= structure.ready[memory]:
+        if lags and len(action.where.shape) > 1:
+            raise NotRollableError("whole rows would have to wait in scratch")
         if min(lags.values(), default=0) < 0:
             raise NotRollableError(f"it reads words of {action.buffer.name} that a later tile writes")
     elif max(lags.values(), default=0) > int(is_before_loop):
@@ -158,15 +160,17 @@ def _lags(write: Portion, addresses: Iterable[int]) -> dict[int, int]:
     """For each address that moves with the write and meets it: by how many iterations the write gets there first."""
     assert isinstance(write.step.action, Write)
     advance, positions = write.targets()
-    written: dict[int, list[int]] = {}
-    for position in positions:
+    written: dict[int, list[tuple[int, int]]] = {}
+    for element, position in zip(write.elements, positions, strict=True):
         address = write.step.action.buffer.address + position
-        written.setdefault(address % advance, []).append(address)
+        written.setdefault(address % advance, []).append((address, element))
     lags = {}
     for address in addresses:
-        found = [(other - address) // advance for other in written.get(address % advance, ())]
-        if near := [lag for lag in found if abs(lag) <= write.step.length // len(write.elements)]:
-            if len(near) > 1:
-                raise NotRollableError("its tiles interleave")
-            lags[address] = near[0]
+        for other, element in written.get(address % advance, ()):
+            lag = (other - address) // advance
+            # A write that gets there later may be in the rest, after the last iteration.
+            if lag < write.iterations if lag >= 0 else 0 <= element - lag * write.advance < write.step.length:
+                if address in lags:
+                    raise NotRollableError("its tiles interleave")
+                lags[address] = lag
     return lags
