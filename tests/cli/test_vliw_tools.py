@@ -16,7 +16,7 @@ class KernelBuilder:
 @pytest.fixture(autouse=True)
 def files(tmp_path):
     (tmp_path / "double.json").write_text(json.dumps(DOUBLE))
-    (tmp_path / "image.json").write_text("\ufeff[21,\r\n 5]\r\n", encoding="utf-8")
+    (tmp_path / "image.json").write_text("\ufeff[21,\r\n 5.0]\r\n", encoding="utf-8")
 
 
 def test_simulate_runs_stops_and_saves(tickpack, tmp_path):

@@ -72,6 +72,7 @@ def test_settings_rebuild_the_machine_and_can_lower_a_latency():
         ("[latency]\nload = 0", "latency.load must"),
         ("lanes = 4\nLanes = 8", "lanes is given twice"),
         ("lanes: 4", "line 1"),
+        ("", "sets nothing"),
     ],
 )
 def test_a_bad_file_names_its_key(load_text, text, named):

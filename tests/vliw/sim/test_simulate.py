@@ -138,7 +138,9 @@ def test_a_fault_names_its_bundle_and_cause(bundle, message):
         simulate(Program([{}, bundle]), [0] * 7, max_cycles=1000)
 
 
-@pytest.mark.parametrize("memory", [[0, -1], [0, 2**32], [0, 2**70], [0, 1.5], [0, "1"], [0, None], [0, [1]], 3, {}])
+@pytest.mark.parametrize(
+    "memory", [[0, -1], [0, 2**32], [0, 2**70], [0, 1.5], [0, np.nan], [0, "1"], [0, None], [0, [1]], 3, {}]
+)
 def test_memory_that_is_not_words_is_refused(memory):
     with pytest.raises(TickpackError, match=r"memory (word 1 is|must be a list)"):
         simulate(Program([]), memory)

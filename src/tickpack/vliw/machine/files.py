@@ -22,6 +22,8 @@ def load_machine(source: str | Path) -> Machine:
     content = read_bytes(path, MEGABYTE)
     try:
         settings = _settings(tomllib.loads(content.decode("utf-8-sig")))
+        if not settings:
+            raise TickpackError("the file sets nothing")
         name = str(settings.pop("name", path.stem))
         return replace(DEFAULT_MACHINE.with_settings(settings), name=name)
     except (ValueError, RecursionError) as error:

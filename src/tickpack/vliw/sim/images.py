@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,8 +34,9 @@ def as_words(values: ArrayLike, dimensions: int = 1) -> Words:
     return np.array(array, dtype=np.uint32, order="C")
 
 
-def _all_words(array: NDArray[np.generic]) -> bool:
-    return array.dtype.kind in "iu" and bool(int(array.min()) >= 0 and int(array.max()) <= WORD_MASK)
+def _all_words(array: NDArray[Any]) -> bool:
+    whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array == np.floor(array)).all())
+    return bool(whole and float(array.min()) >= 0 and float(array.max()) <= WORD_MASK)
 
 
 def load_image(path: str | Path) -> Words:
