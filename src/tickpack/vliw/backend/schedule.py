@@ -68,7 +68,7 @@ class Scheduler:
         return starts[0]
 
     def cost(self, placement: Placement) -> tuple[int, int]:
-        return max(placement.peak - self.room), placement.length
+        return max(placement.peak - self.room, 0), placement.length
 
     def repack(self, placement: Placement, noise: float) -> Placement | None:
         """Push everything as late as it goes, then pull it as early as it goes, which closes holes at both ends."""
