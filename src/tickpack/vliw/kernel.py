@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, update_wrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
+from tickpack.common.errors import TickpackError
 from tickpack.vliw.ir.graph import Graph
 from tickpack.vliw.lang.definition import Definition, Inputs, Shape, Sizes
 from tickpack.vliw.machine import DEFAULT_MACHINE, Machine, Program, load_machine
+from tickpack.vliw.options import Options
+from tickpack.vliw.records import RecordKey, digest, load_record
 
 if TYPE_CHECKING:
-    from tickpack.vliw.pipeline import Build, Options
+    from tickpack.vliw.pipeline import Build
 
 
 class Baseline(NamedTuple):
@@ -29,6 +34,7 @@ class Kernel(Definition):
     """A shape gives each buffer's length and each parameter, by name; or the arguments of `sizes`, if there is one."""
 
     baseline: Baseline | None = None
+    hand_laid_out = False
 
     def trace(self, shape: Shape) -> Graph:
         return self.bind(shape).trace()
@@ -37,13 +43,34 @@ class Kernel(Definition):
         self, shape: Shape, machine: Machine = DEFAULT_MACHINE, options: Options | None = None, records: bool = True
     ) -> Build:
         """The program with all that the compiler knows of it. `records` lets it replay a stored tuning record."""
-        from tickpack.vliw.pipeline import Options, compile_graph  # eager mode need not wait for Numba
+        notices = []
+        is_default = options in (None, Options())
+        for path in self.record_key(shape, machine).paths() if records and is_default else ():
+            try:
+                record = load_record(path)
+                build = self.build_afresh(shape, machine, Options(tuning=record.tuning))
+            except (TickpackError, OSError) as error:
+                notices.append(f"ignoring a tuning record: {error}")
+                continue
+            if digest(build.program) == record.digest:
+                return replace(build, notices=tuple(notices), record=path)
+            notices.append(f"ignoring a stale tuning record: the kernel or the compiler has changed since {path}")
+        return replace(self.build_afresh(shape, machine, options or Options()), notices=tuple(notices))
 
-        return compile_graph(self.trace(shape), machine, options or Options())
+    def build_afresh(self, shape: Shape, machine: Machine, options: Options) -> Build:
+        from tickpack.vliw.pipeline import compile_graph  # eager mode need not wait for Numba
+
+        return compile_graph(self.trace(shape), machine, options)
+
+    def record_key(self, shape: Shape, machine: Machine) -> RecordKey:
+        return RecordKey(self.name, Path(self.line.file), self.bind(shape).shape, machine)
 
     def compile(self, /, machine: Machine | str | Path = DEFAULT_MACHINE, **shape: Any) -> Program:
         """`machine` may be the name of a shipped one, or a TOML file."""
-        return self.build(shape, machine if isinstance(machine, Machine) else load_machine(machine)).program
+        build = self.build(shape, machine if isinstance(machine, Machine) else load_machine(machine))
+        for message in build.notices:
+            warnings.warn(message, stacklevel=2)
+        return build.program
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"

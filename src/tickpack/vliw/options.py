@@ -2,10 +2,20 @@
 
 from dataclasses import dataclass, field
 
+from tickpack.common.errors import TickpackError
+
+_RANGES = {
+    "seed": (0, 2**32 - 1),
+    "effort": (0.01, 20.0),
+    "flow_share": (0.1, 2.0),
+    "load_share": (0.1, 2.0),
+    "plan": (0, 100),
+}
+
 
 @dataclass(frozen=True)
 class Tuning:
-    """The choices that `tune` searches over."""
+    """The choices that `tune` searches over. Tuning records store them by these names."""
 
     seed: int = 0
     effort: float = 1.0
@@ -16,6 +26,13 @@ class Tuning:
     """The same for the load engine."""
     plan: int | None = None
     """Which plan for the gathers to take, counting from the one with the best estimate. None tries a few."""
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            is_number = isinstance(value, int if isinstance(low, int) else int | float)
+            if not (is_number and low <= value <= high) and not (name == "plan" and value is None):
+                raise TickpackError(f"{name} must be from {low} to {high}, not {value!r:.20}")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from tickpack.common.errors import TickpackError
@@ -51,7 +52,7 @@ def _lookups(graph: Graph, machine: Machine, options: Options) -> Graph:
     def measure(plan: Graph) -> float:
         plan = balance(plan, machine, options) if options.on("balance") else plan
         try:
-            return assemble_graph(select_from_values(plan), machine, hasty).cycles
+            return emit(assemble_graph(select_from_values(plan), machine, hasty))[2]
         except DoesNotFitError:
             return math.inf
 
@@ -90,9 +91,13 @@ PASSES = (
 class Build:
     program: Program
     layout: tuple[Buffer, ...]
+    cycles: int
+    """No branch depends on the data, so every run takes as many."""
     graphs: dict[str, Graph] = field(default_factory=dict)
     """The graph as traced, and after each pass that ran."""
     notices: tuple[str, ...] = ()
+    record: Path | None = None
+    """The tuning record that was replayed."""
 
 
 @contextmanager
@@ -126,9 +131,9 @@ def compile_code(code: Code, machine: Machine, options: Options) -> Build:
 
 
 def _checked(assembly: Assembly, graphs: dict[str, Graph]) -> Build:
-    program, tags = emit(assembly)
+    program, tags, cycles = emit(assembly)
     check_dataflow(assembly.code, program, tags)
-    return Build(program, assembly.code.buffers, graphs)
+    return Build(program, assembly.code.buffers, cycles, graphs)
 
 
 def _check_names(options: Options) -> None:

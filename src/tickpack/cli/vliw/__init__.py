@@ -2,7 +2,7 @@
 
 import typer
 
-from tickpack.cli.vliw import listing, profile, run, simulate, sweeps, verify
+from tickpack.cli.vliw import listing, profile, run, simulate, sweeps, tune, verify
 
 app = typer.Typer(
     help="Compile, simulate, sweeps, verify and profile kernels for a VLIW SIMD machine.", no_args_is_help=True
@@ -15,3 +15,4 @@ app.command()(profile.profile)
 app.command()(profile.diff)
 app.command()(sweeps.ladder)
 app.command()(sweeps.explore)
+app.command()(tune.tune)

@@ -1,6 +1,5 @@
 """From word-level code to its place in time and in scratch: fit it in scratch, schedule each run, and allocate."""
 
-import math
 from dataclasses import dataclass
 
 from tickpack.vliw.backend.allocate import allocate
@@ -33,14 +32,6 @@ class Assembly:
     schedules: list[Schedule]  # one for each run, in order
     addresses: dict[Block, int]
     zero: int  # a scratch word that is never written
-
-    @property
-    def cycles(self) -> int:
-        """Near enough to compare builds: a cycle or two at the end of each loop is left out."""
-        return sum(
-            schedule.cycles * math.prod(loop.count for loop in schedule.problem.region.loops)
-            for schedule in self.schedules
-        )
 
 
 def assemble_graph(graph: Graph, machine: Machine, options: Options) -> Assembly:

@@ -8,7 +8,8 @@ from tickpack.vliw.machine import Bundle, Origin, Program, Slot
 _Row = list[tuple[str, Slot, Tag]]
 
 
-def emit(assembly: Assembly) -> tuple[Program, Tags]:
+def emit(assembly: Assembly) -> tuple[Program, Tags, int]:
+    """The program, what each slot stands for, and the cycles that it takes."""
     emitter = _Emitter(assembly)
     emitter.body(assembly.code.body)
     bundles: list[Bundle] = []
@@ -20,7 +21,7 @@ def emit(assembly: Assembly) -> tuple[Program, Tags]:
             bundles[-1].setdefault(engine, []).append(slot)
             tags[-1].setdefault(engine, []).append(tag)
     origins = [{engine: [_origin(tag.op) for tag in row] for engine, row in bundle.items()} for bundle in tags]
-    return Program(bundles, assembly.machine, origins), tags
+    return Program(bundles, assembly.machine, origins), tags, len(bundles) + emitter.repeated_cycles
 
 
 def _origin(op: Op) -> Origin:
@@ -32,6 +33,7 @@ class _Emitter:
         self.schedules = iter(assembly.schedules)
         self.addresses, self.zero, self.machine = assembly.addresses, assembly.zero, assembly.machine
         self.rows: list[_Row] = []
+        self.repeated_cycles = 0
 
     def body(self, body: Body) -> None:
         for part in body:
@@ -41,7 +43,7 @@ class _Emitter:
                 self.rows += self.run(next(self.schedules))
 
     def loop(self, loop: Loop) -> None:
-        start = len(self.rows)
+        start, jumps, earlier_repeats = len(self.rows), loop.count - 1, self.repeated_cycles
         step = "alu", self.slot(loop.step), Tag(loop.step)
         epilogue: list[_Row] = []
         if len(loop.body) > 1:
@@ -57,11 +59,12 @@ class _Emitter:
             else:
                 prologue, epilogue = rows[:period], rows[period:]
                 self.rows += [*prologue[:-1], [*prologue[-1], step]]
-                start = len(self.rows)
+                start, jumps = len(self.rows), jumps - 1
                 self.rows += [old + new for old, new in zip(_padded(epilogue, period), prologue, strict=True)]
         step_latency = self.machine.latency("alu", "-")
         self.rows[start:] = _padded(self.rows[start:], step_latency)
         self.rows[-1] += [step, ("flow", (*self.slot(loop.jump), start), Tag(loop.jump))]
+        self.repeated_cycles += jumps * (len(self.rows) - start + self.repeated_cycles - earlier_repeats)
         self.rows += _padded(epilogue, step_latency - 1)
 
     def run(self, schedule: Schedule) -> list[_Row]:

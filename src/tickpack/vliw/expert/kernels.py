@@ -33,12 +33,10 @@ class HandLaidKernel(Kernel):
             self.layout(assembler, *instance.buffers, **instance.parameters)
         return assembler.finish()
 
-    def build(
-        self, shape: Shape, machine: Machine = DEFAULT_MACHINE, options: Options | None = None, records: bool = True
-    ) -> Build:
-        from tickpack.vliw.pipeline import Options, compile_code
+    def build_afresh(self, shape: Shape, machine: Machine, options: Options) -> Build:
+        from tickpack.vliw.pipeline import compile_code
 
-        return compile_code(self.code(shape, machine), machine, options or Options())
+        return compile_code(self.code(shape, machine), machine, options)
 
 
 def lays_out(plain: Kernel) -> Callable[[Callable[..., None]], HandLaidKernel]:

@@ -1,0 +1,70 @@
+"""`tickpack vliw tune`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from tickpack.cli.durations import parse_duration
+from tickpack.cli.output import ClusterOption, JsonFlag, notice, print_json, progress
+from tickpack.cli.vliw.target import (
+    KernelArgument,
+    MachineOption,
+    ShapeArguments,
+    load_kernel,
+    parse_shape,
+    title,
+    users_code,
+)
+
+
+def tune(
+    kernel: KernelArgument,
+    shape: ShapeArguments = None,
+    limit: Annotated[str | None, typer.Option("--time", help="How long to search: 30s, 10m, 2h. [default: 1m]")] = None,
+    trials: Annotated[int | None, typer.Option(min=1, help="Stop after this many; the result then repeats.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Seed of the search.")] = 0,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Trials at once. [default: every core]")] = None,
+    machine: MachineOption = "default",
+    cluster: ClusterOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Search for a faster build, and save it as a tuning record that later builds replay. Ctrl-C keeps the best.
+
+    Example: tickpack vliw tune tree-hash-values --time 10m
+    """
+    seconds = float("inf") if trials and limit is None else parse_duration(limit or "1m")
+
+    from tickpack.common import parallel
+    from tickpack.vliw import tune as tuner
+    from tickpack.vliw.machine import load_machine
+
+    loaded, started = load_kernel(kernel), time.monotonic()
+    bound = loaded.bind(parse_shape(shape)).shape
+    shown: set[int] = set()
+    with parallel.cluster(cluster), progress("Tuning") as bar, users_code():
+
+        def report(outcome: tuner.Outcome) -> None:
+            bar(max((time.monotonic() - started) / seconds, outcome.trials / trials if trials else 0), 1)
+            if outcome.cycles not in shown:
+                shown.add(outcome.cycles)
+                notice(f"{outcome.cycles:,} cycles after {outcome.trials:,} trials")
+
+        outcome = tuner.tune(
+            loaded,
+            bound,
+            load_machine(machine),
+            seconds=seconds,
+            trials=trials,
+            seed=seed,
+            jobs=jobs or -1,
+            report=report,
+        )
+    if as_json:
+        print_json(
+            {"kernel": kernel, "shape": bound, **vars(outcome), "record": outcome.record and str(outcome.record)}
+        )
+        return
+    print(title(kernel, bound, loaded.hand_laid_out))
+    print(f"{outcome.cycles:,} cycles after {outcome.trials:,} trials; {outcome.untuned:,} with nothing stored")
+    print(f"record: {outcome.record}" if outcome.record else "nothing better was found, so no record was saved")

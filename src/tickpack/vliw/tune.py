@@ -1,0 +1,107 @@
+"""Search the compiler's choices for the fewest cycles, and keep the best in a tuning record."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import joblib
+
+from tickpack.vliw.backend.errors import DoesNotFitError
+from tickpack.vliw.check.differential import compare
+from tickpack.vliw.kernel import Kernel
+from tickpack.vliw.lang.definition import Shape
+from tickpack.vliw.machine import DEFAULT_MACHINE, Machine
+from tickpack.vliw.options import Options, Tuning
+from tickpack.vliw.records import Record, digest
+
+GENERATION = 8  # trials that depend only on those before; fixed, so that the number of workers changes nothing
+_PARENTS = 4
+_EFFORTS = (1.0, 1.0, 2.0)  # a replay takes as long as its trial did, so trials stay short
+
+
+@dataclass
+class Outcome:
+    untuned: int
+    """The cycles with nothing stored."""
+    cycles: int
+    trials: int = 0
+    record: Path | None = None
+    """None if nothing beat the untuned build."""
+    interrupted: bool = False
+
+
+def tune(
+    kernel: Kernel,
+    shape: Shape,
+    machine: Machine = DEFAULT_MACHINE,
+    *,
+    seconds: float = float("inf"),
+    trials: int | None = None,
+    seed: int = 0,
+    jobs: int = -1,
+    report: Callable[[Outcome], None] = lambda outcome: None,
+) -> Outcome:
+    """Stop after `seconds` or `trials`, whichever is first, or at Ctrl-C. Each new best is saved at once."""
+    deadline = time.monotonic() + seconds
+    untuned, stored = kernel.build(shape, machine, records=False), None
+    key = kernel.record_key(shape, machine)
+    if key.paths():
+        stored = kernel.build(shape, machine)
+    outcome = Outcome(untuned.cycles, (stored or untuned).cycles, record=stored.record if stored else None)
+    report(outcome)
+    try:
+        for record in _search(kernel, shape, machine, random.Random(seed), jobs, trials, deadline):
+            outcome.trials += 1
+            if record is not None and record.cycles < outcome.cycles:
+                outcome.cycles, outcome.record = record.cycles, key.save(record)
+            report(outcome)
+    except KeyboardInterrupt:
+        outcome.interrupted = True
+    return outcome
+
+
+def _search(
+    kernel: Kernel, shape: Shape, machine: Machine, rng: random.Random, jobs: int, trials: int | None, deadline: float
+) -> Iterator[Record | None]:
+    """Each generation varies the best so far. The first tries each plan for the gathers."""
+    found: list[Record] = []
+    done = 0
+    with joblib.Parallel(n_jobs=jobs, return_as="generator", pre_dispatch="n_jobs", batch_size=1) as parallel:
+        while done != trials and time.monotonic() < deadline:
+            parents = [record.tuning for record in sorted(found, key=lambda record: record.cycles)[:_PARENTS]]
+            tunings = [
+                _vary(rng.choice(parents), rng) if parents else Tuning(seed=n, plan=n % 4) for n in range(GENERATION)
+            ]
+            wanted = tunings[: None if trials is None else trials - done]
+            # Past the deadline no more are handed out, and those under way finish.
+            calls = (joblib.delayed(_trial)(kernel, shape, machine, t) for t in wanted if time.monotonic() < deadline)
+            for record in parallel(calls):
+                done += 1
+                found += [record] if record else []
+                yield record
+
+
+def _vary(tuning: Tuning, rng: random.Random) -> Tuning:
+    def nudged(share: float) -> float:
+        return round(min(max(share + rng.choice((0, 1)) * rng.gauss(0, 0.012), 0.5), 1.2), 4)
+
+    return replace(
+        tuning,
+        seed=rng.randrange(2**32),
+        effort=rng.choice(_EFFORTS),
+        flow_share=nudged(tuning.flow_share),
+        load_share=nudged(tuning.load_share),
+        plan=tuning.plan if rng.random() < 0.9 else rng.randrange(4),
+    )
+
+
+def _trial(kernel: Kernel, shape: Shape, machine: Machine, tuning: Tuning) -> Record | None:
+    try:
+        build = kernel.build_afresh(shape, machine, Options(tuning=tuning))
+    except DoesNotFitError:
+        return None
+    verdict = compare(kernel.bind(shape), build.program, cases=8)
+    assert verdict.passed, f"{tuning} gave a wrong program"
+    return Record(tuning, build.cycles, digest(build.program))
