@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from tickpack.vliw.backend.placement import Ints
 from tickpack.vliw.backend.schedule import Schedule
@@ -72,7 +73,7 @@ def _cycles_mask(chunk: int, start: int, end: int) -> int:
 
 
 @njit(cache=True)
-def _is_free(busy: Ints, word: int, ranges: Ints) -> bool:
+def _is_free(busy: NDArray[np.uint32], word: int, ranges: Ints) -> bool:
     for half in (0, 2):
         start, end = ranges[half], ranges[half + 1]
         for chunk in range(start // 32, (end + 31) // 32):

@@ -35,7 +35,7 @@ class Assembly:
 
 
 def assemble_graph(graph: Graph, machine: Machine, options: Options) -> Assembly:
-    failures = []
+    failures: list[DoesNotFitError] = []
     for forward, hoisted_share, share in _ATTEMPTS:
         code = lower(graph, machine, vectorise=options.on("vectorise"), roll=options.on("roll"), forward=forward)
         prune(code.body)

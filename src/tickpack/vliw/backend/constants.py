@@ -4,7 +4,7 @@ from collections import Counter
 
 from tickpack.vliw.backend.liveness import Region
 from tickpack.vliw.ir.cost import Cost
-from tickpack.vliw.ir.graph import MASK
+from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.words import SHARED, Block, Op, Run, Word
 from tickpack.vliw.machine import Machine
 

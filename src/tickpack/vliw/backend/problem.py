@@ -62,13 +62,12 @@ class RunProblem:
         fixed = np.bincount(engine[(engine != JOIN) & (pieces == 0)], minlength=len(slots))
         lanes, movable_constants = self.machine.lanes, int((pieces[engine == LOAD]).sum())
         arithmetic = fixed[ALU] + fixed[VALU] * lanes + pieces[engine == VALU].sum()
-        return math.ceil(
-            max(
-                *(fixed / slots),
-                arithmetic / (slots[ALU] + slots[VALU] * lanes),
-                (fixed[LOAD] + fixed[FLOW] + movable_constants) / (slots[LOAD] + slots[FLOW]),
-            )
+        cycles: float = max(
+            *(fixed / slots),
+            arithmetic / (slots[ALU] + slots[VALU] * lanes),
+            (fixed[LOAD] + fixed[FLOW] + movable_constants) / (slots[LOAD] + slots[FLOW]),
         )
+        return math.ceil(cycles)
 
     def intervals(self, placement: Placement) -> tuple[Ints, Ints]:
         """For each block, the cycle of its first use here, and the cycle in which another may be written over it."""

@@ -1,7 +1,7 @@
 """Reductions, as shallow trees: vectors first, then the lanes of the last one."""
 
 from tickpack.vliw.backend.lower.writer import Words, Writer
-from tickpack.vliw.ir.graph import MASK
+from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.words import Word
 
 

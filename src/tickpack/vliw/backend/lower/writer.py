@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tickpack.vliw.ir.graph import BINARY, MASK, Line
+from tickpack.vliw.ir.facts import MASK
+from tickpack.vliw.ir.graph import BINARY, Line
 from tickpack.vliw.ir.words import Access, Block, Body, Op, Run, Word, runs
 
 Words = Sequence[Word]

@@ -60,10 +60,10 @@ def _plans(
     is_straight = max(site.gather.length for site in sites) < _ROLLED_VECTORS * machine.lanes
     dead = DeadMemory(graph, machine, may_roll=not is_straight)
     placements: dict[Plan, dict[Table, Buffer] | Table] = {}
-    for prices in product(_PRICES if len(sites) < 500 else _PRICES[::2], repeat=2):
+    for load_price, flow_price in product(_PRICES if len(sites) < 500 else _PRICES[::2], repeat=2):
         banned: set[Table] = set()
         while True:
-            plan = chooser.cheapest(*prices, banned)
+            plan = chooser.cheapest(load_price, flow_price, banned)
             if plan not in placements:
                 tables = dict.fromkeys(choice.table for choice in plan if choice.table)
                 loaded = {choice.site for choice in plan if choice.way is Way.LOAD}
