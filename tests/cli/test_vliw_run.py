@@ -49,7 +49,7 @@ def test_run_on_the_users_arrays(tickpack, tmp_path):
 
 def test_run_takes_a_machine_and_shows_a_pass(tickpack):
     output = tickpack("vliw", "run", *LOOKUP, "--machine", "dsp", "--dump", "trace", "--no-records").stdout
-    for expected in ("# after trace", "gather", "on the dsp machine", "PASS"):
+    for expected in ("# after trace", "table@0[state@0]", "on the dsp machine", "PASS"):
         assert expected in output
 
 

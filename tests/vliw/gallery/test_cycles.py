@@ -1,29 +1,30 @@
+"""A rise in a gallery kernel's cycles fails. To record new figures:
+
+PYTHONPATH=tests python tests/vliw/gallery/test_cycles.py
+"""
+
+import json
+from pathlib import Path
+
 import pytest
+from vliw_gallery_builds import default_program
 
 from tickpack.vliw import gallery
 from tickpack.vliw.check.differential import compare
 
-# Cycles at each kernel's default shape. Lower a figure when the compiler gains.
-MOST_CYCLES = {
-    "binary-search": 0,
-    "chacha20": 0,
-    "crc32": 0,
-    "fir": 0,
-    "forest": 0,
-    "histogram": 0,
-    "matmul": 0,
-    "prefix-sum": 0,
-}
+FIGURES = Path(__file__).with_name("cycles.json")
 
 
-def test_every_kernel_has_a_figure():
-    """Those of the tree-hash task are with its own tests."""
-    assert set(MOST_CYCLES) == {name for name in gallery.kernels() if not name.startswith("tree-hash")}
-
-
-@pytest.mark.parametrize("name", MOST_CYCLES)
-def test_the_default_shape_is_right_and_no_slower(name):
-    kernel = gallery.kernels()[name]
-    verdict = compare(kernel.bind({}), kernel.compile(), cases=16)
+def cycles(name):
+    verdict = compare(gallery.kernels()[name].bind({}), default_program(name), cases=64)
     assert verdict.mismatch is None
-    assert verdict.cycles <= MOST_CYCLES[name]
+    return verdict.cycles
+
+
+@pytest.mark.parametrize("name", gallery.kernels())
+def test_the_default_shape_is_right_and_no_slower(name):
+    assert cycles(name) <= json.loads(FIGURES.read_text())[name]
+
+
+if __name__ == "__main__":
+    FIGURES.write_text(json.dumps({name: cycles(name) for name in gallery.kernels()}, indent=2) + "\n")

@@ -13,10 +13,11 @@ def list_kernels(as_json: JsonFlag = False) -> None:
 
     entries = []
     for name, kernel in gallery.kernels().items():
-        description = (kernel.function.__doc__ or "").partition("\n")[0]
+        description = (kernel.__doc__ or "").partition("\n")[0]
         buffers = {buffer: role.value for buffer, role in kernel.roles.items()}
-        entries.append({"name": name, "description": description, "shape": kernel.defaults, "buffers": buffers})
+        entry = {"name": name, "description": description, "hand_laid_out": kernel.hand_laid_out}
+        entries.append(entry | {"shape": kernel.defaults, "buffers": buffers})
         if not as_json:
-            print(f"{title(name, kernel.defaults)}\n    {description}")
+            print(f"{title(name, kernel.defaults, kernel.hand_laid_out)}\n    {description}")
     if as_json:
         print_json(entries)

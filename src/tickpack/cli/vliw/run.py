@@ -32,6 +32,7 @@ from tickpack.common.errors import TickpackError
 
 if TYPE_CHECKING:
     from tickpack.vliw import Kernel
+    from tickpack.vliw.check.differential import Verdict
     from tickpack.vliw.check.inputs import Cases
     from tickpack.vliw.ir.arrays import Rows
     from tickpack.vliw.report import Summary
@@ -67,9 +68,6 @@ def run(
     Example: tickpack vliw run tree-hash height=10 rounds=16 batch=256 --emit program.json
     """
     from tickpack.vliw import load_machine
-    from tickpack.vliw.check.differential import compare_on
-    from tickpack.vliw.report import summarise
-    from tickpack.vliw.sim import save_image
 
     machine, kernel, shape = load_machine(machine_name), load_kernel(kernel_name), parse_shape(assignments)
     given = {name: load_array(path) for name, path in _by_buffer(kernel, "--input", inputs, "Out").items()}
@@ -78,13 +76,11 @@ def run(
         shape = {name: len(words) for name, words in given.items()} | shape
     target = build_target(kernel_name, shape, machine, disable, no_records, kernel)
     graphs = _dumped_graphs(target, dump or [])
-    count = affordable(target.instance, _CASES, _WORDS_IN_ALL)
-    with users_code(), progress("Checking") as advance:
-        cases = _cases(target, given, count, seed)
-        verdict = compare_on(target.instance, target.program, cases, lambda done: advance(done, count))
+    verdict = _check(target, given, seed)
 
     report: dict[str, Any] = {"kernel": kernel_name, "shape": dict(target.instance.shape), "machine": machine.name}
     report |= {"correct": verdict.passed, "cases": verdict.cases, "bundles": len(target.program)}
+    report |= {"hand_laid_out": kernel.hand_laid_out}
     report |= {"graphs": graphs} if graphs else {}
     if not as_json:
         sys.stdout.writelines(f"# after {name}\n{text}\n" for name, text in graphs.items())
@@ -93,6 +89,9 @@ def run(
         if as_json:
             print_json(report | {"mismatch": mismatch})
         raise TickpackError(f"the build is wrong, first in {mismatch['first_wrong_pass']}: {mismatch['description']}")
+
+    from tickpack.vliw.report import summarise  # these need Numba, for which bad input should not wait
+    from tickpack.vliw.sim import save_image
 
     assert verdict.first is not None
     start, end = verdict.first.starts[0], verdict.first.ends[0]
@@ -131,6 +130,15 @@ def _dumped_graphs(target: Target, passes: list[str]) -> dict[str, str]:
     if unknown := [name for name in passes if name not in graphs]:
         raise TickpackError(f"--dump takes one of {', '.join(graphs)}, not {unknown[0]!r:.40}")
     return {name: format_graph(graphs[name]) for name in passes}
+
+
+def _check(target: Target, given: Mapping[str, Rows], seed: int) -> Verdict:
+    from tickpack.vliw.check.differential import compare_on
+
+    count = affordable(target.instance, _CASES, _WORDS_IN_ALL)
+    with users_code(), progress("Checking") as advance:
+        cases = _cases(target, given, count, seed)
+        return compare_on(target.instance, target.program, cases, lambda done: advance(done, count))
 
 
 def _cases(target: Target, given: Mapping[str, Rows], count: int, seed: int) -> Iterator[Cases]:

@@ -52,11 +52,12 @@ class Target(NamedTuple):
 
     @property
     def title(self) -> str:
-        return title(self.name, self.instance.shape)
+        return title(self.name, self.instance.shape, self.kernel.hand_laid_out)
 
 
-def title(name: str, shape: Mapping[str, Any]) -> str:
-    return " ".join([name, *(f"{key}={value}" for key, value in shape.items())])
+def title(name: str, shape: Mapping[str, Any], hand_laid_out: bool = False) -> str:
+    sizes = "".join(f" {key}={value}" for key, value in shape.items())
+    return f"{name}{sizes}{' (hand-laid-out)' if hand_laid_out else ''}"
 
 
 def users_code() -> AbstractContextManager[Any]:
@@ -124,7 +125,7 @@ def build_target(
     kernel: Kernel | None = None,
 ) -> Target:
     """Compile the kernel of this name, unless it is already loaded as `kernel`, and print the build's notices."""
-    from tickpack.vliw.pipeline import Options
+    from tickpack.vliw.options import Options
 
     kernel = kernel or load_kernel(name)
     with users_code(), progress("Compiling"):

@@ -73,7 +73,7 @@ def verify(
             program = load_program(program_file, machine, instance.shape)
             checks.append(_check(instance, program, None, cases, seed, failure_file))
         else:
-            for each in [instance, *other_shapes(instance, shapes, seed)]:
+            for each in [instance, *other_shapes(instance, 0 if kernel.hand_laid_out else shapes, seed)]:
                 build = build_target(kernel_name, each.shape, machine, disable, no_records, kernel).build
                 count = cases if each is instance else min(cases, _CASES_ON_OTHER_SHAPES)
                 checks.append(_check(each, build.program, build, count, seed, failure_file))
@@ -84,7 +84,7 @@ def verify(
         print_json({"kernel": kernel_name, "machine": machine.name, "seed": seed, "correct": correct, "checks": checks})
     else:
         for check in checks:
-            _print_check(kernel_name, check)
+            _print_check(title(kernel_name, check["shape"], kernel.hand_laid_out), check)
         print(f"{'PASS' if correct else 'FAIL'} (seed {seed})")
     if not correct:
         raise typer.Exit(1)
@@ -130,11 +130,11 @@ def describe_mismatch(instance: Instance, mismatch: Mismatch, build: Build | Non
     return fields | {"first_wrong_pass": build and first_wrong_pass(instance, build.graphs, mismatch)}
 
 
-def _print_check(name: str, check: dict[str, Any]) -> None:
+def _print_check(heading: str, check: dict[str, Any]) -> None:
     mismatch = check["mismatch"]
     outcome = f"wrong on input {check['cases']:,}" if mismatch else f"right on {check['cases']:,} inputs"
     cycles = f", {check['cycles']:,} cycles" if check["cycles"] else ""
-    print(f"{title(name, check['shape'])}: {outcome}{cycles}")
+    print(f"{heading}: {outcome}{cycles}")
     if mismatch:
         print(f"  {mismatch['description']}")
         if mismatch["first_wrong_pass"]:

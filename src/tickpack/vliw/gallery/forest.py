@@ -9,7 +9,7 @@ from tickpack.common.errors import TickpackError
 from tickpack.trees.forest import Forest
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.kernel import kernel
-from tickpack.vliw.lang import In, Out, arange, maximum, where, zeros
+from tickpack.vliw.lang import In, Out, Value, arange, maximum, repeat, where, zeros
 from tickpack.vliw.machine import DEFAULT_MACHINE, Machine
 
 MAX_DEPTH = 16
@@ -26,15 +26,17 @@ def sizes(batch: int = 256, columns: int = 16, trees: int = 8, depth: int = 4, c
 def forest(samples: In, features: In, thresholds: In, votes: In, winners: Out, *, trees: int, depth: int) -> None:
     """The class that a forest of perfect trees gives each sample."""
     rows = arange(0, len(samples), len(samples) // len(winners))
-    shares = votes.reshape(trees, -1, 2**depth)
-    totals = [zeros(len(winners))] * shares.shape[1]
-    for feature, threshold, share in zip(
-        features.reshape(trees, -1), thresholds.reshape(trees, -1), shares, strict=True
-    ):
+    features, thresholds = features.reshape(trees, -1), thresholds.reshape(trees, -1)
+    votes = votes.reshape(trees, -1, 2**depth)
+
+    def add_tree(tree: Value, totals: list[Value]) -> list[Value]:
         node = zeros(len(winners))
         for _ in range(depth):
-            node = 2 * node + 1 + (samples[rows + feature[node]] > threshold[node])
-        totals = [total + by_leaf[node - len(feature)] for total, by_leaf in zip(totals, share, strict=True)]
+            node = 2 * node + 1 + (samples[rows + features[tree, node]] > thresholds[tree, node])
+        leaf = node - (2**depth - 1)
+        return [total + votes[tree, number, leaf] for number, total in enumerate(totals)]
+
+    totals = repeat(trees, add_tree, [zeros(len(winners))] * votes.shape[1])
     winner, best = zeros(len(winners)), totals[0]
     for number, total in enumerate(totals[1:], 1):
         winner, best = where(best < total, number, winner), maximum(best, total)
