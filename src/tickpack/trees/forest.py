@@ -74,11 +74,11 @@ class Forest:
 
     @property
     def left(self) -> NDArray[np.int64]:
-        return np.arange(len(self.nodes), dtype=np.int64) + self.nodes["jump"]
+        return np.asarray(np.arange(len(self.nodes), dtype=np.int64) + self.nodes["jump"])
 
     @property
     def is_leaf(self) -> NDArray[np.bool_]:
-        return np.equal(self.nodes["jump"], 0)
+        return np.asarray(self.nodes["jump"] == 0)
 
     def levels(self) -> Iterator[NDArray[np.int64]]:
         """The nodes of all trees at depth 0, then at depth 1, and so on."""
@@ -122,7 +122,7 @@ class Forest:
         """Quantiles of the trees' predictions. A list of `q` adds a last axis."""
         levels = np.asarray(q, np.float64)
         if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
-            raise TickpackError(f"quantiles must be a number or a list of numbers from 0 to 1, not {q}")
+            raise TickpackError(f"quantiles must be a number or a list of numbers from 0 to 1, not {q!r}")
         axes = (1, 2, 0) if levels.ndim else (0, 1)
         return self._summarise(X, threads, lambda votes: np.quantile(votes, levels, axis=1).transpose(axes))
 
@@ -149,7 +149,7 @@ class Forest:
         if not self.classes:
             return mean[:, 0] if mean.shape[1] == 1 else mean
         if len(self.classes) == 1:
-            return self.classes[0].take(mean.argmax(1))
+            return np.asarray(self.classes[0].take(mean.argmax(1)))
         shares = self.by_output(mean)
         return np.column_stack([labels[share.argmax(1)] for labels, share in zip(self.classes, shares, strict=True)])
 

@@ -18,4 +18,5 @@ def entry(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """A function that only compiled code calls, inlined there so that vectors stay in registers."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))

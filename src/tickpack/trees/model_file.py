@@ -95,10 +95,9 @@ class _Reader:
 
 
 def _parse(header: dict[str, Any], reader: _Reader) -> Forest:
-    counts = n_trees, n_nodes, n_features, n_values, width = (
-        *(header[key] for key in ("trees", "nodes", "features")),
-        *header["values"],
-    )
+    n_trees, n_nodes, n_features = header["trees"], header["nodes"], header["features"]
+    n_values, width = header["values"]
+    counts = n_trees, n_nodes, n_features, n_values, width
     _require(all(type(count) is int and 0 < count < 2**32 for count in counts), "a count is out of range")
     roots, is_split = reader.array("<u8", n_trees).astype(np.int64), reader.bits(n_nodes)
     splits = np.flatnonzero(is_split)

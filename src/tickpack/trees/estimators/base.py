@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -14,7 +15,8 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from tickpack.common.errors import TickpackError
-from tickpack.trees.estimators.fitted import Fitted, assemble
+from tickpack.trees.estimators import export
+from tickpack.trees.estimators.fitted import Fitted, Origin, assemble
 from tickpack.trees.estimators.parameters import check_parameters, count_draws, make_rules
 from tickpack.trees.estimators.training import check_weights, make_inputs, safe_scale
 from tickpack.trees.features import Features, Matrix, as_table
@@ -32,7 +34,8 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
     _fitted: Fitted
 
     def _keep_parameters(self, parameters: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in parameters.items() if name != "self"})
+        for name in parameters.keys() - {"self"}:
+            setattr(self, name, parameters[name])
 
     @abstractmethod
     def _read_targets(self, y: NDArray[Any], weights: Floats) -> tuple[Targets, Classes, Floats]:
@@ -67,7 +70,7 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
         rules = make_rules(self, shape, criterion, unit / y.shape[1], loss_scale)
         balances = getattr(self, "class_weight", None) == "balanced_subsample"
         sampling = Sampling(weights * safe_scale(weights), count_draws(self, weights), balances)
-        job = Job(make_inputs(matrix), targets._replace(table=targets.table * scale), rules, sampling)
+        job = Job(make_inputs(matrix, weights > 0), targets._replace(table=targets.table * scale), rules, sampling)
 
         done = earlier.forest.n_trees if earlier else 0
         seeds = check_random_state(self.random_state).randint(2**64, size=self.n_estimators, dtype=np.uint64)[done:]
@@ -77,8 +80,8 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
                 batches.append(batch._replace(values=batch.values / scale))
                 done += len(batch.roots)
                 report(done, self.n_estimators)
-            draws = [(sampling, seed) for seed in seeds]
-            fitted = assemble(earlier, batches, targets.table, features, classes, draws)
+            origins = [Origin(sampling, seed) for seed in seeds]
+            fitted = assemble(earlier, batches, targets.table, features, classes, origins)
             for stale in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, stale)
             self._fitted, self.n_outputs_ = fitted, y.shape[1]
@@ -110,11 +113,11 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
 
     def _score_out_of_bag(self, matrix: Matrix, y: NDArray[Any], has_weight: NDArray[np.bool_]) -> None:
         forest = self.forest_
-        if any(len(sampling.weights) != len(y) for sampling, _ in self._fitted.draws):
+        if any(len(origin.sampling.weights) != len(y) for origin in self._fitted.origins):
             raise TickpackError("oob_score needs the same rows in every warm_start fit")
         total, count = np.zeros((len(y), forest.values.shape[1])), np.zeros((len(y), 1))
-        for tree, (sampling, seed) in enumerate(self._fitted.draws):
-            unseen = np.flatnonzero(np.bincount(sampling.drawn_rows(seed), minlength=len(y)) == 0)
+        for tree, origin in enumerate(self._fitted.origins):
+            unseen = np.flatnonzero(np.bincount(origin.rows(), minlength=len(y)) == 0)
             total[unseen] += forest.tree(tree).mean(matrix[unseen], self._threads())
             count[unseen] += 1
         if not count.all():
@@ -164,7 +167,29 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.intp]]:
-        return [sampling.drawn_rows(seed) for sampling, seed in self._require_fitted().draws]
+        return [origin.rows() for origin in self._require_fitted().origins]
+
+    @property
+    def estimator_(self) -> Any:
+        return export.tree_template(self)
+
+    @cached_property
+    def estimators_(self) -> tuple[Any, ...]:
+        """Copies of the trees as scikit-learn's. Changing them does not change this forest."""
+        return tuple(self.to_sklearn().estimators_)
+
+    def __dir__(self) -> list[str]:
+        """Tools that look at every attribute must not set off a conversion of the whole forest."""
+        return [name for name in object.__dir__(self) if name != "estimators_" and hasattr(self, name)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "estimators_"}
+
+    def __len__(self) -> int:
+        return self.forest_.n_trees
+
+    def __getitem__(self, index: int) -> Any:
+        return self.estimators_[index]
 
     def predict(self, X: Any) -> NDArray[Any]:
         return self.forest_.predict(self._check_columns(X), self._threads())
@@ -180,6 +205,15 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
     def apply(self, X: Any) -> NDArray[np.int64]:
         """The leaf that each row reaches, counted from the root of each tree."""
         return self.forest_.apply(self._check_columns(X), self._threads()) - self.forest_.roots
+
+    def decision_path(self, X: Any) -> tuple[Any, NDArray[np.int64]]:
+        """A sparse matrix of the nodes that each row passes, and where each tree's columns start."""
+        leaves = self.forest_.apply(self._check_columns(X), self._threads())
+        return self._fitted.paths(leaves), np.append(self.forest_.roots, len(self.forest_.nodes))
+
+    def to_sklearn(self) -> Any:
+        """The same trees as a scikit-learn forest. Give it text and dates through `forest_.features.encode`."""
+        return export.to_sklearn(self, self._require_fitted())
 
     def save(self, path: str | Path) -> None:
         """Write the compact model file that `Forest.load` reads."""

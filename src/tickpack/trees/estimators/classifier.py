@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from tickpack.common.errors import TickpackError
 from tickpack.trees.estimators.base import BaseExtraTrees, Classes
 from tickpack.trees.estimators.training import check_weights, distinct_rows
 from tickpack.trees.forest import Floats
@@ -81,6 +82,8 @@ class ExtraTreesClassifier(ClassifierMixin, BaseExtraTrees):  # type: ignore[mis
             check_classification_targets(y)
         classes, codes = zip(*(np.unique(column, return_inverse=True) for column in y.T), strict=True)
         counts = [len(labels) for labels in classes]
+        if self.oob_score and len(counts) > 1 and set(counts) != {2}:
+            raise TickpackError("oob_score is not supported with several outputs unless each has two classes")
         combinations, label, order = distinct_rows(np.column_stack(codes).astype(np.min_scalar_type(max(counts))))
         one_hot = np.zeros((len(combinations), sum(counts)))
         np.put_along_axis(one_hot, combinations + np.cumsum([0, *counts[:-1]]), 1.0, axis=1)

@@ -1,6 +1,7 @@
 """Checks scikit-learn's parameters and turns them into the grower's rules."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -65,8 +66,8 @@ ALLOWED = {
 }
 
 
-def check_parameters(parameters: dict[str, Any], criteria: dict[str, tuple[Criterion, float]]) -> None:
-    allowed = {**ALLOWED, "criterion": (f"one of {list(criteria)}", _one_of(*criteria))}
+def check_parameters(parameters: Mapping[str, Any], criteria: dict[str, tuple[Criterion, float]]) -> None:
+    allowed: dict[str, tuple[Any, ...]] = {**ALLOWED, "criterion": (f"one of {list(criteria)}", _one_of(*criteria))}
     for name, (description, *tests) in allowed.items():
         if name in parameters and not any(test(parameters[name]) for test in tests):
             raise TickpackError(f"{name} must be {description}; got {parameters[name]!r}")
@@ -82,7 +83,7 @@ def make_rules(estimator: Any, shape: tuple[int, int], criterion: Criterion, los
     min_rows_leaf = _count(estimator.min_samples_leaf, n_rows)
     return Rules(
         criterion=int(criterion),
-        max_features=_max_features(estimator.max_features, n_features),
+        max_features=count_features(estimator.max_features, n_features),
         max_depth=min(int(estimator.max_depth or NO_LIMIT), NO_LIMIT),
         min_rows_split=max(_count(estimator.min_samples_split, n_rows), 2 * min_rows_leaf),
         min_rows_leaf=min_rows_leaf,
@@ -111,7 +112,7 @@ def _count(value: Any, n_rows: int) -> int:
     return min(int(value), NO_LIMIT) if isinstance(value, Integral) else math.ceil(value * n_rows)
 
 
-def _max_features(value: Any, n_features: int) -> int:
+def count_features(value: Any, n_features: int) -> int:
     if value is None:
         return n_features
     if isinstance(value, str):

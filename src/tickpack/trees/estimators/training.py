@@ -39,16 +39,11 @@ def safe_scale(values: NDArray[np.float64]) -> float:
     return 1.0 if abs(exponent) <= SAFE_EXPONENT else 2.0 ** -max(min(exponent, 1000), -1000)
 
 
-def make_inputs(X: Matrix) -> Inputs:
+def make_inputs(X: Matrix, has_weight: NDArray[np.bool_]) -> Inputs:
     if X.shape[0] > MAX_ROWS:
         raise TickpackError(f"X has more rows than the limit of {MAX_ROWS:,}")
     if is_sparse(X) and X.shape[0] * X.shape[1] <= max(DENSE_CELLS_PER_VALUE * X.nnz, SMALL_MATRIX):
         X = X.astype(np.result_type(X.dtype, np.float32), copy=False).toarray()
-    cells = X.data if is_sparse(X) else X
-    with np.errstate(all="ignore"):
-        is_finite = np.isfinite(cells.max(initial=0)) and np.isfinite(cells.min(initial=0))
-    if not is_finite and np.isinf(cells).any():
-        raise TickpackError("X contains infinity; use NaN for a missing value")
     inputs = Inputs(
         float32=np.empty((0, 0), np.float32),
         float64=np.empty((0, 0)),
@@ -56,7 +51,7 @@ def make_inputs(X: Matrix) -> Inputs:
         sparse_columns=np.empty(0, np.uint32),
         sparse_starts=np.empty(0, np.int64),
         n_features=X.shape[1],
-        has_missing=not is_finite,
+        has_missing=_has_missing(X, has_weight),
     )
     if is_sparse(X):
         return inputs._replace(
@@ -65,6 +60,16 @@ def make_inputs(X: Matrix) -> Inputs:
             sparse_starts=X.indptr.astype(np.int64),
         )
     return inputs._replace(float32=X) if X.dtype == np.float32 else inputs._replace(float64=X)
+
+
+def _has_missing(X: Matrix, has_weight: NDArray[np.bool_]) -> bool:
+    cells = X.data if is_sparse(X) else X.reshape(-1)
+    with np.errstate(all="ignore"):
+        if np.isfinite(np.einsum("i->", cells)):  # one fast pass, which settles the usual case
+            return False
+    if np.isinf(cells).any():
+        raise TickpackError("X contains infinity; use NaN for a missing value")
+    return bool(np.isnan(X[has_weight].data).any() if is_sparse(X) else np.isnan(X).any(axis=1)[has_weight].any())
 
 
 def distinct_rows(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import joblib
@@ -49,12 +50,14 @@ def grow_forest(job: Job, seeds: NDArray[np.uint64], n_jobs: int | None, verbose
     if not is_local:
         shares = np.array_split(seeds, min(len(seeds), workers * TASKS_PER_REMOTE_WORKER))
     parallel = joblib.Parallel(n_jobs, prefer="threads", verbose=verbose, return_as="generator", batch_size=1)
-    for batches in parallel(joblib.delayed(_grow_share)((job,), share) for share in shares):
+    # As an argument, Dask would send the job to one worker ahead of the tasks, and lose it if that worker died.
+    task = joblib.delayed(partial(_grow_share, job))
+    for batches in parallel(map(task, shares)):
         yield from batches
 
 
-def _grow_share(wrapped: tuple[Job], seeds: NDArray[np.uint64]) -> list[Grown]:
-    return list(_grow_batches(wrapped[0], seeds))
+def _grow_share(job: Job, seeds: NDArray[np.uint64]) -> list[Grown]:
+    return list(_grow_batches(job, seeds))
 
 
 def _grow_batches(job: Job, seeds: NDArray[np.uint64]) -> Iterator[Grown]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tickpack.trees.grow.lanes import LANES, Lanes, gather, load, load_run, repeat, store, where
+from tickpack.trees.grow.lanes import Lanes, gather, load, load_run, repeat, store, where
 from tickpack.trees.grow.state import Inputs, Workspace, row_of
 from tickpack.trees.jit import Array, inner
 

@@ -38,7 +38,7 @@ class Targets(NamedTuple):
 
     table: Array
     label: Array
-    order: Array  # the rows: by label, except that squared and Poisson error in one number need no order
+    order: Array  # the rows, in order of label wherever the criterion needs that
     kind: int
     is_one_hot: bool
 

@@ -1,0 +1,94 @@
+"""Rebuilds a fitted forest as scikit-learn's own, for the tools that read its trees."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import ensemble, tree
+from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
+
+from tickpack.common.errors import TickpackError
+from tickpack.trees.estimators.fitted import Fitted
+from tickpack.trees.estimators.parameters import count_features
+from tickpack.trees.forest import Floats, Forest
+
+COPIED_ATTRIBUTES = (
+    *("n_features_in_", "feature_names_in_", "n_outputs_", "classes_", "n_classes_"),
+    *("oob_score_", "oob_prediction_", "oob_decision_function_"),
+)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+MIN_FLOAT32_STEPS = 1000  # across a feature's thresholds; with fewer, rounding would send many rows the wrong way
+
+
+def tree_template(estimator: Any) -> Any:
+    """An unfitted scikit-learn tree with this forest's parameters."""
+    template = tree.ExtraTreeClassifier() if estimator.forest_.classes else tree.ExtraTreeRegressor()
+    shared = template.get_params().keys() & estimator.get_params().keys() - {"class_weight", "random_state"}
+    return template.set_params(**{name: getattr(estimator, name) for name in shared})
+
+
+def to_sklearn(estimator: Any, fitted: Fitted) -> Any:
+    forest = fitted.forest
+    _check_float32(forest)
+    model = getattr(ensemble, f"ExtraTrees{'Classifier' if forest.classes else 'Regressor'}")(**estimator.get_params())
+    for name in filter(partial(hasattr, estimator), COPIED_ATTRIBUTES):
+        setattr(model, name, getattr(estimator, name))
+    model.estimator_ = tree_template(estimator)
+    model.estimators_ = [_convert_tree(estimator, fitted, index) for index in range(forest.n_trees)]
+    return model
+
+
+def _check_float32(forest: Forest) -> None:
+    is_cut = np.abs(forest.threshold) < np.finfo(np.float64).max  # not a leaf, and not a test for a missing value
+    low, high = np.full(forest.n_features, np.inf), np.full(forest.n_features, -np.inf)
+    np.minimum.at(low, forest.feature[is_cut], forest.threshold[is_cut])
+    np.maximum.at(high, forest.feature[is_cut], forest.threshold[is_cut])
+    for index in np.flatnonzero(low <= high).tolist():
+        size = max(-low[index], high[index])
+        if size > FLOAT32_MAX or 0 < high[index] - low[index] < MIN_FLOAT32_STEPS * np.spacing(np.float32(size)):
+            raise TickpackError(
+                f"scikit-learn's trees read float32, which cannot tell apart the values of feature "
+                f"{forest.features.name(index)!r}: centre and scale it, then fit again"
+            )
+
+
+def _convert_tree(estimator: Any, fitted: Fitted, index: int) -> Any:
+    forest, span = fitted.forest.tree(index), fitted.forest.span(index)
+    is_leaf, left, weight = forest.is_leaf, forest.left, fitted.weight[span]
+    values, loss = forest.values[forest.value_index], fitted.loss[span].copy()
+    for level in reversed(list(forest.levels())):
+        splits = level[~is_leaf[level]]
+        children = np.stack([left[splits], left[splits] + 1])
+        values[splits] = (values[children] * (weight[children] / weight[splits])[..., None]).sum(axis=0)
+        loss[splits] += loss[children].sum(axis=0)
+    nodes = np.zeros(len(left), NODE_DTYPE)
+    nodes["left_child"] = np.where(is_leaf, TREE_LEAF, left)
+    nodes["right_child"] = np.where(is_leaf, TREE_LEAF, left + 1)
+    nodes["feature"] = np.where(is_leaf, TREE_UNDEFINED, forest.feature.astype(np.int64))
+    nodes["threshold"] = np.where(is_leaf, TREE_UNDEFINED, np.minimum(forest.threshold, FLOAT32_MAX))
+    nodes["impurity"], nodes["n_node_samples"], nodes["weighted_n_node_samples"] = (
+        loss / weight,
+        fitted.rows[span],
+        weight,
+    )
+    nodes["missing_go_to_left"] = ~is_leaf & ~forest.missing_right
+
+    max_features = count_features(estimator.max_features, forest.n_features)
+    counts = np.array([len(labels) for labels in forest.classes] or [1] * values.shape[1], np.intp)
+    model = tree_template(estimator)
+    model.n_features_in_, model.n_outputs_, model.max_features_ = forest.n_features, len(counts), max_features
+    if forest.classes:
+        codes = [np.arange(count, dtype=np.float64) for count in counts]
+        model.classes_, model.n_classes_ = (codes[0], counts[0]) if len(counts) == 1 else (codes, counts)
+    model.tree_ = Tree(forest.n_features, counts, len(counts))
+    state = {"max_depth": forest.depth, "node_count": len(nodes), "nodes": nodes, "values": _pad(values, counts)}
+    model.tree_.__setstate__(state)
+    return model
+
+
+def _pad(values: Floats, counts: NDArray[np.intp]) -> Floats:
+    """From outputs side by side to (nodes, outputs, most classes)."""
+    padded = np.zeros((len(values), len(counts), counts.max()))
+    padded[:, np.arange(counts.max()) < counts[:, None]] = values
+    return padded

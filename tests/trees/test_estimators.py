@@ -1,0 +1,157 @@
+"""What a scikit-learn user relies on after changing the import."""
+
+import inspect
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import ensemble
+from sklearn.datasets import make_classification, make_friedman1
+from sklearn.metrics import mean_absolute_error
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import export_text
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
+
+from tickpack.common.errors import TickpackError
+from tickpack.trees import ExtraTreesClassifier, ExtraTreesRegressor
+
+X, LABELS = make_classification(500, 10, n_informative=5, n_classes=3, weights=[0.7, 0.2], random_state=0)
+NUMBERS = X[:, 0] * X[:, 1] + X[:, 2]
+PROBLEMS = {
+    "classes": (ExtraTreesClassifier, np.array(["a", "b", "c"])[LABELS]),
+    "number": (ExtraTreesRegressor, NUMBERS),
+    "two-classes": (ExtraTreesClassifier, np.column_stack([LABELS, np.digitize(NUMBERS, [-1, 1])])),
+    "two-numbers": (ExtraTreesRegressor, np.column_stack([NUMBERS, X[:, 3]])),
+}
+each_problem = pytest.mark.parametrize(("kind", "y"), PROBLEMS.values(), ids=PROBLEMS)
+
+
+def twin(model):
+    return getattr(ensemble, type(model).__name__)(**model.get_params())
+
+
+def outputs(model, X):
+    return np.array(getattr(model, "predict_proba", model.predict)(X))
+
+
+@parametrize_with_checks([ExtraTreesClassifier(5), ExtraTreesRegressor(5)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kind", [ExtraTreesClassifier, ExtraTreesRegressor])
+def test_the_parameters_defaults_and_column_checks_are_scikit_learns(kind):
+    def described(kind):
+        return [(name, each.default, each.kind) for name, each in inspect.signature(kind).parameters.items()]
+
+    assert described(kind) == described(getattr(ensemble, kind.__name__))
+    check_dataframe_column_names_consistency(kind.__name__, kind(2))
+
+
+@each_problem
+def test_attributes_and_out_of_bag_scores_match_scikit_learns(kind, y):
+    if y.ndim == 2 and kind is ExtraTreesClassifier:
+        with pytest.raises(TickpackError, match="oob_score is not supported"):
+            kind(bootstrap=True, oob_score=True).fit(X, y)
+        y = np.minimum(y, 1)
+    ours = kind(60, bootstrap=True, oob_score=True, random_state=0).fit(X, y)
+    theirs = twin(ours).fit(X, y)
+    for name in (name for name in dir(theirs) if name.endswith("_") and not name.startswith(("_", "estimator"))):
+        assert np.shape(getattr(ours, name)) == np.shape(getattr(theirs, name)), name
+    assert ours.oob_score_ == pytest.approx(theirs.oob_score_, abs=0.05)
+    np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=0.05)
+
+
+def test_out_of_bag_predictions_use_only_trees_that_missed_the_row():
+    model = ExtraTreesRegressor(30, bootstrap=True, max_samples=0.5, oob_score=mean_absolute_error, random_state=0)
+    model.fit(X, NUMBERS)
+    missed = np.array([~np.isin(np.arange(len(X)), rows) for rows in model.estimators_samples_])
+    votes = np.array([model.forest_.tree(index).predict(X) for index in range(30)])
+    assert {len(rows) for rows in model.estimators_samples_} == {250}
+    np.testing.assert_array_equal(votes == NUMBERS, ~missed)
+    np.testing.assert_allclose(model.oob_prediction_, np.average(votes, 0, missed))
+    assert model.oob_score_ == mean_absolute_error(NUMBERS, model.oob_prediction_)
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+@pytest.mark.parametrize(
+    ("class_weight", "shares"),
+    [(None, [0.75, 0.25]), ({"b": 9}, [0.25, 0.75]), ("balanced", [0.5, 0.5]), ("balanced_subsample", [0.5, 0.5])],
+)
+def test_class_weights(bootstrap, class_weight, shares):
+    model = ExtraTreesClassifier(class_weight=class_weight, bootstrap=bootstrap, random_state=0)
+    np.testing.assert_allclose(
+        model.fit(np.zeros((200, 1)), list("aaab") * 50).predict_proba([[0]])[0], shares, atol=0.02
+    )
+
+
+@each_problem
+def test_warm_start_grows_the_same_forest_in_steps(kind, y):
+    parameters = {"min_samples_leaf": 2, "bootstrap": True, "random_state": 3}
+    stepped = kind(4, warm_start=True, **parameters).fit(X, y)
+    assert len(stepped.estimators_) == 4
+    stepped.set_params(n_estimators=9).fit(X, y)
+    np.testing.assert_array_equal(outputs(stepped, X), outputs(kind(9, **parameters).fit(X, y), X))
+    assert len(stepped.estimators_) == len(stepped) == 9
+    with pytest.raises(TickpackError, match="below the 9 trees"):
+        stepped.set_params(n_estimators=8).fit(X, y)
+
+
+def test_a_refused_fit_keeps_the_old_forest():
+    model = ExtraTreesClassifier(3, warm_start=True).fit(X, LABELS)
+    before = outputs(model, X)
+    with pytest.raises(TickpackError, match="same outputs and classes"):
+        model.set_params(n_estimators=5).fit(X, LABELS + 1)
+    np.testing.assert_array_equal(outputs(model, X), before)
+
+
+@each_problem
+def test_to_sklearn_is_the_same_forest(kind, y):
+    rows = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X).astype(np.float32)
+    ours = kind(4, min_samples_leaf=2, random_state=0).fit(rows[::2], y[::2], 1 + np.arange(250) % 3)
+    theirs = pickle.loads(pickle.dumps(ours.to_sklearn()))
+    assert type(theirs) is type(twin(ours))
+    np.testing.assert_allclose(outputs(theirs, rows), outputs(ours, rows), atol=1e-12)
+    np.testing.assert_allclose(theirs.feature_importances_, ours.feature_importances_)
+    np.testing.assert_array_equal(theirs.apply(rows), ours.apply(rows))
+    assert (theirs.decision_path(rows)[0] != ours.decision_path(rows)[0]).nnz == 0
+    root = twin(ours).fit(rows[::2], y[::2], 1 + np.arange(250) % 3)[0].tree_
+    for name in "impurity", "value", "n_node_samples", "weighted_n_node_samples":
+        np.testing.assert_allclose(getattr(theirs[0].tree_, name)[0], getattr(root, name)[0])
+    assert "feature_" in export_text(theirs[0])
+
+
+def test_to_sklearn_refuses_what_float32_would_ruin():
+    times = pd.DataFrame({"when": 1.7e9 + np.arange(60)})
+    with pytest.raises(TickpackError, match=r"float32.*'when'"):
+        ExtraTreesRegressor(2).fit(times, np.arange(60)).to_sklearn()
+
+
+def test_a_grid_search_over_a_pipeline():
+    rows, y = make_friedman1(200, random_state=0)
+    pipeline = make_pipeline(StandardScaler(), ExtraTreesRegressor(10, random_state=0))
+    search = GridSearchCV(pipeline, {"extratreesregressor__max_depth": [1, None]}, cv=2).fit(rows, y)
+    assert search.best_params_ == {"extratreesregressor__max_depth": None}
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"monotonic_cst": [1] * 10},
+        {"criterion": "gini"},
+        {"n_estimators": 0},
+        {"max_features": 1.5},
+        {"min_samples_split": 1},
+        {"oob_score": True},
+        {"max_samples": 0.5},
+        {"ccp_alpha": 0.1, "criterion": "absolute_error"},
+        {"criterion": "poisson"},
+    ],
+    ids=str,
+)
+def test_no_parameter_is_ignored(parameters):
+    with pytest.raises(TickpackError, match=next(iter(parameters))):
+        ExtraTreesRegressor(**parameters).fit(X, NUMBERS)
