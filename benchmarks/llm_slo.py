@@ -19,13 +19,13 @@ CASES = [  # trace, model, GPUs a replica, replicas
     ("mooncake_conversation.jsonl.gz", "meta-llama/Llama-3.1-8B", 4, 4),
 ]
 BUDGETS = (1024, 1280, 1536, 2048, 3072, 4096, 8192, 16384)
-LOWEST, HIGHEST = 0.125, 8
+LOWEST, HIGHEST = 0.25, 8
 
 
 def highest_rate(question, candidate):
-    """A multiple of the trace's own rate, good to 2%; 0 if even LOWEST does not hold."""
+    """A multiple of the trace's own rate, good to 3%; 0 if even LOWEST does not hold."""
     low, high = LOWEST, HIGHEST
-    while high / low > 1.02:
+    while high / low > 1.03:
         rate = (low * high) ** 0.5
         low, high = (rate, high) if run_trial(question, candidate, rate).holds else (low, rate)
     return low if low > LOWEST else 0

@@ -7,10 +7,12 @@ from tickpack.llm.sim import read_trace
 
 SAME_TRACE = [
     "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 18:15:48.0000000,30,3\n2023-11-16 18:15:46.5000000,20,2\n",
-    '{"timestamp": 1500, "input_length": 30, "output_length": 3}\n{"timestamp": 0, "input_length": 20, "output_length": 2}',
+    '{"timestamp": 1500, "input_length": 30, "output_length": 3}\n'
+    '{"timestamp": 0, "input_length": 20, "output_length": 2}',
     "arrived_at,num_prefill_tokens,num_decode_tokens\n11.5,30,3\n10,20,2\n",
     "Timestamp,Model,Request tokens,Response tokens,Total tokens\n6.5,a,30,3,33\n5,b,20,2,22\n",
     "\ufeffMy trace\r\n\r\nArrival (ms);Prompt Tokens;Completion Tokens\r\n1500,0;30;3\r\n;;\r\n0,0;20;2\r\n",
+    "timestamp,input_length,output_length\n1700000001.5,30,3\n1700000000,20,2\n",
     "osl\tisl\tts\n3\t30\t1700000001500\n2\t20\t1700000000000\n",
 ]
 
@@ -20,7 +22,7 @@ def read(tmp_path, text, **options):
     return read_trace(tmp_path / "trace", **options)
 
 
-@pytest.mark.parametrize("text", [*SAME_TRACE, gzip.compress(SAME_TRACE[1].encode(), mtime=0)], ids=range(7))
+@pytest.mark.parametrize("text", [*SAME_TRACE, gzip.compress(SAME_TRACE[1].encode(), mtime=0)], ids=range(8))
 def test_usual_layouts_give_the_same_trace(tmp_path, text):
     trace = read(tmp_path, text)
     assert [trace.arrivals.tolist(), trace.input_tokens.tolist(), trace.output_tokens.tolist()] == [

@@ -50,13 +50,15 @@ def plan(
     from tickpack.llm.report.text import plan_text
     from tickpack.llm.timing.gpus import load_gpu
 
+    limits = options.limits(ttft_p99, itl_p99)
     offered = {load_gpu(name): name for name in gpu}
+    prices = _prices(price, list(offered)) if price else dict.fromkeys(offered, 1.0)
     fixed = options.deployment_options(context)
     question = planner.Question(
         options.traced_workload(context, trace),
         options.model_shape(model, quantization),
-        _prices(price, list(offered)) if price else dict.fromkeys(offered, 1.0),
-        options.limits(ttft_p99, itl_p99),
+        prices,
+        limits,
         max_gpus,
         fixed,
     )

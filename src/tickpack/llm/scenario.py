@@ -11,7 +11,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AliasChoices, BaseModel, Field, StrictInt, create_model, model_validator
+from pydantic import AliasChoices, BaseModel, Field, create_model, model_validator
 
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import MEGABYTE, read_bytes
@@ -26,8 +26,8 @@ MAX_STEPS = 100_000
 MAX_ENTRIES = 20_000_000  # request names and block ids in one scenario's steps
 SLO_LIMITS = Limits(ttft=20, itl=1.5)  # in steps: one costs 1, and 1 more for a whole budget of tokens
 ANSWERS = ("description", "vllm_version", "usable_blocks", "outcome", "summary", "steps")
-Count = Annotated[StrictInt, Field(ge=0, le=MAX_TOKENS)]
-StepNumber = Annotated[StrictInt, Field(ge=0, lt=MAX_STEPS)]
+Count = Annotated[int, Field(ge=0, le=MAX_TOKENS)]
+StepNumber = Annotated[int, Field(ge=0, lt=MAX_STEPS)]
 
 
 def _lengths(*words: str) -> list[str]:
@@ -45,12 +45,12 @@ class Fields(BaseModel, extra="forbid", coerce_numbers_to_str=True):
 
 class Arrival(Fields):
     id: str | None = None
-    prompt_token_ids: list[Annotated[StrictInt, Field(ge=0, lt=1 << 63)]] | None = None
+    prompt_token_ids: list[Annotated[int, Field(ge=0, lt=1 << 63)]] | None = None
     prompt_len: Count | None = Field(None, validation_alias=AliasChoices(*_lengths("prompt", "input")))
     max_tokens: Count = Field(validation_alias=AliasChoices("max_tokens", *_lengths("output")))
     arrival_step: StepNumber = 0
     abort_step: StepNumber | None = None
-    priority: Annotated[StrictInt, Field(ge=-MAX_TOKENS, le=MAX_TOKENS)] = 0
+    priority: Annotated[int, Field(ge=-MAX_TOKENS, le=MAX_TOKENS)] = 0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -80,7 +80,8 @@ class Scenario(Fields):
         for name, count in Counter(request.id for request in self.requests).most_common(1):
             if count > 1:
                 raise ValueError(f"there are {count} requests with the id {name!r}")
-        if self.config.policy.lower() not in NAMES:  # a data file must not be able to run code
+        self.config.policy = self.config.policy.strip().lower()
+        if self.config.policy not in NAMES:  # a data file must not be able to run code
             raise ValueError(f"the policy must be one of {', '.join(NAMES)}; give your own with --policy")
         return self
 

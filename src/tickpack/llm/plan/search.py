@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from math import ceil, inf
 
 from joblib import Parallel, delayed
@@ -20,6 +21,7 @@ SEQUENCES = (16, 32, 64, 128, 512, 1024)
 HEADROOM_RATES = (1.05, 1.1, 1.2, 1.35, 1.5, 2, 3, 5)
 SPARE_FACTORS = (1, 1.25, 1.5, 2)
 RUNNERS_UP = 4
+RUNNER_UP_COST = 2  # times the winner's, at most
 Shape = tuple[Gpu, int]  # a replica: its kind of GPU, and how many
 
 
@@ -41,7 +43,11 @@ def plan(question: Question, jobs: int = -1, progress: Callable[[float, float], 
         search.scout()
         for shape in search.shapes:
             search.narrow(shape)
-        return search.confirm() if search.holding() else search.explain()
+        if not search.holding():
+            return search.explain()
+        for shape in search.shapes:
+            search.find_runner_up(shape)
+        return search.confirm()
 
 
 class _Search:
@@ -59,16 +65,17 @@ class _Search:
         for shape, replicas in sorted(
             probes, key=lambda probe: self._question.cost(probe[0][0], probe[0][1] * probe[1])
         ):
-            if self._try(shape, replicas, SCOUTING_BUDGETS)[0].holds:
+            if self._scouts_hold(shape, replicas):
                 return
 
     def narrow(self, shape: Shape) -> None:
         """Bisect for the shape's fewest replicas, if it can match the cheapest so far. More are taken not to hurt."""
-        failing, holding = 0, self._affordable(shape)
-        if holding and self._can_hold(shape, holding):
-            while holding - failing > 1:
-                middle = (failing + holding + 1) // 2
-                failing, holding = (failing, middle) if self._can_hold(shape, middle) else (middle, holding)
+        _bisect(0, self._affordable(shape), partial(self._can_hold, shape))
+
+    def find_runner_up(self, shape: Shape) -> None:
+        """The same, roughly, among dearer deployments."""
+        if not any(trial.candidate[:2] == shape for trial in self.holding()):
+            _bisect(self._affordable(shape), self._affordable(shape, RUNNER_UP_COST), partial(self._scouts_hold, shape))
 
     def holding(self) -> list[Trial]:
         """Cheapest first, then by the room left under the limits."""
@@ -96,15 +103,18 @@ class _Search:
         finished = self._run([(trial.candidate, 1, False, False) for trial in promising])
         return Answer(self._done, min(finished, key=_promise))
 
-    def _affordable(self, shape: Shape) -> int:
-        """The most replicas of this shape that cost no more than the best so far."""
+    def _affordable(self, shape: Shape, factor: float = 1) -> int:
+        """The most replicas of this shape that cost no more than `factor` times the best so far."""
         gpu, size = shape
-        bound = min(map(self._cost, self.holding()), default=inf)
+        bound = factor * min(map(self._cost, self.holding()), default=inf)
         counts = range(self._question.max_gpus // size + 1)
         return max(count for count in counts if self._question.cost(gpu, count * size) <= bound)
 
+    def _scouts_hold(self, shape: Shape, replicas: int) -> bool:
+        return self._try(shape, replicas, SCOUTING_BUDGETS)[0].holds
+
     def _can_hold(self, shape: Shape, replicas: int) -> bool:
-        if self._try(shape, replicas, SCOUTING_BUDGETS)[0].holds:
+        if self._scouts_hold(shape, replicas):
             return True
         first, second, *_ = self._try(shape, replicas, BUDGETS)
         if first.holds:
@@ -140,3 +150,11 @@ class _Search:
 
 def _promise(trial: Trial) -> tuple[float, float, int]:
     return trial.strain, -trial.survived, -trial.candidate.gpus
+
+
+def _bisect(failing: int, most: int, holds: Callable[[int], bool]) -> None:
+    """Try counts above `failing`, up to `most`, until the least that holds has been tried."""
+    if most > failing and holds(most):
+        while most - failing > 1:
+            middle = (failing + most + 1) // 2
+            failing, most = (failing, middle) if holds(middle) else (middle, most)

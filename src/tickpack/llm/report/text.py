@@ -28,8 +28,8 @@ def simulation_text(summary: dict[str, Any]) -> str:
         [
             *lines,
             "",
-            f"{summary['output_tokens_per_s']:,.0f} output tokens a second, at most {summary['peak_running']:,} "
-            f"requests in a batch, {_count(summary['preemptions'], 'preemption')}",
+            f"{summary['output_tokens_per_s']:,.0f} output tokens a second, "
+            f"batches of up to {summary['peak_running']:,}, {_count(summary['preemptions'], 'preemption')}",
             f"KV cache: {settings['num_blocks']:,} blocks of {settings['block_size']} tokens a replica, "
             f"{summary['peak_kv_use']:.0%} used at the peak, {summary['prefix_hit_rate']:.1%} prefix hits",
             *_trust(summary["step_times"]),
@@ -50,7 +50,7 @@ def plan_text(summary: dict[str, Any], priced: bool) -> str:
             lines.append(f"  p99 {label} is {figure(closest[name + '_ms'])} ms, {excess:.0%} over its limit")
         return "\n".join([*lines, f"  {closest['obstacle']}"] if closest["obstacle"] else lines)
     headroom, slower = best["headroom"], best["pessimistic"]
-    remedy = f"; {slower['gpus_that_hold']} GPUs would" if slower["gpus_that_hold"] else ""
+    remedy = f"; {slower['gpus_that_hold']} GPUs in such replicas would" if slower["gpus_that_hold"] else ""
     lines += [
         "",
         f"Best: {_deployment(best, priced)}",

@@ -1,6 +1,7 @@
 """A played scenario, drawn as requests by step."""
 
 from typing import Any
+from unicodedata import normalize
 
 LEGEND = "N prefill of N tokens   d decode   . waiting   x preempted   - paused   ! aborted or rejected"
 
@@ -42,4 +43,4 @@ def timeline(played: dict[str, Any], width: int = 100) -> str:
 
 
 def _printable(name: str) -> str:
-    return (name if name.isprintable() else ascii(name))[:60]
+    return (normalize("NFC", name) if name.isprintable() else ascii(name))[:60]

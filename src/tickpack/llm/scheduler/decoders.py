@@ -1,6 +1,7 @@
 """The decoding requests, which advance together: a step moves one counter, however many they are."""
 
 from bisect import bisect_left, insort
+from collections import defaultdict
 from collections.abc import Iterable
 
 from tickpack.llm.scheduler.request import Request
@@ -16,7 +17,7 @@ class Decoders:
         self._computed: list[int] = []
         self._endings: list[tuple[int, int, Request]] = []
         # A member needs a new block whenever `steps` equals its phase, modulo the block size.
-        self._phases: list[dict[Request, None]] = [{} for _ in range(block_size)]
+        self._phases: dict[int, dict[Request, None]] = defaultdict(dict)
         self._phase_sizes = [0] * block_size
 
     def join(self, request: Request) -> None:

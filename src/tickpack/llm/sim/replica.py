@@ -14,7 +14,7 @@ from tickpack.llm.sim.workload import Workload
 
 
 class Replica:
-    def __init__(self, workload: Workload, deployment: Deployment, records: RequestRecords, skip: bool) -> None:
+    def __init__(self, workload: Workload, deployment: Deployment, records: RequestRecords) -> None:
         policy = load_policy(deployment.policy, deployment.step_model.seconds, deployment.limits)
         self.scheduler = Scheduler(deployment.settings, policy)
         self.inbox: deque[int] = deque()  # requests that the scheduler has not seen yet
@@ -24,7 +24,7 @@ class Replica:
         self.backlog = 0  # prompt tokens of those that have no first token yet
         self.runs = array("d")  # flat entries of `records.RUN`
         self.stalls = array("d")  # gaps between tokens that span several steps
-        self._workload, self._deployment, self._records, self._skip = workload, deployment, records, skip
+        self._workload, self._deployment, self._records = workload, deployment, records
         # Only the driver knows output lengths: these are the decode steps at which stop tokens come.
         self._stops: list[tuple[int, int, Request]] = []
         self._stop_of: dict[Request, tuple[int, int, Request]] = {}
@@ -63,7 +63,7 @@ class Replica:
                 first, slope, steps = times.seconds(plan.decodes, plan.context, plan.longest, plan.chunks()), 0.0, 1
             elif plan.decodes:
                 first, slope, steps = times.decode_series(plan.decodes, plan.context, plan.longest)
-                steps = min(steps, plan.repeats, stops[0][0] - decoders.steps) if streams and self._skip else 1
+                steps = min(steps, plan.repeats, stops[0][0] - decoders.steps) if streams else 1
             else:
                 first, slope, steps = 0.0, 0.0, 1
             while True:
@@ -73,7 +73,8 @@ class Replica:
                 if end < horizon:
                     break
                 horizon = yield end
-            self.runs.fromlist([now, first, slope, steps, streams, tokens, len(scheduler.running), scheduler.pool.free])
+            free = scheduler.pool.free - (decoders.blocks_for_repeats(steps - 1) if steps > 1 else 0)
+            self.runs.fromlist([now, first, slope, steps, streams, tokens, len(scheduler.running), free])
             if plan.prefills or self._paused or (stops and stops[0][0] == decoders.steps + steps):
                 self._emit(plan, steps, now, end)
             else:

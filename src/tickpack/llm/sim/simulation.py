@@ -16,9 +16,8 @@ Progress = Callable[[float, float], None]
 SLICES = 32
 
 
-def simulate(workload: Workload, deployment: Deployment, progress: Progress | None = None, skip: bool = True) -> Result:
-    """With `skip=False` every repeated step is taken by itself, which gives the same result slowly."""
-    simulation = Simulation(workload, deployment, skip)
+def simulate(workload: Workload, deployment: Deployment, progress: Progress | None = None) -> Result:
+    simulation = Simulation(workload, deployment)
     for _ in simulation.run():
         if progress:
             progress(simulation.finished, len(workload))
@@ -26,12 +25,12 @@ def simulate(workload: Workload, deployment: Deployment, progress: Progress | No
 
 
 class Simulation:
-    def __init__(self, workload: Workload, deployment: Deployment, skip: bool = True) -> None:
+    def __init__(self, workload: Workload, deployment: Deployment) -> None:
         if deployment.routing not in ROUTERS:
             raise TickpackError(f"routing must be one of {', '.join(ROUTERS)}, not {deployment.routing!r}")
         self._workload, self._deployment = workload, deployment
         self._records = RequestRecords(workload)
-        self._replicas = [Replica(workload, deployment, self._records, skip) for _ in range(deployment.replicas)]
+        self._replicas = [Replica(workload, deployment, self._records) for _ in range(deployment.replicas)]
         # As vLLM's server does, refuse at the door what could not run to its end, rather than cut it short.
         lengths = zip(workload.input_tokens.tolist(), workload.output_tokens.tolist(), strict=True)
         causes = (deployment.settings.refusal(*pair) for pair in lengths)

@@ -37,8 +37,9 @@ def read_trace(
     time, *lengths = [table.column(name) for name in columns] if columns else [_guess(table, role) for role in PATTERNS]
     inputs, outputs = (_whole_numbers(table, name, least=1) for name in lengths)
     priority, hashes = table.find("priority"), table.find("hash_ids")
+    is_mooncake = time == table.find("timestamp") and (hashes or lengths[0] == table.find("input_length"))
     return Workload(
-        _arrivals(table, time, time_unit or _unit_by_name(time, lengths[0])),
+        _arrivals(table, time, time_unit or _unit_by_name(time), usual_unit="ms" if is_mooncake else "s"),
         inputs,
         outputs,
         priorities=_whole_numbers(table, priority, least=-MAX_TOKENS) if priority else None,
@@ -64,24 +65,19 @@ def _whole_numbers(table: Table, name: str, least: int) -> Ints:
     return values.astype(np.int64)
 
 
-def _unit_by_name(time: str, input_length: str) -> str | None:
+def _unit_by_name(time: str) -> str | None:
     last_word = re.findall("[A-Z]?[a-z]+|[A-Z]+", "x " + time)[-1]
-    for unit, words in UNIT_WORDS.items():
-        if re.fullmatch(words, last_word.lower()):
-            return unit
-    is_mooncake = re.sub(r"[\W_]", "", time + input_length).lower() == "timestampinputlength"
-    return "ms" if is_mooncake else None
+    return next((unit for unit, words in UNIT_WORDS.items() if re.fullmatch(words, last_word.lower())), None)
 
 
-def _arrivals(table: Table, name: str, unit: str | None) -> NDArray[np.float64]:
+def _arrivals(table: Table, name: str, unit: str | None, usual_unit: str) -> NDArray[np.float64]:
     if unit is not None and unit not in UNITS:
         raise TickpackError(f"the time unit must be one of {', '.join(UNITS)}, not {unit!r}")
     if table.kind(name) == "number":
         values = table.numbers(name)
         table.require(np.isfinite(values), f"{name!r} must be a time")
-        # Unix time shows its unit by its size.
-        scale = UNITS[unit] if unit else next((s for s in UNITS.values() if 1e9 < values.min() * s < 5e9), 1.0)
-        seconds = (values - values.min()) * scale
+        as_unix_time = (known for known, scale in UNITS.items() if 1e9 < values.min() * scale < 5e9)
+        seconds = (values - values.min()) * UNITS[unit or next(as_unix_time, usual_unit)]
     else:
         times = table.times(name)
         table.require(~np.isnat(times), f"{name!r} must be a time")

@@ -1,5 +1,6 @@
 """Adding a model's kernels up into the tables of a step."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +15,7 @@ from tickpack.llm.timing.step_model import BATCHES, CONTEXTS, TOKENS, StepModel
 
 BORROWED_ERROR = 0.25  # for a correction learned on another GPU; scripts/build_llm_presets.py prints the evidence
 LEAST_ERROR = 0.05  # kernels timed alone miss fusion, cache effects and the host
+LEAST_SPLIT_ERROR = 0.11  # the median on held-out serving runs of models split over several GPUs
 # Keeping the workers of a split model in step costs this much a step and a sequence, for each doubling of the GPUs.
 # benchmarks/llm_accuracy.py fits the two to 93 serving runs on H100s, and scores them on runs left out of the fit.
 COORDINATION_SECONDS = (0.49e-3, 16e-6)
@@ -33,11 +35,9 @@ def step_model(model: Model, gpu: Gpu, gpus: int = 1) -> StepModel:
     return StepModel(
         f"{model.name} on {gpus} x {gpu.name}",
         tables,
-        error=max(error, LEAST_ERROR),
+        error=max(error, LEAST_ERROR if gpus == 1 else LEAST_SPLIT_ERROR),
         measured={"tokens": int(tokens[-1]), "decodes": int(decodes[-1]), "context": int(context[-1])},
-        caveats=list(pricer.caveats)
-        if gpu.calibrated
-        else [f"{gpu.name} is uncalibrated: only its data sheet is known"],
+        caveats=pricer.caveats(),
         calibrated=gpu.calibrated,
         padding=preset.padding * model.layers * model.widths(gpus)[0],
     )
@@ -87,7 +87,12 @@ class _Pricer:
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
-        self.caveats: dict[str, None] = {}
+        self._doubts: dict[str, set[str]] = defaultdict(set)
+
+    def caveats(self) -> list[str]:
+        if not self.gpu.calibrated:
+            return [f"{self.gpu.name} is uncalibrated: only its data sheet is known"]
+        return [f"{doubt}: {', '.join(sorted(kernels))}" for doubt, kernels in self._doubts.items()]
 
     def seconds(self, name: str, *sizes: Sizes) -> Sizes:
         name, preset = self._source(name)
@@ -100,10 +105,10 @@ class _Pricer:
         first = KERNELS[name].step_sizes
         shape, axes = sizes[first:], preset.corrections[name].axes[first:]
         if not (self.gpu.calibrated and preset is load_preset(self.gpu.like)):
-            self.caveats[f"{name} was not measured on {self.gpu.name}"] = None
+            self._doubts["kernels measured only on another GPU"].add(name)
             return BORROWED_ERROR * self.seconds(name, *sizes)
         if not all(axis[0] <= size <= axis[-1] for size, axis in zip(shape, axes, strict=True)):
-            self.caveats[f"{name} is extrapolated to this model's shape"] = None
+            self._doubts["kernels with a shape beyond those measured"].add(name)
         on_new_sizes, on_new_shapes = preset.errors[name]
         is_measured = (preset.shapes[name] == shape).all(axis=1).any()
         return (on_new_sizes if is_measured else on_new_shapes) * self.seconds(name, *sizes)
