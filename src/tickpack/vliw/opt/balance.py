@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tickpack.vliw.ir.cost import Cost, estimate_graph
+from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import BINARY, Graph, Node
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.algebra import Algebra
@@ -78,6 +79,11 @@ def _is_bit(node: Node) -> bool:
     return node.length > 1 and node.facts.high <= 1
 
 
+def _is_flag(node: Node) -> bool:
+    """Whether it is 0 or one other word, a power of two."""
+    return node.length > 1 and (MASK ^ node.facts.zeros).bit_count() == 1
+
+
 def _varying(node: Node) -> list[Node]:
     return [arg for arg in dict.fromkeys(node.args) if arg.length > 1]
 
@@ -87,9 +93,9 @@ def _select_trades(graph: Graph) -> Iterator[_Trade]:
     users = find_users(graph, nodes)
     of_one_bit = set()
     for node in nodes:
-        if (node.op in BINARY - {"//", "%"} or node.op == "madd") and not _is_bit(node):
-            bits = [arg for arg in _varying(node) if _is_bit(arg)]
-            others = [arg for arg in _varying(node) if not _is_bit(arg)]
+        if (node.op in BINARY - {"//", "%"} or node.op == "madd") and not _is_flag(node):
+            bits = [arg for arg in _varying(node) if _is_flag(arg)]
+            others = [arg for arg in _varying(node) if not _is_flag(arg)]
             if len(bits) == 1 and not others:
                 of_one_bit.add(node)
                 yield _Trade(node, -1, 1)
@@ -110,8 +116,11 @@ def _as_selects(algebra: Algebra, node: Node) -> Node:
     builder = algebra.builder
     if not _varying(node):
         return algebra.make(node.op, *node.args)
-    varying = min(_varying(node), key=lambda arg: not _is_bit(arg))
-    condition, *values = (varying, builder.const(1), builder.const(0)) if _is_bit(varying) else varying.args
+    varying = min(_varying(node), key=lambda arg: not _is_flag(arg))
+    is_chosen = varying.op == "select" and all(arm.length == 1 for arm in varying.args[1:])
+    condition, *values = (
+        varying.args if is_chosen else (varying, builder.const(MASK ^ varying.facts.zeros), builder.const(0))
+    )
     arms = [builder.node(node.op, *(value if arg is varying else arg for arg in node.args)) for value in values]
     return builder.node("select", condition, *(_as_selects(algebra, arm) for arm in arms))
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from tickpack.vliw.ir.facts import MASK, signed
 from tickpack.vliw.ir.graph import Builder, Node
 from tickpack.vliw.opt.forms import Form
+from tickpack.vliw.opt.lookups.masks import masked
 
 _RECENT = 64  # how far back to look for a sum to start from
 
@@ -27,7 +28,21 @@ class Sums:
     def make(self, form: Form, reach: int = 0) -> tuple[Node, int]:
         """The sum, less a displacement of up to `reach` if that saves an operation, and the displacement."""
         constant, weights = form
-        terms = {atom: (self.new(atom), weights[atom] & MASK) for atom in sorted(weights, key=lambda atom: atom.id)}
+        scale = max(masked(self.new(atom))[1] for atom in weights)
+        moves = [signed(weight & MASK) for weight in weights.values()]
+        lowest = signed(constant & MASK) + sum(move for move in moves if move < 0)
+        if not scale or lowest < 0 or (lowest + sum(map(abs, moves))) << scale > MASK:
+            return self._make(form, reach, {atom: (self.new(atom), 0) for atom in weights})
+        # One shift of the whole sum stands in for one of each bit.
+        scaled = constant << scale, {atom: weight << scale for atom, weight in zip(weights, moves, strict=True)}
+        total, _ = self._make(scaled, 0, {atom: masked(self.new(atom)) for atom in weights})
+        return self.builder.node(">>", total, self.builder.const(scale)), 0
+
+    def _make(self, form: Form, reach: int, bits: dict[Node, tuple[Node, int]]) -> tuple[Node, int]:
+        """Each bit is given as a value, and the place at which it stands there."""
+        constant, weights = form
+        earliest_first = sorted(weights, key=lambda atom: atom.id)
+        terms = {atom: (bits[atom][0], (weights[atom] >> bits[atom][1]) & MASK) for atom in earliest_first}
         last = []
         if found := self.nearest(weights):
             (known_constant, known), node, factor = found

@@ -7,6 +7,7 @@ from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.opt.forms import Form, affine_form, weighted_operands
 from tickpack.vliw.opt.lookups.addresses import Sums, adds_constant, plus
 from tickpack.vliw.opt.lookups.choose import Choice, Plan, Way
+from tickpack.vliw.opt.lookups.masks import masked
 from tickpack.vliw.opt.lookups.selects import finished, select_tree
 from tickpack.vliw.opt.lookups.sites import Site
 from tickpack.vliw.opt.lookups.tables import Table, branch_bit, build, row_weights
@@ -37,7 +38,7 @@ class Rewriter:
                 new = self._gather(own[node])
             elif node in parents and (child := parents[node].child):
                 site = parents[node].site
-                new = builder.node("child", self.records[site], self.new[branch_bit(site, child)])
+                new = builder.node("child", self.records[site], masked(self.new[branch_bit(site, child)])[0])
             else:
                 new = self._index(node) or builder.like(node, args)
             self.new[node] = builder.stretch(new, node.length)

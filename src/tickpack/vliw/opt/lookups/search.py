@@ -10,6 +10,7 @@ from tickpack.vliw.opt.balance import balance
 from tickpack.vliw.opt.forms import Form
 from tickpack.vliw.opt.lookups.choose import Chooser, Plan, Way
 from tickpack.vliw.opt.lookups.derived import gather_from_sources
+from tickpack.vliw.opt.lookups.masks import spell_bits_by_mask
 from tickpack.vliw.opt.lookups.rewrite import Rewriter
 from tickpack.vliw.opt.lookups.selects import select_from_values
 from tickpack.vliw.opt.lookups.sites import Site, find_sites
@@ -28,7 +29,7 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
     forms: dict[Node, Form] = {}
     if not any(node.op == "gather" for node in graph.nodes()):
         return graph
-    graph = select_from_values(gather_from_sources(graph), keep_literals=True)
+    graph = spell_bits_by_mask(select_from_values(gather_from_sources(graph), keep_literals=True))
     sites = find_sites(graph, forms)
     if not sites:
         return graph

@@ -6,6 +6,7 @@ from tickpack.common.errors import TickpackError
 from tickpack.vliw.ir.graph import Builder, Graph, Node, run
 from tickpack.vliw.ir.timeline import Timeline
 from tickpack.vliw.opt import views
+from tickpack.vliw.opt.lookups.masks import masked
 from tickpack.vliw.opt.lookups.sites import Bit, Finish, Site, split_into_bits
 
 MAX_SELECTED_WORDS = 4096
@@ -21,7 +22,7 @@ def select_tree(builder: Builder, site: Site, new: Callable[[Node], Node]) -> No
     entries = finished(builder, views.take(builder, new(site.table), tuple(reached)), site.finish)
     level = [views.view(builder, entries, run(reached[position], 1)) for position in positions]
     for atom, mask, _ in site.bits:
-        condition = new(atom) if atom.facts.high <= 1 else builder.node("&", new(atom), builder.const(mask))
+        condition = masked(new(atom))[0] if atom.facts.high <= 1 else builder.node("&", new(atom), builder.const(mask))
         pairs = zip(level[::2], level[1::2], strict=True)
         level = [zero if zero is one else builder.node("select", condition, one, zero) for zero, one in pairs]
     return level[0]
