@@ -99,9 +99,8 @@ class Scheduler:
             raise RuntimeError(f"this plan may run 1 to {plan.repeats} times, not {steps}")
         ending: dict[Request, FinishReason] = {}
         for request in stopped:
-            if not (
-                plan.decodes if request.decoders else plan.prefills.get(request) == request.known - request.computed
-            ):
+            ends_prefill = plan.prefills.get(request) == request.known - request.computed
+            if not (plan.decodes if request.decoders else ends_prefill):
                 raise RuntimeError(f"request {request.id!r} emitted no token in this step, so it cannot have stopped")
             ending[request] = "stop"
         self._plan = None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tickpack.common.errors import TickpackError
 from tickpack.llm.scheduler.plan import Plan
 from tickpack.llm.scheduler.policies import Policy
-from tickpack.llm.scheduler.request import FINISHED, Request
+from tickpack.llm.scheduler.request import FINISHED, PREFILLING, Request
 
 StepSeconds = Callable[[int, int, int, Sequence[tuple[int, int]]], float]  # as `StepModel.seconds`
 SMALLEST_CHUNK = 16
@@ -74,8 +74,9 @@ class Slo(Policy):
         if not fitting:
             return 0 if chunks else min(tokens, SMALLEST_CHUNK)
         largest = options[fitting - 1]
-        stretch = seconds(largest) / self._seconds(0, 0, 0, [*chunks, (largest, cached)])
-        self._stretch += (stretch - self._stretch) / 8
+        if chunks or request.state is PREFILLING:  # otherwise this step may be skipped over, and must teach nothing
+            stretch = seconds(largest) / self._seconds(0, 0, 0, [*chunks, (largest, cached)])
+            self._stretch += (stretch - self._stretch) / 8
         times = {size: seconds(size) for size in {max(0, largest - (others + largest) % tile) for tile in TILES}}
         return max(times, key=lambda size: (times[size] <= self._gap, (planned + size) / times[size]))
 

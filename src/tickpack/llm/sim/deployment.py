@@ -45,11 +45,10 @@ class Deployment:
 
     def __post_init__(self) -> None:
         check_count("replicas", self.replicas, 1, MAX_REPLICAS)
-        if self.tensor_parallel_size != (
-            measured := self.step_model.defaults.get("tensor_parallel_size", self.tensor_parallel_size)
-        ):
-            raise TickpackError(f"the step times were measured with tensor_parallel_size {measured}, and fit no other")
         check_count("tensor_parallel_size", self.tensor_parallel_size, 1, 64)
+        measured = self.step_model.defaults.get("tensor_parallel_size", self.tensor_parallel_size)
+        if measured != self.tensor_parallel_size:
+            raise TickpackError(f"the step times were measured with tensor_parallel_size {measured}, and fit no other")
 
     @property
     def gpus(self) -> int:
@@ -66,9 +65,8 @@ def deploy(
     if not 0 < gpu_memory_utilization <= 1:
         raise TickpackError(f"gpu_memory_utilization must be above 0 and at most 1, not {gpu_memory_utilization}")
     times = measured or step_model(model, gpu, tensor_parallel_size)
-    options = (
-        {"max_model_len": model.context} | times.defaults | options | {"tensor_parallel_size": tensor_parallel_size}
-    )
+    options = {"max_model_len": model.context} | times.defaults | options
+    options["tensor_parallel_size"] = tensor_parallel_size
     settings = Deployment.of(times, **options).settings
     blocks = cache_blocks(model, gpu, tensor_parallel_size, gpu_memory_utilization, settings)
     if blocks < 2:
