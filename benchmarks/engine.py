@@ -9,6 +9,7 @@ prompts, so that no cache helps, and times every system in turn.
 import argparse
 import asyncio
 import json
+import resource
 import statistics
 import subprocess
 import sys
@@ -33,7 +34,10 @@ def tickpack_server(model, dtype):
     command = [sys.executable, "-m", "tickpack", "llm", "serve", model, "--dtype", dtype, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            yield next(line for line in server.stderr if line.startswith("Serving")).split()[-1]
+            start = time.perf_counter()
+            url = next(line for line in server.stderr if line.startswith("Serving")).split()[-1]
+            print(f"tickpack started in {time.perf_counter() - start:.1f} s")
+            yield url
         finally:
             server.terminate()
 
@@ -91,6 +95,7 @@ def main():
                 run(requests)
                 rates[name].append(sum(output for _, output in requests) / (time.perf_counter() - start))
 
+    print(f"tickpack's peak memory was {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:.1f} GB")
     print(f"{'system':28} {'tokens/s':>9} {'tickpack is':>12}   rounds")
     for name, rounds in rates.items():
         ratio = statistics.median(ours / theirs for ours, theirs in zip(rates["tickpack"], rounds, strict=True))
