@@ -36,7 +36,8 @@ def demand(
         wanted[request.node].setdefault(request.advance, set()).update(request.positions)
 
     for request in requests:
-        want(request)
+        if request.positions:
+            want(request)
     needs = []
     while heap:
         node = heapq.heappop(heap)[1]

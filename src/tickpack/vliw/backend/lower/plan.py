@@ -18,6 +18,7 @@ from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 
 _SHORTEST_TILED = 32  # vectors
+_MOST_FUSED = 256  # steps in one loop, each pair of which is checked
 _WORK = ELEMENTWISE | set(GATHERS)
 MAX_STRAIGHT_WORDS = 4_000_000  # computed by code that is written out in full; about a minute of compiling
 
@@ -141,7 +142,7 @@ class Planner:
             may_roll = self.roll and length >= min(_SHORTEST_TILED * self.machine.lanes, self.machine.scratch // 16)
             may_roll = may_roll and not (repeats and repeats[-1].entry in self.stepped)
             while remaining:
-                count, tiling = self._longest_loop(remaining) if may_roll else (len(remaining), None)
+                count, tiling = self._longest_loop(remaining[:_MOST_FUSED]) if may_roll else (len(remaining), None)
                 if tiling is None:
                     self.pieces[-1].portions += [Portion(step, range(length)) for step in remaining[:count]]
                 else:

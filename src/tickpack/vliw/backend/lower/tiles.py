@@ -96,9 +96,10 @@ def _tile(steps: Sequence[Step], structure: Structure, size: int, longest_halo: 
         return () if node.op == "reduce" else request.positions
 
     needs = demand([r for portion in tiling.body for r in portion.requests()], structure, iterations, own)
+    reads = [need for need in needs if need.node.op in ("memory", *GATHERS)]
     writes = [portion for portion in tiling.body if not isinstance(portion.step.action, Node)]
     for index, write in enumerate(writes):
-        for need in needs:
+        for need in reads:
             _check_read(need, write, structure, tiling)
         for later in writes[index + 1 :]:
             _check_writes(write, later)
@@ -118,10 +119,9 @@ def _check_read(need: Request, write: Portion, structure: Structure, tiling: Til
     assert not isinstance(action, Node)
     if node.op in GATHERS:
         memory, span = node.args[0], reach(node)
-    elif node.op == "memory":
-        memory, span = node, hull(node.data[0].address, need.advance, need.positions, write.iterations)
     else:
-        return
+        ends = need.positions[0], need.positions[-1]
+        memory, span = node, hull(node.data[0].address, need.advance, ends, write.iterations)
     if not overlaps(span, reach(action)):
         return
     is_before_loop = structure.ready[node] < tiling.body[0].step.time

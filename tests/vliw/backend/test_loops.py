@@ -1,0 +1,96 @@
+import pytest
+from vliw_builds import checked
+
+from tickpack.common.errors import TickpackError
+from tickpack.vliw import In, InOut, Out, arange, kernel, repeat
+from tickpack.vliw.machine import Machine
+
+# One slot an engine keeps loop bodies short, and so these tests quick.
+SLIM = Machine(slots={"alu": 1, "valu": 1, "load": 1, "store": 1}, latencies={"load": 3, "valu.*": 2})
+
+
+@kernel
+def scale_add(x: In, y: InOut):
+    y[:] = x[:] * 3 + y[:]
+
+
+@kernel
+def smooth(x: InOut):
+    for _ in range(2):
+        x[1:-1] = (x[:-2] + 2 * x[1:-1] + x[2:]) >> 2
+
+
+@kernel
+def shift_up(x: InOut):
+    x[700:] = x[700:] + x[:-700]
+
+
+@kernel
+def mirror(x: InOut):
+    x[:] = x[::-1] + 1
+
+
+@kernel
+def centre(x: InOut):
+    x[:] = x[:] * x[:]
+    x[:] = x[:] - x[:].sum() + x[0]
+
+
+@kernel
+def churn(x: InOut):
+    x[:] = repeat(100, lambda i, state: (state * 5 + i) ^ (state >> 3), x[:])
+
+
+@kernel
+def count_up(x: InOut):
+    x[:] = x[:] ^ arange(len(x))
+
+
+@pytest.mark.parametrize("length", [16_000, 16_003])
+@pytest.mark.parametrize("function", [smooth, shift_up, mirror, centre, churn, count_up], ids=repr)
+def test_updates_in_place_roll_and_are_right(function, length):
+    build = checked(function, SLIM, x=length)
+    assert len(build.program) < build.cycles * 0.7
+
+
+def test_code_stops_growing_with_the_data():
+    build = scale_add.build({"x": 1_000_003, "y": 1_000_003})
+    assert len(build.program) < 2000
+    assert build.cycles < 1.01 * 1_000_003 / 8  # two loads a vector, two a cycle
+
+
+def test_iterations_overlap():
+    overlapped, apart = (checked(count_up, SLIM, off, x=40_000) for off in ([], ["overlap"]))
+    assert overlapped.cycles < apart.cycles
+
+
+def test_an_index_that_follows_the_counter_needs_no_wait_for_memory():
+    @kernel
+    def running_total(x: InOut):
+        def step(i, total):
+            x[i] = total + x[i]
+            return x[i]
+
+        repeat(len(x), step, 0)
+
+    assert checked(running_total, x=2000).cycles < 2400 < checked(running_total, off=["steps"], x=2000).cycles
+
+
+def test_a_gather_in_place_that_cannot_fit_is_refused_with_the_shortfall():
+    @kernel
+    def permute(x: InOut, index: In):
+        x[:] = x[index[:]]
+
+    with pytest.raises(TickpackError, match="98,464 more than"):
+        permute.compile(x=100_000, index=100_000)
+
+
+def test_a_kernel_that_unrolls_too_far_is_refused():
+    @kernel
+    def rows(x: In, out: Out):
+        for row in range(len(out) // 1000):
+            out[row * 1000 : row * 1000 + 999] = x[:999] * row ^ row
+            out[row * 1000 + 999] = row
+
+    with pytest.raises(TickpackError, match="past the limit"):
+        rows.compile(x=1000, out=2_000_000)

@@ -1,0 +1,59 @@
+import pytest
+from vliw_builds import checked, overheads
+
+from tickpack.common.errors import TickpackError
+from tickpack.vliw import Consumed, In, InOut, Out, kernel
+from tickpack.vliw.machine import Machine
+
+SMALL = Machine(scratch=160)
+
+
+def normalised(words):
+    """Every mixed word waits for the sum of them all, and its source is gone by then."""
+    for _ in range(30):
+        words = (words ^ (words >> 7)) * 77
+    return words - words.sum()
+
+
+@kernel
+def with_room(x: InOut, room: Consumed):
+    x[:] = normalised(x[:])
+
+
+@kernel
+def matrix_product(a: In, b: In, c: Out, *, n: int):
+    for i in range(n):
+        c[i * n : (i + 1) * n] = sum(a[i * n + k] * b[k * n : (k + 1) * n] for k in range(n))
+
+
+def test_words_spill_to_memory_that_the_kernel_gives_up():
+    assert "spill" in overheads(checked(with_room, SMALL, ["roll"], x=256, room=256))
+
+
+def test_words_are_loaded_again_when_memory_still_has_them():
+    found = overheads(checked(matrix_product, SMALL, a=256, b=256, c=256, n=16))
+    assert "recompute" in found
+
+
+def test_what_cannot_fit_is_refused_with_the_shortfall():
+    @kernel
+    def permute(x: InOut, index: In):
+        x[:] = x[index[:]]
+
+    with pytest.raises(TickpackError, match=r"keeps [\d,]+ words live, [\d,]+ more than the machine's 160"):
+        permute.compile(SMALL, x=159, index=159)
+
+
+@pytest.mark.parametrize("scratch", [48, 96, 400])
+def test_less_scratch_only_interleaves_less(scratch):
+    @kernel
+    def mix(x: InOut):
+        x[:] = (x[:] ^ (x[:] << 13)) + (x[:] >> 7)
+
+    checked(mix, Machine(scratch=scratch), x=203)
+
+
+def test_groups_advance_together_to_share_what_they_reload():
+    n, machine = 32, Machine(scratch=512)
+    build = checked(matrix_product, machine, a=n * n, b=n * n, c=n * n, n=n)
+    assert build.cycles < 2 * n**3 / 60  # reloading b for every row would take twice as long
