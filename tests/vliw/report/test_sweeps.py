@@ -1,11 +1,12 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw import In, Out, Program, kernel
 from tickpack.vliw.kernel import Kernel
-from tickpack.vliw.pipeline import PASSES, RUNGS, Build
+from tickpack.vliw.pipeline import PASSES, RUNGS
 from tickpack.vliw.report.explore import explore
 from tickpack.vliw.report.ladder import BASELINE, climb
 
@@ -38,7 +39,8 @@ def test_an_unknown_pass_is_an_error_not_a_ladder_of_refusals():
 
 
 def test_a_wrong_build_gets_no_figure(monkeypatch):
-    monkeypatch.setattr(Kernel, "build", lambda *arguments: Build(Program([{"alu": []}]), ()))
+    idle = replace(mix.build(SHAPE), program=Program([{"alu": []}]))
+    monkeypatch.setattr(Kernel, "build", lambda *arguments: idle)
     ladder = climb(mix, SHAPE, jobs=1)
     assert not any(each.verified or each.refused or each.cycles for each in ladder.measurements)
     assert "WRONG" in ladder.text("mix")

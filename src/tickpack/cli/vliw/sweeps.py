@@ -25,6 +25,7 @@ from tickpack.common.files import write_text
 from tickpack.common.parallel import cluster
 
 if TYPE_CHECKING:
+    from tickpack.vliw import Kernel
     from tickpack.vliw.report.explore import Exploration
     from tickpack.vliw.report.ladder import Ladder
 
@@ -56,7 +57,7 @@ def ladder(
         shape = kernel.bind(parse_shape(assignments)).shape
         off = frozenset(disable or ())
         result = climb(kernel, shape, load_machine(machine), off, not no_records, jobs or -1, report)
-    _show(result, kernel_name, dict(shape), html, as_json)
+    _show(result, kernel_name, kernel, dict(shape), html, as_json)
 
 
 def explore(
@@ -90,7 +91,7 @@ def explore(
         shape = kernel.bind(parse_shape(assignments)).shape
         with cluster(address):
             result = explore_machines(kernel, shape, sweeps, base, grid, frozenset(disable or ()), jobs or -1, report)
-    _show(result, kernel_name, dict(shape), html, as_json)
+    _show(result, kernel_name, kernel, dict(shape), html, as_json)
 
 
 def _parse_values(key: str, text: str) -> list[int]:
@@ -100,12 +101,15 @@ def _parse_values(key: str, text: str) -> list[int]:
         raise TickpackError(f"{key} takes whole numbers with commas between, not {text!r:.60}") from None
 
 
-def _show(result: Ladder | Exploration, name: str, shape: dict[str, Any], html: Path | None, as_json: bool) -> None:
+def _show(
+    result: Ladder | Exploration, name: str, kernel: Kernel, shape: dict[str, Any], html: Path | None, as_json: bool
+) -> None:
+    heading = title(name, shape, kernel.hand_laid_out)
     if html is not None:
-        write_text(html, result.page(title(name, shape)))
+        write_text(html, result.page(heading))
     if as_json:
-        print_json({"kernel": name, "shape": shape, **result.to_dict()})
+        print_json({"kernel": name, "shape": shape, "hand_laid_out": kernel.hand_laid_out, **result.to_dict()})
     else:
-        print(result.text(title(name, shape)))
+        print(result.text(heading))
     if not all(each.verified or each.refused for each in result.measurements):
         raise typer.Exit(1)

@@ -14,7 +14,9 @@ from tickpack.vliw.report.layout import Table, bar, document
 from tickpack.vliw.report.measure import Measurement, Report, Variant, measure_all
 
 BASELINE = "scalar baseline"
+HAND_LAID_BASELINE = "one slot a bundle"  # its vectors are its author's, so it cannot be made scalar
 TUNED = "tuning record"
+_NEEDED_AT_ANY_SIZE = ("roll",)  # it saves code, not cycles, and a large shape has no baseline without it
 
 
 @dataclass(frozen=True)
@@ -108,15 +110,16 @@ def climb(
     report: Report = lambda done, total: None,
 ) -> Ladder:
     """`disabled` passes stay off on every rung. A stored tuning record that gains adds one more rung at the top."""
-    additions: dict[str, list[str]] = {name: [] for name in (BASELINE, *RUNGS)}
+    baseline = HAND_LAID_BASELINE if kernel.hand_laid_out else BASELINE
+    additions: dict[str, list[str]] = {name: [] for name in (baseline, *RUNGS)}
     for each in PASSES:
         if each.name not in disabled:
-            additions[each.rung if each.rung in RUNGS else BASELINE].append(each.name)
+            additions[baseline if each.name in _NEEDED_AT_ANY_SIZE else each.rung].append(each.name)
     off, variants = disabled | {each.name for each in PASSES}, []
     for names in additions.values():
         off = off.difference(names)
         variants.append(Variant(machine, Options(disabled=off)))
-    variants.append(Variant(machine, Options(disabled=off), records))
+    variants.append(Variant(machine, Options(disabled=off), records and any(kernel.record_key(shape, machine).paths())))
     *measurements, tuned = measure_all(kernel, shape, variants, jobs, report)
     if tuned != measurements[-1]:
         additions[TUNED] = []

@@ -120,5 +120,6 @@ byId("fit").onclick = () => show(0, cycles);
 byId("go").onchange = (event) => centreOn(Number(event.target.value), Math.min(view.span, SPAN_TO_READ));
 byId("colour").append(...Object.keys(colourings).map((name) => new Option(name)));
 byId("colour").onchange = recolour;
-addEventListener("resize", redraw);
+addEventListener("resize", drawAfresh);
 recolour();
+drawAfresh();

@@ -11,14 +11,15 @@ const GRID = ROW * data.tracks.length;
 
 const overview = document.getElementById("overview");
 const schedule = document.getElementById("schedule");
-const view = { start: 0, span: Math.max(cycles, 1), colouring: null, emphasis: null, selection: null };
+const view = { width: 0, start: 0, span: Math.max(cycles, 1), colouring: null, emphasis: null, selection: null };
 
-const plotWidth = () => schedule.clientWidth - MARGIN;
+const plotWidth = () => view.width - MARGIN;
 const xOf = (cycle) => MARGIN + ((cycle - view.start) / view.span) * plotWidth();
 const cycleAt = (x) => view.start + ((x - MARGIN) / plotWidth()) * view.span;
 const thousands = (number) => number.toLocaleString("en");
 
-function cleared(canvas, height) {
+// Sizing a canvas is slow, so it is done only when the window changes.
+function prepare(canvas, height) {
   canvas.style.height = `${height}px`;
   canvas.width = canvas.clientWidth * devicePixelRatio;
   canvas.height = height * devicePixelRatio;
@@ -27,24 +28,22 @@ function cleared(canvas, height) {
   return Object.assign(context, { font: "11px system-ui, sans-serif", textBaseline: "middle" });
 }
 
+const overviewScale = () => plotWidth() / Math.max(cycles, 1);
+
 function drawOverview() {
   const { step, use, live_scratch: live } = data.timeline;
   const strips = [...Object.entries(use), ["scratch", live.map((words) => words / data.scratch)]];
-  const context = cleared(overview, strips.length * STRIP);
-  const scale = plotWidth() / Math.max(cycles, 1);
+  const context = prepare(overview, strips.length * STRIP);
+  const scale = overviewScale();
+  const edge = (point) => Math.round(MARGIN + point * step * scale);
   strips.forEach(([name, shares], index) => {
     const bottom = (index + 1) * STRIP - 1;
     context.fillStyle = "#f0f3f6";
     context.fillRect(MARGIN, bottom, plotWidth(), 2 - STRIP);
     context.fillStyle = data.palette[index];
     context.fillText(name, 0, bottom - STRIP / 2 + 1);
-    context.beginPath();
-    shares.forEach((share, at) => context.rect(MARGIN + at * step * scale, bottom, step * scale, share * (2 - STRIP)));
-    context.fill();
+    shares.forEach((share, at) => context.fillRect(edge(at), bottom, edge(at + 1) - edge(at), share * (2 - STRIP)));
   });
-  context.strokeStyle = "#1d2530";
-  context.lineWidth = 2;
-  context.strokeRect(MARGIN + view.start * scale, 1, Math.max(view.span * scale - 1, 1), strips.length * STRIP - 2);
 }
 
 function drawCells(context, first, last) {
@@ -58,7 +57,7 @@ function drawCells(context, first, last) {
     forEachIssue(first + Math.floor((sample * perColumn) / samples), (issue, row, cycle) => {
       const index = classOf(issue, row, cycle);
       const emphasised = view.emphasis === null || view.emphasis === index;
-      const weight = (!emphasised ? 0.12 : !view.selection || view.selection.related.has(issue) ? 1 : 0.55) / samples;
+      const weight = (!emphasised ? 0.12 : !view.selection || view.selection.related.has(issue) ? 1 : 0.7) / samples;
       const at = (run.track[row] * columns + column) * 3;
       for (let channel = 0; channel < 3; channel++) shades[at + channel] += (250 - classes[index].rgb[channel]) * weight;
     });
@@ -97,7 +96,7 @@ function drawSelection(context) {
     context.beginPath();
     for (const [otherX, otherY] of issues.slice(0, MOST_LINKS).map(cell)) {
       context.rect(otherX, otherY, width, ROW);
-      if (otherX < MARGIN || otherX > schedule.clientWidth) continue;
+      if (otherX < MARGIN || otherX > view.width) continue;
       context.moveTo(x + width / 2, y + ROW / 2);
       context.lineTo(otherX + width / 2, otherY + ROW / 2);
     }
@@ -126,7 +125,8 @@ function drawAxes(context) {
 }
 
 function draw() {
-  const context = cleared(schedule, GRID + AXIS);
+  const context = schedule.getContext("2d");
+  context.clearRect(0, 0, view.width, GRID + AXIS);
   const first = Math.floor(view.start);
   const last = Math.min(cycles, Math.ceil(view.start + view.span));
   if (last > first) {
@@ -135,6 +135,14 @@ function draw() {
   }
   if (view.selection) drawSelection(context);
   drawAxes(context);
-  drawOverview();
+  const [left, width] = [MARGIN + view.start * overviewScale(), view.span * overviewScale()];
+  document.getElementById("brush").style.cssText = `left: ${left}px; width: ${width}px`;
   document.getElementById("range").textContent = `Cycles ${thousands(first)} to ${thousands(Math.max(last - 1, 0))}`;
+}
+
+function drawAfresh() {
+  view.width = schedule.clientWidth;
+  prepare(schedule, GRID + AXIS);
+  drawOverview();
+  draw();
 }
