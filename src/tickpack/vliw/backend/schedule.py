@@ -10,6 +10,7 @@ from tickpack.vliw.options import Options
 
 PLACEMENTS = 8_000_000  # nodes placed in one run's search at effort 1: a few seconds
 GOOD_ENOUGH = 0.004  # a gap to the bound that is not worth more search
+YIELDS = (0.3, 0.6, 1.2, 2.5)  # cycles of priority that an operation with a choice of engines gives up
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,11 @@ class Scheduler:
     def repack(self, placement: Placement, noise: float) -> Placement | None:
         """Push everything as late as it goes, then pull it as early as it goes, which closes holes at both ends."""
         backward = self.problem.backward
-        keys = noise * self.random.random_sample(len(placement.last)) - placement.last
+        # What can go to either of two engines picks after what has only one, and so fills the slots that are left.
+        delays = self.random.choice(YIELDS) * (backward.pieces > 0)
+        keys = delays + noise * self.random.random_sample(len(placement.last)) - _middles(placement)
         late = place(backward, ordered(backward.waits, keys, True), self._slots(), self.room)
-        return self.forward(-late.last.astype(np.float64)) if late else None
+        return self.forward(delays - _middles(late)) if late else None
 
     def forward(self, keys: Keys) -> Placement | None:
         forward = self.problem.forward
@@ -89,3 +92,7 @@ class Scheduler:
 
     def _slots(self) -> np.ndarray:
         return np.repeat(self.problem.slots[:, None], self.horizon, axis=1)
+
+
+def _middles(placement: Placement) -> Keys:
+    return (placement.first + placement.last) / 2
