@@ -6,6 +6,7 @@ python benchmarks/vliw_sim.py [KERNEL] [NAME=VALUE]...
 import argparse
 import sys
 import tempfile
+import time
 import timeit
 from pathlib import Path
 
@@ -25,8 +26,8 @@ MOST_CYCLES = 10_000_000
 
 
 def best_seconds(work):
-    """The least of three timings, each repeated for at least 0.2 s."""
-    timer = timeit.Timer(work)
+    """The least of three timings of CPU time, each repeated for at least 0.2 s."""
+    timer = timeit.Timer(work, timer=time.process_time)
     number, _ = timer.autorange()
     return min(timer.repeat(3, number)) / number
 

@@ -7,6 +7,7 @@ from tickpack.common.errors import TickpackError
 from tickpack.vliw import In, Out, Program, kernel
 from tickpack.vliw.kernel import Kernel
 from tickpack.vliw.pipeline import PASSES, RUNGS
+from tickpack.vliw.report import measure
 from tickpack.vliw.report.explore import explore
 from tickpack.vliw.report.ladder import BASELINE, climb
 
@@ -44,6 +45,13 @@ def test_a_wrong_build_gets_no_figure(monkeypatch):
     ladder = climb(mix, SHAPE, jobs=1)
     assert not any(each.verified or each.refused or each.cycles for each in ladder.measurements)
     assert "WRONG" in ladder.text("mix")
+
+
+def test_a_rung_past_the_cycle_limit_is_refused_not_wrong(monkeypatch):
+    monkeypatch.setattr(measure, "MAX_CYCLES", 500)
+    baseline, *_, top = climb(mix, SHAPE, jobs=1).measurements
+    assert baseline.refused and "too long" in baseline.problem
+    assert top.verified
 
 
 def test_exploring_one_key_at_a_time_lists_what_does_not_fit():

@@ -14,6 +14,7 @@ from tickpack.vliw.kernel import Kernel
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.options import Options
 from tickpack.vliw.report.summary import summarise
+from tickpack.vliw.sim import MAX_CYCLES
 
 Report = Callable[[float, float], None]
 
@@ -67,10 +68,14 @@ def _measure(kernel: Kernel, shape: dict[str, Any], variant: Variant) -> Measure
     with redirect_stdout(sys.stderr):  # a worker shares its parent's stdout, which is for results alone
         instance = kernel.bind(shape)
         try:
-            program = kernel.build(shape, variant.machine, variant.options, variant.records).program
+            build = kernel.build(shape, variant.machine, variant.options, variant.records)
         except TickpackError as error:
             return Measurement(problem=f"{_REFUSED}{error}", refused=True)
-        verdict = compare(instance, program, cases=min(_CASES, 1 + _WORDS_IN_ALL // instance.memory_size))
+        if build.cycles > MAX_CYCLES:
+            return Measurement(problem=f"{_REFUSED}{build.cycles:,} cycles is too long to simulate", refused=True)
+        cases = min(_CASES, 1 + _WORDS_IN_ALL // instance.memory_size, MAX_CYCLES // max(build.cycles, 1))
+        program = build.program
+        verdict = compare(instance, program, cases)
     if verdict.mismatch or not verdict.first:
         return Measurement(problem=f"WRONG: {verdict.mismatch and verdict.mismatch.description}")
     summary = summarise(program, verdict.first.starts[0])

@@ -43,7 +43,7 @@ class Simulation:
         self.table = table
         self._code, self._max_cycles = code, max_cycles
         self._pauses, self._expected, self._record = pauses, expected, record
-        self._log: list[Integers] = []
+        self._log: dict[Event, list[Words]] = {event: [] for event in Event}
         in_flight = code.queue_depth * code.queue_capacity * code.parcel_size
         self._state = core.State(
             words=np.zeros((code.scratch_size + in_flight) * len(memories), dtype=np.uint32),
@@ -111,14 +111,14 @@ class Simulation:
         state = self._state
         stop = core.advance(self._code, state, until, self._pauses, self._expected is not None, self._record)
         if logged := state.counters[core.LOGGED]:
-            self._log.append(state.log[:logged].copy())
+            entries = state.log[:logged]
+            for event, chunks in self._log.items():
+                chunks.append(entries[entries >> 32 == event].astype(np.uint32))
             state.counters[core.LOGGED] = 0
         return stop
 
     def _logged(self, event: Event) -> Integers:
-        entries = np.concatenate([np.empty(0, dtype=np.int64), *self._log])
-        values: Integers = entries[entries >> 32 == event] - (event << 32)
-        return values
+        return np.concatenate([np.empty(0, dtype=np.int64), *self._log[event]])
 
     def _failure(self, stop: int) -> Exception:
         if stop == Stop.DIVERGED:
