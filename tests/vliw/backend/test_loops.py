@@ -88,9 +88,9 @@ def test_a_gather_in_place_that_cannot_fit_is_refused_with_the_shortfall():
 def test_a_kernel_that_unrolls_too_far_is_refused():
     @kernel
     def rows(x: In, out: Out):
-        for row in range(len(out) // 1000):
-            out[row * 1000 : row * 1000 + 999] = x[:999] * row ^ row
-            out[row * 1000 + 999] = row
+        for row in range(len(out) // 5000):
+            out[row * 5000 : row * 5000 + 4999] = x[:4999] * row ^ row
+            out[row * 5000 + 4999] = row
 
     with pytest.raises(TickpackError, match="past the limit"):
-        rows.compile(x=1000, out=2_000_000)
+        rows.compile(x=5000, out=2_000_000)

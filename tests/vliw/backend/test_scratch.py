@@ -57,3 +57,11 @@ def test_groups_advance_together_to_share_what_they_reload():
     n, machine = 32, Machine(scratch=512)
     build = checked(matrix_product, machine, a=n * n, b=n * n, c=n * n, n=n)
     assert build.cycles < 2 * n**3 / 60  # reloading b for every row would take twice as long
+
+
+def test_a_spill_never_lands_on_words_that_will_be_loaded_again():
+    @kernel
+    def product(a: In, b: Consumed, out: Out):
+        out[:] = a.reshape(4, -1) @ b.reshape(3, -1)
+
+    checked(product, Machine(scratch=400), a=12, b=3 * 331, out=4 * 331)

@@ -1,6 +1,7 @@
 """From word-level code to its place in time and in scratch: fit it in scratch, schedule each run, and allocate."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tickpack.vliw.backend.allocate import allocate
 from tickpack.vliw.backend.constants import derive_constants
@@ -20,8 +21,17 @@ from tickpack.vliw.ir.words import Block, Code
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.options import Options
 
-# Each attempt leaves more scratch free: (forward stores, share for hoisted values, share for the rest in order).
-_ATTEMPTS = ((True, 0.5, 0.85), (False, 0.25, 0.7), (False, 0.0, 0.4))
+
+class _Attempt(NamedTuple):
+    """A way to fit in scratch. Each gives up more speed than the one before."""
+
+    is_eager: bool  # whether to forward stores, chain vectors and advance groups in lockstep
+    hoisted_share: float  # of scratch, for what stays the same round a loop
+    share: float  # of scratch, for the operations done in order; the rest lets them interleave
+    dearest_recipe: int
+
+
+_ATTEMPTS = (_Attempt(True, 0.5, 0.85, 48), _Attempt(False, 0.25, 0.7, 300), _Attempt(False, 0.0, 0.4, 300))
 _HOPELESS = 4  # times the scratch
 
 
@@ -36,28 +46,29 @@ class Assembly:
 
 def assemble_graph(graph: Graph, machine: Machine, options: Options) -> Assembly:
     failures: list[DoesNotFitError] = []
-    for forward, hoisted_share, share in _ATTEMPTS:
-        code = lower(graph, machine, vectorise=options.on("vectorise"), roll=options.on("roll"), forward=forward)
+    for is_eager, hoisted_share, share, dearest_recipe in _ATTEMPTS:
+        room = int(share * machine.scratch)
+        code = lower(graph, machine, vectorise=options.on("vectorise"), roll=options.on("roll"), is_eager=is_eager)
         prune(code.body)
         hoist(code.body, int(hoisted_share * machine.scratch))
         for region in regions(code.body):
-            region.run[:] = order_by_group(region, machine, int(share * machine.scratch), lockstep=not failures)
-        _fit(code, machine, int(share * machine.scratch))
+            region.run[:] = order_by_group(region, machine, room, lockstep=is_eager)
+        _fit(code, machine, room, dearest_recipe)
         try:
             return assemble(code, machine, options)
         except DoesNotFitError as failure:
             failures.append(failure)
-            if failure.needed > _HOPELESS * machine.scratch and (len(graph.statements) == 1 or not forward):
+            if failure.needed > _HOPELESS * machine.scratch and not is_eager:
                 break
     raise min(failures, key=lambda failure: failure.needed)
 
 
-def _fit(code: Code, machine: Machine, room: int) -> None:
+def _fit(code: Code, machine: Machine, room: int, dearest_recipe: int) -> None:
     found = regions(code.body)
     if crowded := [region for region in found if region.peak() > room]:
         spare = SpareMemory(code.buffers, found, machine.lanes)
         for region in crowded:
-            region.run[:] = spill(region, spare, room, machine.lanes)
+            region.run[:] = spill(region, spare, room, machine.lanes, dearest_recipe)
         prune(code.body)
 
 

@@ -21,8 +21,9 @@ def overlap(problem: RunProblem, alone: Placement, loop: Loop, room: int) -> Sch
     high = alone.length
     while low <= high:
         period = (low + high) // 2
-        placement = _wrap(problem, order, alone, period, room)
-        if placement is not None and _is_safe(problem, placement, period, room, carriers):
+        # Work that runs far ahead fills scratch, and leaves none for the iteration that overlaps it.
+        wrapped = filter(None, (_wrap(problem, order, alone, period, limit) for limit in (room, room // 2)))
+        if placement := next((each for each in wrapped if _is_safe(problem, each, period, room, carriers)), None):
             best, high = Schedule(problem, placement, period), period - 1
         else:
             low = period + 1

@@ -8,7 +8,6 @@ from tickpack.vliw.backend.spare import SpareMemory
 from tickpack.vliw.ir.timeline import overlaps
 from tickpack.vliw.ir.words import Access, Block, Op, Run, Word
 
-_DEAREST_RECIPE = 48  # operations
 _SPILL_COST = 4  # operations a vector: a store, a load, and their addresses
 
 
@@ -20,18 +19,22 @@ class _Value:
     writers: list[Op] = field(default_factory=list)  # so far
     last_write: int = 0
     recipe_cost: int | None = 0  # None if it cannot be made again
+    loads: frozenset[Access] = frozenset()  # what making it again reads
     now: Block | None = None  # where it is, if it is in scratch
     saved: list[tuple[int, int]] | None = None  # (offset, address) of each part that is in memory
 
 
-def spill(region: Region, spare: SpareMemory, room: int, lanes: int) -> Run:
-    """The run, changed to keep at most `room` words live wherever that can be done."""
-    return _Spiller(region, spare, room, lanes).rewrite()
+def spill(region: Region, spare: SpareMemory, room: int, lanes: int, dearest: int) -> Run:
+    """The run, changed to keep at most `room` words live wherever that can be done.
+
+    A block is recomputed only if that takes at most `dearest` operations.
+    """
+    return _Spiller(region, spare, room, lanes, dearest).rewrite()
 
 
 class _Spiller:
-    def __init__(self, region: Region, spare: SpareMemory, room: int, lanes: int) -> None:
-        self.region, self.spare, self.lanes = region, spare, lanes
+    def __init__(self, region: Region, spare: SpareMemory, room: int, lanes: int, dearest: int) -> None:
+        self.region, self.spare, self.lanes, self.dearest = region, spare, lanes, dearest
         fixed = region.live_in | region.live_out
         self.room = room - sum(block.size for block in fixed)
         self.values: dict[Block, _Value] = {}
@@ -109,21 +112,23 @@ class _Spiller:
     def _note_write(self, value: _Value, op: Op) -> None:
         sources = [self.values.get(word.block) for word in op.sources]
         costs = [value.recipe_cost, *(source.recipe_cost for source in sources if source)]
-        assert op.dest is not None
         is_repeatable = (
             None not in costs
             and all(source.last_write < self.position for source in sources if source)
-            and all(
-                writer.dest and writer.dest.offset + writer.width(self.lanes) <= op.dest.offset
-                for writer in value.writers
-            )
+            and not any(overlaps(self._written(writer), self._written(op)) for writer in value.writers)
             and not any(word.block in self.rewritten for word in op.sources)
             and (op.access is None or not self._is_stored(op.access))
         )
         total = 1 + sum(cost or 0 for cost in costs)
-        value.recipe_cost = total if is_repeatable and total <= _DEAREST_RECIPE else None
+        value.recipe_cost = total if is_repeatable and total <= self.dearest else None
+        if value.recipe_cost is not None:
+            value.loads = value.loads.union([op.access] if op.access else [], *(s.loads for s in sources if s))
         value.writers.append(op)
         value.saved = None
+
+    def _written(self, op: Op) -> tuple[int, int]:
+        assert op.dest is not None
+        return op.dest.offset, op.dest.offset + op.width(self.lanes) - 1
 
     def _is_stored(self, access: Access) -> bool:
         if access.dynamic:
@@ -141,9 +146,10 @@ class _Spiller:
         can_save = True
         for block in sorted(self.resident, key=worth, reverse=True):
             value = self.resident[block]
-            if value.recipe_cost is None and value.saved is None:
-                can_save = can_save and self._save(block, value)
-            if value.recipe_cost is not None or value.saved is not None:
+            can_return = value.saved is not None or (
+                value.recipe_cost is not None and self.spare.preserve(self.region, value.loads)
+            )
+            if can_return or (can_save := can_save and self._save(block, value)):
                 self._release(block)
             if self.words <= self.room * 0.94:  # a little further, so that this runs less often
                 return

@@ -1,7 +1,8 @@
-"""Cut a long write into pieces that one loop can do side by side, where it could not do the whole."""
+"""Cut a long write into pieces that loops can do, where no loop could do the whole."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import accumulate, pairwise
 
 from tickpack.vliw.ir.graph import Builder, Graph, Repeat, Statement, Strided, Write, reachable, run
 from tickpack.vliw.machine import Machine
@@ -29,7 +30,11 @@ def cut_writes(graph: Graph, machine: Machine, options: Options) -> Graph:
 def _cuts(write: Write, lanes: int) -> list[Strided]:
     """Which of its elements each piece takes."""
     length = write.where.length
-    seen = [node for node in reachable([write.value]) if node.op == "view" and node.length == length]
+    nodes = [node for node in reachable([write.value]) if node.length == length]
+    seams = {seam for node in nodes if node.op == "concat" for seam in accumulate(arg.length for arg in node.args)}
+    if 0 < len(seams) <= _FEW_ROWS:
+        return [run(start, end - start) for start, end in pairwise([0, *sorted(seams)])]
+    seen = [node for node in nodes if node.op == "view"]
     rows = max(where.shape[0] * (len(where.shape) > 1) for where in (write.where, *(node.data for node in seen)))
     if 1 < rows <= _FEW_ROWS and length // rows >= _LONG_ROW * lanes:  # a tile of whole rows would be too long
         return [run(start, length // rows) for start in range(0, length, length // rows)]

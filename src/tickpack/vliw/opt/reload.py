@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from tickpack.vliw.ir.graph import Buffer, Builder, Graph, Node, Repeat, Statement, Write, reachable, substitute
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.options import Options
 
+_REMEMBERED = 16  # writes, which keeps the pass linear
+
 
 def reload_long_values(graph: Graph, machine: Machine, options: Options) -> Graph:
+    sources = cache(_sources)
+
     def reload(statements: Iterable[Statement]) -> Iterator[Statement]:
         stored: dict[Node, Write] = {}
         written: set[Buffer] = set()
@@ -22,7 +26,7 @@ def reload_long_values(graph: Graph, machine: Machine, options: Options) -> Grap
             lost = {
                 value: write
                 for value, write in stored.items()
-                if write.point != statement.point and not written.isdisjoint(_sources(value))
+                if write.point != statement.point and not written.isdisjoint(sources(value))
             }
             yield substitute(statement, partial(_from_memory, graph.builder, lost)) if lost else statement
             written.add(statement.buffer)
@@ -32,7 +36,7 @@ def reload_long_values(graph: Graph, machine: Machine, options: Options) -> Grap
                 and statement.value.length > machine.scratch // 2
                 and statement.value.op not in ("memory", "view")
             ):
-                stored[statement.value] = statement
+                stored = dict([*stored.items(), (statement.value, statement)][-_REMEMBERED:])
 
     return replace(graph, statements=tuple(reload(graph.statements)))
 

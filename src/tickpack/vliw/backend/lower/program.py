@@ -19,16 +19,16 @@ from tickpack.vliw.ir.words import Access, Body, Code, Word
 from tickpack.vliw.machine import Machine
 
 
-def lower(graph: Graph, machine: Machine, *, vectorise: bool, roll: bool, forward: bool) -> Code:
-    """`forward` keeps stored words in scratch for later reads; without it they are loaded again."""
+def lower(graph: Graph, machine: Machine, *, vectorise: bool, roll: bool, is_eager: bool) -> Code:
+    """If eager, stored words stay in scratch for later reads and vectors are chained. If not, less stays live."""
     structure = Structure(graph, machine.scratch)
     try:
         parts = Planner(structure, machine, roll=roll).plan()
     except NotRollableError as error:
         parts = Planner(structure, machine, roll=False, left_straight=str(error)).plan()
-    writer = Writer(machine.lanes, machine.scratch, vectorise=vectorise)
+    writer = Writer(machine.lanes, machine.scratch, vectorise=vectorise, chain=is_eager)
     body: Body = [writer.run]
-    _Lowering(structure, writer, forward).parts(parts, body)
+    _Lowering(structure, writer, is_eager).parts(parts, body)
     writer.finish(body)
     return Code(graph.buffers, body)
 

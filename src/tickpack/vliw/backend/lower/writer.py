@@ -14,11 +14,11 @@ _CHAIN_VECTORS = 8  # a block is live as a whole, so joined vectors stay few
 class Writer:
     """A value is a list of words, wherever they lie. Blocks are joined end to end when a vector spans them."""
 
-    def __init__(self, lanes: int, scratch: int, *, vectorise: bool) -> None:
+    def __init__(self, lanes: int, scratch: int, *, vectorise: bool, chain: bool) -> None:
         self.machine_lanes = lanes
         self.lanes = lanes if vectorise else 1
         self.vectorise = vectorise
-        self.longest_chain = max(2 * lanes, min(_CHAIN_VECTORS * lanes, scratch // 16))
+        self.longest_chain = max(2 * lanes, min(_CHAIN_VECTORS * lanes, scratch // 16)) if chain else lanes
         self.line = Line()
         self.homes: dict[Block, Word] = {}
         self.start_run()

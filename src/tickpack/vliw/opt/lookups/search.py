@@ -20,7 +20,7 @@ from tickpack.vliw.options import Options
 _PRICES = (0.01, 0.05, 0.1, 0.17, 0.3, 0.5, 1, 2, 8)
 _NODE_VISITS = 30_000  # spent on trying plans out
 _ROLLED_VECTORS = 120  # from here on a kernel may become a loop
-_CLOSE, _MOST_MEASURED, _MEASURED_WORDS = 1.04, 3, 120_000
+_CLOSE, _MOST_MEASURED, _MEASURED_SLOTS = 1.04, 3, 24_000
 _PATH_WEIGHT = 0.15  # whichever of the engines and the critical path does not bind still costs something
 
 
@@ -51,7 +51,8 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
     if options.tuning.plan is not None:
         return scores[ranked[min(options.tuning.plan, len(ranked) - 1)]]
     close = [scores[score] for score in ranked[:_MOST_MEASURED] if score <= ranked[0] * _CLOSE + 5]
-    is_cheap = estimate_graph(close[0], machine).arithmetic < _MEASURED_WORDS
+    cost = estimate_graph(close[0], machine)
+    is_cheap = cost.arithmetic / machine.lanes + cost.scalar + cost.loads + cost.stores < _MEASURED_SLOTS
     return min(close, key=measure) if is_cheap and len(close) > 1 else close[0]
 
 
