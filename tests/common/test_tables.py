@@ -45,6 +45,7 @@ def assert_clean(table):
         "\ufeff" + CLEAN,
         "Weights, by size\n\n" + CLEAN,
         "Weights,,\n,,\n" + CLEAN,
+        "Exported by,Nobody\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
         "size;weight;kind\n1.200;1,5;a\n3;;b c\n4;1.234,5;é\n",
         'size,weight,kind\n"1,200",1.5,a\n3,,b c\n4,"1,234.5",é\n',
@@ -57,6 +58,18 @@ def assert_clean(table):
 )
 def test_a_table_reads_the_same_however_it_was_saved(table, content):
     assert_clean(table(content))
+
+
+def test_a_wide_table_keeps_its_columns_apart(table):
+    frame = pd.DataFrame({f"n{i}": [i, np.nan] if i % 3 else [f"t{i}", "NA"] for i in range(70)})
+    wide = table(frame.to_csv(index=False))
+    assert [
+        wide.numbers(name)[0] if wide.kind(name) == "number" else wide.text(name)[0] for name in wide.names
+    ] == list(frame.iloc[0])
+
+
+def test_a_point_is_a_decimal_mark_unless_the_table_shows_otherwise(table):
+    np.testing.assert_array_equal(table("a;b\n1.234;x\nNA;y\n").numbers("a"), [1.234, np.nan])
 
 
 def test_a_path_is_only_a_path(table):

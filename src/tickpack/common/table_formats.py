@@ -135,13 +135,14 @@ def _is_number(cell: str) -> bool:
 def _find_header(sample: list[list[str]]) -> tuple[int, int]:
     """The header's index in the sample, and how many records have its width. Titles above it are narrower."""
     widths = Counter(map(len, sample))
-    width = max(widths, key=lambda width: (widths[width], width))
-    filled = [sum(map(bool, record)) for record in sample]
+    usual_width = max(widths, key=lambda width: (widths[width], width))
+    most_filled = max(sum(map(bool, record)) for record in sample)
     for index, record in enumerate(sample):
-        # A spreadsheet pads a title to the table's width. Only an index column's name may be blank.
-        is_title = filled[index] < max(filled) - 1 or filled[index] == 1 < max(filled) > len(record) - bool(record[0])
-        is_short_data = len(record) < width and filled[index] > 2
-        if not is_title and (len(record) >= width or is_short_data or index + 1 == len(sample)):
+        filled = sum(map(bool, record))
+        # A spreadsheet pads a title with empty cells. In a header, only an index column may lack a name.
+        is_padded_title = filled < most_filled - 1 or (filled == 1 < most_filled and bool(record[0]))
+        is_short_title = len(record) < usual_width and filled <= 2
+        if not (is_padded_title or is_short_title):
             return index, widths[len(record)] if len(record) > 1 else 0
     return 0, 0
 

@@ -16,6 +16,7 @@ import shutil
 import tempfile
 import unicodedata
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -36,6 +37,8 @@ NUMBERS = {
 }
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%n", " %I:%M %p", " %I:%M:%S %p", " %I:%M:%S.%n %p"]
 DATES = ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y"]
+GROUP_WIDTH = 32  # a query costs time for every column of its table, so a wide one is read in groups
+YEAR_1000 = -3e16  # in microseconds; an earlier date comes from a two-digit year, which is ambiguous
 STRAY_SHARE = 0.02  # a column with no more text than this among its numbers is taken for numbers with mistakes
 
 Kind = Literal["number", "time", "text"]
@@ -63,6 +66,9 @@ class Table:
         self.names = [unicodedata.normalize("NFC", name.strip()) for name in self._layout.names]
         self._types = [str(type_) for type_ in self._database.table("cells").types]
         self._rows: int = len(self._database.table("cells"))
+        self._counts, self._places = Counter(self.names), {name: index for index, name in enumerate(self.names)}
+        self._groups: set[int] = set()
+        self._plain: dict[int, NDArray[np.float64] | None] = {}
         if self._rows == 0:
             raise TickpackError(f"{path} has a header but no rows")
 
@@ -72,7 +78,7 @@ class Table:
     def find(self, *spellings: str) -> str | None:
         """The name of the first of these columns that exists, whatever its letter case, spaces and punctuation."""
         for spelling in spellings:
-            if spelling in self.names:
+            if spelling in self._places:
                 return spelling
             matches = [name for name in self.names if _simplified(name) == _simplified(spelling)]
             if len(matches) > 1:
@@ -103,7 +109,7 @@ class Table:
         index = self._index(name)
         if self._types[index].startswith(("TIMESTAMP", "DATE")):
             return "time"
-        if self._is_numeric(index):
+        if self._types[index] != "BOOLEAN" and self._plain_numbers(index) is not None:
             return "number"
         cell = self._filled(index)
         filled, numbers, times = self._one(
@@ -111,7 +117,7 @@ class Table:
                 count_if(try_cast(cell AS DOUBLE) IS NOT NULL OR cell SIMILAR TO '{"|".join(NUMBERS.values())}'),
                 count_if(cell SIMILAR TO '(\\d+[-/. ]\\w+[-/. ]|[A-Z][a-z]+ \\d+, )\\d+([ T]\\d+:.*)?'
                     AND regexp_matches(cell, '(^|\\D)(19|20)\\d\\d(\\D|$)'))
-                FROM (SELECT {cell} AS cell FROM cells)"""
+                FROM (SELECT {cell} AS cell FROM {self._source(index)})"""
         )
         strays = min(max(1, STRAY_SHARE * filled), (filled - 1) // 2)
         if filled == 0 or numbers >= filled - strays:
@@ -120,18 +126,19 @@ class Table:
 
     def text(self, name: str) -> NDArray[np.object_]:
         """A column as trimmed strings, with None for an empty cell."""
-        values = self._fetch(f"nfc_normalize(nullif(trim(c{self._index(name)}::VARCHAR), ''))")
+        index = self._index(name)
+        values = self._fetch(index, f"nfc_normalize(nullif(trim(c{index}::VARCHAR), ''))")
         return np.where(np.ma.getmaskarray(values), np.array(None), np.ma.getdata(values))
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column as floats, with NaN for an empty cell or a word such as NA. Decimal commas are understood."""
         index = self._index(name)
-        plain = self._fetch(f"try_cast(c{index} AS DOUBLE)")
-        may_group_with_points = self._layout.separator not in (None, ",") and self._decimal_marks == {","}
-        if self._is_numeric(index) or not (np.ma.is_masked(plain) or may_group_with_points):
-            return np.asarray(np.ma.filled(plain, np.nan))
+        plain = self._plain_numbers(index)
+        if plain is not None and (self._layout.separator in (None, ",") or self._decimal_marks != {","}):
+            return plain.copy()
         cell = self._filled(index)
-        readings = [self._fetch(_number(cell, mark)) for mark in sorted(self._decimal_marks or GROUPS, reverse=True)]
+        marks = self._decimal_marks or (GROUPS if self._fetch(index, f"contains({cell}, ',')").any() else {"."})
+        readings = [self._fetch(index, _number(cell, mark)) for mark in marks]
         hint = "has a comma that may mark decimals or thousands; save numbers without thousands separators"
         return np.asarray(np.ma.filled(self._choose(name, readings, "a number", hint), np.nan))
 
@@ -141,13 +148,13 @@ class Table:
         self._database.execute("SET TimeZone = 'UTC'")
         cell = self._filled(index)
         year_first = f"CASE WHEN regexp_matches({cell}, '^\\d{{4}}') THEN try_cast({cell} AS TIMESTAMPTZ) END"
-        readings = [self._fetch(f"epoch_us({year_first})")]
+        readings = [self._fetch(index, f"epoch_us({year_first})")]
         if np.ma.is_masked(readings[0]):
             spaced = f"regexp_replace({cell}, '(\\d)T(\\d)', '\\1 \\2')"
             for date in DATES:
                 parsed = f"epoch_us(try_strptime({spaced}, {[date + clock for clock in CLOCKS]}))"
                 if self._one(f"SELECT count({parsed}) FROM (FROM cells WHERE {cell} IS NOT NULL LIMIT 100)")[0]:
-                    readings.append(self._fetch(f"CASE WHEN {parsed} > -3e16 THEN {parsed} END"))  # not the year 24
+                    readings.append(self._fetch(index, f"CASE WHEN {parsed} > {YEAR_1000} THEN {parsed} END"))
         hint = "may have its day or its month first; write dates like 2024-01-31"
         microseconds = np.ma.filled(self._choose(name, readings, "a date and time", hint), np.iinfo(np.int64).min)
         return np.asarray(microseconds).view("datetime64[us]")
@@ -158,24 +165,53 @@ class Table:
         An empty cell is an empty list. Numbers from 2**63 up, such as hashes, wrap around.
         """
         index = self._index(name)
-        items = f"try_cast(c{index} AS HUGEINT[])"
+        cell = self._filled(index)
         self._database.execute(
-            f"CREATE OR REPLACE TABLE lists AS SELECT {items} AS items, {self._filled(index)} AS cell FROM cells"
+            f"""CREATE OR REPLACE TABLE lists AS SELECT try_cast(c{index} AS HUGEINT[]) AS items,
+                {cell} IS NULL OR coalesce(list_count(items) = len(items) AND NOT contains({cell}, '.'), false) AS good
+                FROM cells"""
         )
-        is_good = "cell IS NULL OR coalesce(list_count(items) = len(items) AND NOT contains(cell, '.'), false)"
-        self.require(self._fetch(is_good, "lists"), f"{name!r} is not a list of whole numbers, like [1, 2]")
-        lengths = self._fetch("coalesce(len(items), 0)", "lists")
-        values = self._fetch(f"(unnest(items) & {2**64 - 1})::UBIGINT", "lists")
-        return np.asarray(values).view(np.int64), np.concatenate([[0], np.cumsum(lengths)])
+        rows = self._database.sql("SELECT good, coalesce(len(items), 0) AS length FROM lists").fetchnumpy()
+        self.require(np.asarray(rows["good"]), f"{name!r} is not a list of whole numbers, like [1, 2]")
+        values = self._database.sql(f"SELECT (unnest(items) & {2**64 - 1})::UBIGINT AS v FROM lists").fetchnumpy()["v"]
+        return np.asarray(values).view(np.int64), np.concatenate([[0], np.cumsum(rows["length"])])
 
     def _index(self, name: str) -> int:
         name = self.column(name)
-        if self.names.count(name) > 1:
-            raise TickpackError(f"{self.path} has {self.names.count(name)} columns named {name!r}")
-        return self.names.index(name)
+        if self._counts[name] > 1:
+            raise TickpackError(f"{self.path} has {self._counts[name]} columns named {name!r}")
+        return self._places[name]
 
-    def _is_numeric(self, index: int) -> bool:
-        return re.fullmatch(r"\w*INT\w*|FLOAT|DOUBLE|DECIMAL\(.*\)", self._types[index]) is not None
+    def _group(self, index: int) -> range:
+        first = index - index % GROUP_WIDTH
+        return range(first, min(first + GROUP_WIDTH, len(self.names)))
+
+    def _source(self, index: int) -> str:
+        """The name of a narrow table that has this column."""
+        if len(self.names) <= GROUP_WIDTH:
+            return "cells"
+        group = self._group(index)
+        if group.start not in self._groups:
+            columns = ", ".join(f"c{member}" for member in group)
+            self._database.execute(f"CREATE TABLE cells_{group.start} AS SELECT {columns} FROM cells")
+            self._groups.add(group.start)
+        return f"cells_{group.start}"
+
+    def _plain_numbers(self, index: int) -> NDArray[np.float64] | None:
+        """The column, if each cell is empty or a number as a program writes it. One query converts its whole group."""
+        if index not in self._plain:
+            group, source = self._group(index), self._source(index)
+            cast = "CASE WHEN c{0} IS NULL THEN 'nan'::DOUBLE ELSE try_cast(c{0} AS DOUBLE) END".format
+            first_row = self._one(f"SELECT {', '.join(map(cast, group))} FROM {source} LIMIT 1")
+            casts = [
+                cast(member) if value is not None else "NULL" for member, value in zip(group, first_row, strict=True)
+            ]
+            named = ", ".join(f"{sql} AS v{member}" for member, sql in zip(group, casts, strict=True))
+            for member, column in zip(
+                group, self._database.sql(f"SELECT {named} FROM {source}").fetchnumpy().values(), strict=True
+            ):
+                self._plain[member] = None if np.ma.is_masked(column) else np.asarray(column)
+        return self._plain[index]
 
     def _filled(self, index: int) -> str:
         """SQL for a cell's trimmed text, or NULL where it stands for no value."""
@@ -185,9 +221,9 @@ class Table:
     def _one(self, query: str) -> tuple[Any, ...]:
         return self._database.sql(query).fetchall()[0]
 
-    def _fetch(self, expression: str, source: str = "cells") -> Any:
-        """One value a row; a masked array if any is NULL."""
-        return self._database.sql(f"SELECT {expression} AS value FROM {source}").fetchnumpy()["value"]
+    def _fetch(self, index: int, expression: str) -> Any:
+        """A value for each row, from this column; a masked array if any is NULL."""
+        return self._database.sql(f"SELECT {expression} AS value FROM {self._source(index)}").fetchnumpy()["value"]
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
@@ -203,7 +239,8 @@ class Table:
 
     def _choose(self, name: str, readings: list[Any], wanted: str, ambiguity: str) -> Any:
         """The one way to read every filled cell of a column."""
-        is_filled = self._fetch(f"{self._filled(self._index(name))} IS NOT NULL")
+        index = self._index(name)
+        is_filled = self._fetch(index, f"{self._filled(index)} IS NOT NULL")
         unread = [is_filled & np.ma.getmaskarray(reading) for reading in readings]
         complete = [reading for reading, rows in zip(readings, unread, strict=True) if not rows.any()]
         if not complete:
@@ -211,9 +248,7 @@ class Table:
             self.fail(row, f"{self.text(name)[row][:60]!r} in column {name!r} is not {wanted}")
         for other in complete[1:]:
             for row in np.flatnonzero(np.ma.filled(other != complete[0], False))[:1]:
-                cell = self.text(name)[row]
-                if "." not in cell or wanted != "a number":  # with no sign of decimal commas, 1.234 is as it looks
-                    self.fail(int(row), f"{cell!r} in column {name!r} {ambiguity}")
+                self.fail(int(row), f"{self.text(name)[row]!r} in column {name!r} {ambiguity}")
         return complete[0]
 
 
