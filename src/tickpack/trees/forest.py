@@ -15,7 +15,7 @@ from tickpack.trees.features import Features, Matrix
 
 NODE = np.dtype([("threshold", np.float64), ("feature", np.uint32), ("jump", np.uint32)])
 PAIRS_PER_THREAD = 20_000  # fewer (row, tree) pairs than this do not pay for a thread
-CELLS_PER_CHUNK = 1 << 23
+CELLS_PER_CHUNK = 1 << 20
 _NO_MEAN, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int64)
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -159,7 +159,7 @@ class Forest:
 
     def _summarise(self, X: Any, threads: int, statistic: Callable[[Floats], Floats]) -> Floats:
         leaves = self.apply(X, threads)
-        chunks = np.array_split(leaves, 1 + leaves.size * self.values.shape[1] // CELLS_PER_CHUNK)
+        chunks = np.array_split(leaves, 1 + min(len(leaves), leaves.size * self.values.shape[1] // CELLS_PER_CHUNK))
         result = np.concatenate([statistic(self.values[self.value_index[chunk]]) for chunk in chunks])
         return result[:, 0] if not self.classes and self.values.shape[1] == 1 else result
 
@@ -169,14 +169,16 @@ class Forest:
             shares = [slice(start, start + step) for start in range(0, X.shape[0], step)]
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(lambda rows: self._walk(X[rows], mean[rows], leaves[rows], 1), shares))
-        elif type(X) is not np.ndarray:
-            for rows, dense in _dense_chunks(X):
-                self._walk(dense, mean[rows], leaves[rows], 1)
+        elif type(X) is np.ndarray:
+            self._walk_dense(X, X, mean, leaves)
         else:
-            walker = _walker()
-            trees = self.nodes, self.missing_right, self.value_index, self.roots, self.values
-            if not walker.walk(trees, X, walker.scratch(), mean, leaves):
-                raise TickpackError("X contains infinity; use NaN for a missing value")
+            for rows, dense, stored in _dense_chunks(X):
+                self._walk_dense(dense, stored, mean[rows], leaves[rows])
+
+    def _walk_dense(self, X: Matrix, stored: Matrix, mean: Floats, leaves: NDArray[np.int64]) -> None:
+        walker, trees = _walker(), (self.nodes, self.missing_right, self.value_index, self.roots, self.values)
+        if not walker.walk(trees, X, stored, walker.scratch(), mean, leaves):
+            raise TickpackError("X contains infinity; use NaN for a missing value")
 
 
 @cache
@@ -187,15 +189,17 @@ def _walker() -> Any:
     return walk
 
 
-def _dense_chunks(X: Matrix) -> Iterator[tuple[slice, Floats]]:
+def _dense_chunks(X: Matrix) -> Iterator[tuple[slice, Floats, Floats]]:
     """Sparse rows in one reused buffer, so that the time goes with the stored values and not with the width."""
     step = max(1, min(X.shape[0], CELLS_PER_CHUNK // X.shape[1]))
     buffer = np.zeros((step, X.shape[1]))
     for start in range(0, X.shape[0], step):
-        chunk = X[start : start + step].tocoo()
-        buffer[chunk.row, chunk.col] = chunk.data
-        yield slice(start, start + step), buffer[: chunk.shape[0]]
-        buffer[chunk.row, chunk.col] = 0.0
+        edges = X.indptr[start : start + step + 1]
+        entries, n_rows = slice(edges[0], edges[-1]), len(edges) - 1
+        places = np.repeat(np.arange(n_rows) * X.shape[1], np.diff(edges)) + X.indices[entries]
+        buffer.reshape(-1)[places] = stored = X.data[entries].astype(np.float64)
+        yield slice(start, start + step), buffer[:n_rows], stored[None]
+        buffer.reshape(-1)[places] = 0.0
 
 
 def _deviation(votes: Floats) -> Floats:

@@ -19,9 +19,15 @@ def scratch() -> Array:
 
 
 @entry
-def walk(trees: tuple[Array, ...], X: Array, pairs: Array, mean: Array, leaves: Array) -> bool:
-    """Fill `leaves` (rows by trees) or, if it is empty, `mean` (rows by values). False if X holds an infinity."""
+def walk(trees: tuple[Array, ...], X: Array, stored: Array, pairs: Array, mean: Array, leaves: Array) -> bool:
+    """Fill `leaves` (rows by trees) or, if it is empty, `mean` (rows by values). False if X holds an infinity.
+
+    `stored` holds every value of X that may not be zero.
+    """
     nodes, missing_right, value_index, roots, values = trees
+    has_missing, has_infinity = _scan(stored.reshape(stored.size))
+    if has_infinity:
+        return False
     tree_size, n_features = len(nodes) // len(roots), X.shape[1]
     # Small trees leave the cache to the rows. A large tree needs many rows to repay its way into the cache.
     rows_per_pass = max(1, min(max(4 * TILE, 2 * tree_size), MAX_CELLS_PER_PASS // n_features))
@@ -29,9 +35,6 @@ def walk(trees: tuple[Array, ...], X: Array, pairs: Array, mean: Array, leaves: 
     for start in range(0, len(X), rows_per_pass):
         n_rows = min(rows_per_pass, len(X) - start)
         cells = X.reshape(X.size)[start * n_features : (start + n_rows) * n_features]
-        has_missing, has_infinity = _scan(cells)
-        if has_infinity:
-            return False
         trees_per_tile = max(1, TILE // n_rows)
         for first_tree in range(0, len(roots), trees_per_tile):
             tile_roots = roots[first_tree : first_tree + trees_per_tile]

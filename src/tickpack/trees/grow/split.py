@@ -29,7 +29,7 @@ def split_node(
     best_score, best_lane, best_sides, has_missing, missing_left = 0.0, -1, 0, 0, 0
     is_missing_seen = False
     while wanted > 0 and first < size:
-        count = min(LANES if wanted > LANES // 2 or constants > 0 else wanted, size - first)
+        count = min(LANES, size - first, LANES if constants else wanted)  # spare draws stand in for constant ones
         drawn = (1 << count) - 1
         if wanted < size - first:
             _draw_features(work, first, count, size)

@@ -34,7 +34,7 @@ class Inputs(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """Row i's target is `table[label[i]]`, and no two are equal. Classes are one-hot, and several outputs stand side by side."""
+    """Row i's target is `table[label[i]]`, whose rows differ. Classes are one-hot, and outputs stand side by side."""
 
     table: Array
     label: Array
