@@ -114,7 +114,9 @@ def test_any_all_and_the_sum_of_nothing(compute):
     assert compute(summary, [0, 2, 4], size=6) == [1, 0, 1, 0, 0, 1]
 
 
-@pytest.mark.parametrize(("left", "right"), [((3, 4), (4, 5)), ((4,), (4, 2)), ((3, 4), (4,)), ((2, 300), (300, 3))])
+@pytest.mark.parametrize(
+    ("left", "right"), [((3, 4), (4, 5)), ((4,), (4, 2)), ((3, 4), (4,)), ((2, 300), (300, 3)), ((2, 300), (300, 9))]
+)
 def test_matrix_products(compute, left, right):
     a, b = words(*left), words(*right, seed=1)
     expected = (a @ b).ravel().tolist()

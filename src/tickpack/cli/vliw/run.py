@@ -80,7 +80,7 @@ def run(
 
     report: dict[str, Any] = {"kernel": kernel_name, "shape": dict(target.instance.shape), "machine": machine.name}
     report |= {"correct": verdict.passed, "cases": verdict.cases, "bundles": len(target.program)}
-    report |= {"hand_laid_out": kernel.hand_laid_out}
+    report |= {"hand_laid_out": kernel.hand_laid_out, "record": target.build.record and str(target.build.record)}
     report |= {"graphs": graphs} if graphs else {}
     if not as_json:
         sys.stdout.writelines(f"# after {name}\n{text}\n" for name, text in graphs.items())
@@ -159,6 +159,7 @@ def _print_summary(target: Target, summary: Summary, baseline: int | None, cases
         "lower bound": f"{summary.bound:,} for these operations, set by {summary.limit}",
         "engine use": "  ".join(f"{engine} {share:.0%}" for engine, share in summary.use.items()),
         "program": f"{len(target.program):,} bundles",
+        "tuning": target.build.record and f"replayed from {target.build.record.name}; --no-records builds without it",
         "verdict": f"PASS: the simulator matches eager mode on {cases:,} input{'s' * (cases > 1)}",
     }
     print(f"{target.title} on the {target.program.machine.name} machine")

@@ -38,7 +38,7 @@ class _Run:
         loops_at = _enclosing_loops(graph.statements)
         loops: dict[Node, frozenset[int]] = {}
         for node in graph.nodes():
-            self.uses.update(node.args)
+            self.uses.update(_inputs(node))
             if node.op == "memory":
                 self.snapshots[node.data[1]].append(node)
                 loops[node] = loops_at.get(node.data[1], frozenset())
@@ -96,13 +96,13 @@ class _Run:
             if words.shape[1] != node.length:
                 raise BrokenGraph(f"{node} ({node.op}) has {words.shape[1]} words, not {node.length}")
             self.values[node] = words
-            self.release(node.args)
+            self.release(_inputs(node))
         return self.values[root]
 
     def release(self, nodes: Iterable[Node]) -> None:
         for node in nodes if self.depth == 0 else ():
             self.uses[node] -= 1
-            if self.uses[node] == 0 and node.op not in ("memory", "record") and node.args:
+            if self.uses[node] == 0 and node.args:
                 self.values.pop(node, None)
 
     def compute(self, node: Node, args: list[Rows]) -> Rows:

@@ -13,8 +13,14 @@ from tickpack.vliw.ir.graph import Role, Strided, run
 from tickpack.vliw.lang import layout as layouts
 from tickpack.vliw.lang.backend import current
 from tickpack.vliw.lang.errors import KernelError
+from tickpack.vliw.lang.helpers import zeros
 from tickpack.vliw.lang.layout import Shape, contiguous, merged
+from tickpack.vliw.lang.loops import repeat
 from tickpack.vliw.lang.values import Operand, Value, as_value
+
+_LONG_ROW = 256
+_NARROW_ROW = 8
+_MOST_SUMS = 512
 
 
 def _in_place(op: str) -> Callable[[Any, Operand], Any]:
@@ -75,6 +81,15 @@ class Buffer(Value):
             raise KernelError(f"cannot write {layouts.describe(value.shape)} to {size} of {self._buffer.name}")
         fitted = value.broadcast_to(shape)
         return fitted.words() if size else None
+
+    def __matmul__(self, other: Operand) -> Value:
+        """A small product of long rows is a loop, which keeps its sums in scratch and indexes the buffers."""
+        if isinstance(other, Buffer) and self.ndim == other.ndim == 2 and self.shape[1] == len(other) > _LONG_ROW:
+            shape = (len(self), other.shape[1])
+            if shape[1] >= _NARROW_ROW and shape[0] * shape[1] <= _MOST_SUMS:
+                sums: Value = repeat(len(other), lambda k, total: total + self[:, k, None] * other[k], zeros(shape))
+                return sums
+        return super().__matmul__(other)
 
     __iadd__, __isub__, __imul__, __ifloordiv__, __imod__ = map(_in_place, ["+", "-", "*", "//", "%"])
     __ixor__, __iand__, __ior__, __ilshift__, __irshift__ = map(_in_place, ["^", "&", "|", "<<", ">>"])
