@@ -60,7 +60,7 @@ def test_code_stops_growing_with_the_data():
 
 
 def test_iterations_overlap():
-    overlapped, apart = (checked(count_up, SLIM, off, x=40_000) for off in ([], ["overlap"]))
+    overlapped, apart = (checked(scale_add, SLIM, off, x=16_000, y=16_000) for off in ([], ["overlap"]))
     assert overlapped.cycles < apart.cycles
 
 

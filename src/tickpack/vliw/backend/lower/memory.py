@@ -1,6 +1,6 @@
 """Loads and stores of one run. Stores wait as long as they can, to be joined, forwarded or dropped."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from tickpack.vliw.backend.lower.writer import Words, Writer
@@ -22,14 +22,14 @@ class Memory:
         self.known: dict[int, dict[int, Word]] = {}
         self.pending: dict[Buffer, dict[int, dict[int, _Pending]]] = {}
 
-    def read(self, buffer: Buffer, advance: int, positions: Sequence[int]) -> list[Word]:
-        """The words now at these rising positions. Each is loaded once, with its neighbours."""
+    def read(self, buffer: Buffer, advance: int, positions: Sequence[int], row_starts: Container[int]) -> list[Word]:
+        """The words now at these rising positions. Each is loaded once, with its neighbours in the row."""
         known = self.known.setdefault(advance, {})
         addresses = [buffer.address + position for position in positions]
         batch: list[int] = []
         for address in addresses:
             if address not in known:
-                if batch and address >= batch[0] + self.writer.lanes:
+                if batch and (address >= batch[0] + self.writer.lanes or address - buffer.address in row_starts):
                     known.update(self._load(buffer, advance, batch))
                     batch = []
                 batch.append(address)
@@ -111,7 +111,11 @@ class Memory:
         return first if first < lanes and is_aligned_after else lanes
 
 
-def stretches(positions: Sequence[int]) -> list[Sequence[int]]:
-    """Rising positions, cut wherever they skip."""
-    cuts = [index for index in range(1, len(positions)) if positions[index] != positions[index - 1] + 1]
+def stretches(positions: Sequence[int], row: int = 0) -> list[Sequence[int]]:
+    """Rising positions, cut wherever they skip, and where a row of this length starts."""
+    cuts = [
+        index
+        for index in range(1, len(positions))
+        if positions[index] != positions[index - 1] + 1 or (row and positions[index] % row == 0)
+    ]
     return [positions[start:end] for start, end in zip([0, *cuts], [*cuts, len(positions)], strict=True) if start < end]

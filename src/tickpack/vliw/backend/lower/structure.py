@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from tickpack.vliw.backend.lower.rows import row_lengths, row_starts
 from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, Graph, Node, Repeat, reachable
 from tickpack.vliw.ir.timeline import Timeline
 
@@ -39,6 +40,7 @@ class Structure:
             self.ready[found.anchor] = self.timeline.time[found.repeat.point]
         self.reader = self._record_readers(nodes)
         """For a `record`, the operation that takes its word before the next load lands on it."""
+        self.row_lengths, self.row_starts = row_lengths(nodes), row_starts(nodes, self.uses)
         self.rank = self._ranks(nodes)
 
     def inputs(self, node: Node) -> tuple[Node, ...]:

@@ -41,7 +41,7 @@ class Values:
             for source, filled in sources(need, self.memory.iterations):
                 self.set(need._replace(positions=filled), self.words(*source))
         elif node.op == "memory":
-            self.set(need, self.memory.read(node.data[0], advance, positions))
+            self.set(need, self.memory.read(node.data[0], advance, positions, self.structure.row_starts.get(node, ())))
         elif node.op == "literal":
             self.set(need, [self.writer.constant(node.data[position]) for position in positions])
         elif node.op == "steps":
@@ -50,13 +50,13 @@ class Values:
             for chunk, records in self._records[node.args[0], advance]:
                 self.set(need._replace(positions=chunk), records.choose(self.words(node.args[1], advance, chunk)))
         elif node.op not in ("const", "result") and node not in self.structure.reader:
-            for chunk in self.chunks(positions):
+            for chunk in self.chunks(positions, self.structure.row_lengths.get(node, 0)):
                 self.set(need._replace(positions=chunk), self._chunk(node, advance, chunk))
 
-    def chunks(self, positions: Sequence[int]) -> Iterator[Sequence[int]]:
+    def chunks(self, positions: Sequence[int], row: int = 0) -> Iterator[Sequence[int]]:
         """Vectors of positions. Long stretches keep their own, so that their operands line up; short ones share."""
         lanes = self.writer.lanes
-        found = stretches(positions)
+        found = stretches(positions, row if row > lanes // 2 else 0)
         pooled = [position for stretch in found if len(stretch) <= lanes // 2 for position in stretch]
         for stretch in (*(stretch for stretch in found if len(stretch) > lanes // 2), pooled):
             yield from (stretch[start : start + lanes] for start in range(0, len(stretch), lanes))
