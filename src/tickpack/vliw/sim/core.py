@@ -12,7 +12,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-Words = NDArray[np.uint32]
+from tickpack.vliw.sim.images import Words
+
 uint32: Any = np.uint32
 uint64: Any = np.uint64
 

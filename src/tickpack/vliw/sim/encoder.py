@@ -10,6 +10,7 @@ from tickpack.vliw.machine import WORD_MASK, Machine, Program
 from tickpack.vliw.machine.instructions import DEBUG
 from tickpack.vliw.sim import core
 from tickpack.vliw.sim.core import Action, Code
+from tickpack.vliw.sim.images import Words
 from tickpack.vliw.sim.table import KINDS, Flags, Integers, SlotTable, tabulate
 
 _ACTIONS = {
@@ -71,7 +72,7 @@ def _code(table: SlotTable) -> Code:
     )
 
 
-def _steps(table: SlotTable) -> core.Words:
+def _steps(table: SlotTable) -> Words:
     steps = np.zeros((len(table.kind), core.STEP_FIELDS), dtype=np.uint32)
     action = table.by_kind([_ACTIONS[kind.operation] for kind in KINDS])
     steps[:, core.ACTION] = action
