@@ -10,9 +10,10 @@ from collections.abc import Iterator
 
 from tickpack.vliw.expert import Assembler, Table, Words
 
-HEIGHT, BATCH = 10, 256
 BEFORE_ROOT = 6
 """Node n, counted from 1, is at this address plus n. Every vector that is loaded or stored starts whole vectors on."""
+SPARE = 0
+"""The header and the root make one vector of dead memory that no gather reaches."""
 
 LEFT, RIGHT, ONWARD, PARENT = range(4)
 PITCHES = {3: 100, 5: 20, 7: 4}
@@ -38,16 +39,15 @@ def store_records(code: Assembler, nodes: Words, salt: int, with_indices: bool) 
             fill(top, top_address)
             if with_indices:
                 code.constant(4 * top + 1, into=table[top_address + ONWARD])
-            onward = None
             for middle, middle_address in _below(top, top_address, PITCHES[5]):
                 fill(middle, middle_address)
-                for bottom, address in _below(middle, middle_address, PITCHES[7]):
+                bottoms = list(_below(middle, middle_address, PITCHES[7]))
+                for bottom, address in bottoms:
                     fill(bottom, address)
-                    place = table[address + ONWARD]
-                    if onward is None:
-                        onward = code.constant(BEFORE_ROOT + 4 * bottom - DISPLACEMENT, into=place)
-                    else:
-                        onward = code.apply("+", onward, 4, into=place)
+                first, *others = (table[address + ONWARD] for _, address in bottoms)
+                code.constant(BEFORE_ROOT + 16 * middle - DISPLACEMENT, into=first)
+                for number, onward in enumerate(others, 1):
+                    code.apply("+", first, 4 * number, into=onward)
             table.store(below=top_address + PITCHES[3] // 2)
         table.store()
 
