@@ -56,6 +56,8 @@ def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Ma
         words = node.args[0].length if node.op == "reduce" else node.length
         if node.op in ELEMENTWISE and words > 1:
             broadcast.update({arg: words for arg in node.args if arg.length == 1})
+        if node.op == "view" and len(node.data.shape) > 1 and node.data.strides[-1] == 0:
+            cost.arithmetic += words / node.data.shape[-1] * lanes  # a broadcast for each row
         is_scattered = any(_is_scattered(arg) for arg in node.args)
         if node.op in BINARY or node.op in ("madd", "reduce"):
             cost.arithmetic += words

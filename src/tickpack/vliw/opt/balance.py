@@ -1,12 +1,13 @@
-"""Trade arithmetic for selects, or selects for arithmetic, until the flow engine and the others fill together.
+"""Move work between engines until they fill together.
 
-A function of one bit is one select, and of two bits three. A select on a bit is a multiply-add.
+A function of one bit is one select, and of two bits three. A select on a bit is a multiply-add. A multiply-add is two
+operations that the alu can do.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from tickpack.vliw.ir.cost import Cost, estimate_graph
+from tickpack.vliw.ir.cost import critical_path, estimate_graph
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import BINARY, Graph, Node
 from tickpack.vliw.machine import Machine
@@ -15,64 +16,69 @@ from tickpack.vliw.opt.uses import Depths, find_users
 from tickpack.vliw.options import Options
 
 _PATTERN = 32  # vectors, over which a trade that is made in part repeats
+_PATH_MARGIN = 0.8  # trades lengthen chains, so none is made once the engines are this near the critical path
 
 
 class _Trade(NamedTuple):
-    """What changing `node` adds for each vector."""
+    """Another way to compute `node`, and what it adds for each vector."""
 
     node: Node
+    rebuild: Callable[[Algebra, Node], Node]
     operations: int
-    selects: int
+    selects: int = 0
+    fused: int = 0
 
 
 def balance(graph: Graph, machine: Machine, options: Options) -> Graph:
-    flow_share = options.tuning.flow_share
+    cost, flow_share = estimate_graph(graph, machine), options.tuning.flow_share
+    is_flow_idle = cost.flow_cycles < flow_share * cost.arithmetic_cycles
+    graph = _trade(graph, _select_trades(graph) if is_flow_idle else _arithmetic_trades(graph), machine, flow_share)
+    unfusings = (_Trade(node, _unfused, 1, fused=-1) for node in graph.nodes() if node.op == "madd")
+    return _trade(graph, unfusings, machine, flow_share)
+
+
+def _trade(graph: Graph, offers: Iterable[_Trade], machine: Machine, flow_share: float) -> Graph:
+    """Make the best trades first, for as long as they help. The last may be made for only some vectors."""
     cost = estimate_graph(graph, machine)
-    to_selects = cost.flow_cycles < flow_share * cost.arithmetic_cycles
-    trades = list(_select_trades(graph) if to_selects else _arithmetic_trades(graph))
+    floor = critical_path(graph, machine) * _PATH_MARGIN
+
+    def cycles() -> float:
+        return max(cost.arithmetic_cycles, cost.flow_cycles / flow_share, cost.load_cycles * 0.9, floor)
+
+    def helps(trade: _Trade, vectors: float) -> bool:
+        before = cycles()
+        cost.arithmetic += trade.operations * vectors * machine.lanes
+        cost.fused += trade.fused * vectors * machine.lanes
+        cost.selects += trade.selects * vectors
+        return cycles() < before
+
     # Flow has least time to spare near the start and the end, where every group does the same thing at once.
     depth = Depths()
     middle = max(map(depth, graph.roots()), default=0) / 2
-    trades.sort(key=lambda trade: (abs(trade.operations * trade.selects), abs(depth(trade.node) - middle)))
-
-    shares: dict[Node, tuple[int, int]] = {}
-    for trade in trades:
+    made: dict[Node, tuple[_Trade, int, int]] = {}
+    for trade in sorted(offers, key=lambda t: (abs(t.operations * t.selects), abs(depth(t.node) - middle))):
         vectors = -(-trade.node.length // machine.lanes)
         steps = min(vectors, _PATTERN)
-        taken = 0
-        while taken < steps and _make_if_better(cost, trade, vectors / steps, flow_share):
-            taken += 1
+        taken = next((step for step in range(steps) if not helps(trade, vectors / steps)), steps)
         if taken:
-            shares[trade.node] = taken, steps
+            made[trade.node] = trade, taken, steps
         if taken < steps:
             break
-    if not shares:
-        return graph
 
     algebra = Algebra(graph.builder)
 
     def change(node: Node, args: tuple[Node, ...]) -> Node:
         same = graph.builder.like(node, args)
-        if node not in shares:
+        if node not in made:
             return same
-        traded = _as_selects(algebra, same) if to_selects else _as_arithmetic(algebra, *args)
-        taken, steps = shares[node]
+        trade, taken, steps = made[node]
+        traded = trade.rebuild(algebra, same)
         if taken == steps:
             return traded
         choices = tuple((step + 1) * taken // steps - step * taken // steps for step in range(steps))
         return graph.builder.node("either", same, traded, data=(choices, machine.lanes))
 
-    return graph.rewrite(change)
-
-
-def _make_if_better(cost: Cost, trade: _Trade, vectors: float, flow_share: float) -> bool:
-    def cycles() -> float:
-        return max(cost.arithmetic_cycles, cost.flow_cycles / flow_share, cost.load_cycles * 0.9)
-
-    before = cycles()
-    cost.arithmetic += trade.operations * vectors * cost.machine.lanes
-    cost.selects += trade.selects * vectors
-    return cycles() < before
+    return graph.rewrite(change) if made else graph
 
 
 def _is_bit(node: Node) -> bool:
@@ -98,9 +104,9 @@ def _select_trades(graph: Graph) -> Iterator[_Trade]:
             others = [arg for arg in _varying(node) if not _is_flag(arg)]
             if len(bits) == 1 and not others:
                 of_one_bit.add(node)
-                yield _Trade(node, -1, 1)
+                yield _Trade(node, _as_selects, -1, 1, -(node.op == "madd"))
             elif len(bits) == len(others) == 1 and others[0] in of_one_bit and len(users[others[0]]) == 1:
-                yield _Trade(node, -1, 2)
+                yield _Trade(node, _as_selects, -1, 2, -(node.op == "madd"))
 
 
 def _arithmetic_trades(graph: Graph) -> Iterator[_Trade]:
@@ -108,7 +114,7 @@ def _arithmetic_trades(graph: Graph) -> Iterator[_Trade]:
         if node.op == "select" and _is_bit(node.args[0]):
             _, chosen, other = node.args
             is_free = chosen.length == other.length == 1 or (other.op == "const" and other.data == 0)
-            yield _Trade(node, 1 if is_free else 2, -1)
+            yield _Trade(node, _as_arithmetic, 1 if is_free else 2, -1, 1)
 
 
 def _as_selects(algebra: Algebra, node: Node) -> Node:
@@ -125,7 +131,12 @@ def _as_selects(algebra: Algebra, node: Node) -> Node:
     return builder.node("select", condition, *(_as_selects(algebra, arm) for arm in arms))
 
 
-def _as_arithmetic(algebra: Algebra, bit: Node, chosen: Node, other: Node) -> Node:
+def _as_arithmetic(algebra: Algebra, select: Node) -> Node:
+    bit, chosen, other = select.args
     if other.op == "const" and other.data == 0:
         return algebra.builder.node("*", bit, chosen)
     return algebra.builder.node("madd", bit, algebra.make("-", chosen, other), other)
+
+
+def _unfused(algebra: Algebra, madd: Node) -> Node:
+    return algebra.builder.node("+", algebra.builder.node("*", *madd.args[:2]), madd.args[2])
