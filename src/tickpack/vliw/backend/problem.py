@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tickpack.vliw.backend.dependences import dependences, is_splittable
 from tickpack.vliw.backend.liveness import Region
 from tickpack.vliw.backend.placement import ALU, FLOW, JOIN, LOAD, VALU, Ints, Links, Placement, Problem
-from tickpack.vliw.ir.words import SHARED, Op
+from tickpack.vliw.ir.words import SHARED, Block, Op
 from tickpack.vliw.machine import ENGINES, Machine
 
 Keys = NDArray[np.float64]
@@ -39,7 +39,7 @@ class RunProblem:
         pieces = _ints([_pieces(op, as_add) if op and split else 0 for op in graph.ops])
         issues = (engine != JOIN).astype(np.int32)
         drain = issues if ends_program else self.latencies  # pending writes land for free when the program ends
-        size = _ints([block.size for block in self.blocks])
+        size = _ints([_footprint(block, machine.lanes) for block in self.blocks])
         uses = np.bincount(touches.targets, minlength=len(size)).astype(np.int32)
         self.live_in = _ints([block in region.live_in for block in self.blocks])
         self.live_out = _ints([block in region.live_out for block in self.blocks])
@@ -103,6 +103,11 @@ class RunProblem:
             before.append(done.get(group, 0.0))
             done[group] = before[-1] + (op.lanes if op else 0)
         return _ints(rank), np.array(before) / max([1, *(work for group, work in done.items() if group != SHARED)])
+
+
+def _footprint(block: Block, lanes: int) -> int:
+    """The allocator starts long blocks at whole vectors, and what they leave over is of little use."""
+    return block.size if block.size < lanes else -(-block.size // lanes) * lanes
 
 
 def _pieces(op: Op, const_as_add: bool) -> int:

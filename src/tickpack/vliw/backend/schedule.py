@@ -10,6 +10,7 @@ from tickpack.vliw.options import Options
 
 PLACEMENTS = 8_000_000  # nodes placed in one run's search at effort 1: a few seconds
 GOOD_ENOUGH = 0.004  # a gap to the bound that is not worth more search
+KEPT = 3  # schedules that are worked on again when scratch proves tighter than it looked
 YIELDS = (0.3, 0.6, 1.2, 2.5)  # cycles of priority that an operation with a choice of engines gives up
 
 
@@ -29,44 +30,47 @@ class Scheduler:
     def __init__(self, problem: RunProblem, options: Options) -> None:
         self.problem, self.options = problem, options
         self.random = np.random.RandomState(options.tuning.seed)  # its stream is frozen, so records replay
-        self.best: Placement | None = None
+        self.found: list[Placement] = []  # best first
 
     def schedule(self, room: int) -> Placement:
-        """A schedule that keeps at most `room` words live. Asked again with less, it starts from its last answer."""
+        """A schedule that keeps at most `room` words live. Asked again with less, it goes on from what it has found."""
         if not self.options.on("interleave") or not self.problem.ops or not room:
             return self.one_at_a_time()
-        if self.best is not None and self.best.peak <= room:
-            return self.best
+        if self.found and self.found[0].peak <= room:
+            return self.found[0]
         self.room, self.horizon = room, int(self.problem.latencies.sum() + self.problem.forward.pieces.sum()) + 2
         in_order = self.forward(np.arange(len(self.problem.ops), dtype=np.float64))
         assert in_order is not None
         if not self.options.on("prioritise"):
             return in_order
         self.horizon = 2 * in_order.length + 16
-        earlier = [] if self.best is None else [self.best.first.astype(np.float64)]
-        placed = map(self.forward, [*earlier, *self.problem.priorities()])
-        starts = sorted(filter(None, [in_order, *placed]), key=self.cost)
-        effort = self.options.tuning.effort / (4 if earlier else 1)
-        self.best = self.improve(starts, effort) if self.options.on("repack") else starts[0]
-        return self.best
+        earlier = [each if each.peak <= room else self.forward(_middles(each)) for each in self.found[:KEPT]]
+        placed = map(self.forward, self.problem.priorities())
+        self.found = sorted(filter(None, [*earlier, in_order, *placed]), key=self.cost)
+        if earlier:
+            del self.found[KEPT:]
+        if self.options.on("repack"):
+            self.improve(self.options.tuning.effort / (4 if earlier else 1))
+        return self.found[0]
 
-    def improve(self, starts: list[Placement], effort: float) -> Placement:
-        """Give each start a few rounds, and the rest of the budget to the better half, again and again."""
-        nodes = len(self.problem.ops)
+    def improve(self, effort: float) -> None:
+        """Give each schedule a few rounds, and the rest of the budget to the better half, again and again."""
+        nodes, found = len(self.problem.ops), self.found
         rounds = int(effort * min(PLACEMENTS / nodes, 40 + nodes / 10) / 2)
         goal = self.problem.bound * (1 + GOOD_ENOUGH / effort)
-        stages = len(starts).bit_length()
+        racing, stages = len(found), len(found).bit_length()
         for _ in range(stages):
-            for index in range(len(starts)):
-                for turn in range(max(1, rounds // stages // len(starts))):
-                    if starts[index].length <= goal and starts[index].peak <= self.room:
-                        return starts[index]
+            for index in range(racing):
+                for turn in range(max(1, rounds // stages // racing)):
+                    if found[index].length <= goal and found[index].peak <= self.room:
+                        found.insert(0, found.pop(index))
+                        return
                     noise = 0 if turn < 2 else self.random.choice([1, 2, 4, 8])
-                    candidate = self.repack(starts[index], noise)
-                    if candidate is not None and self.cost(candidate) <= self.cost(starts[index]):
-                        starts[index] = candidate
-            starts = sorted(starts, key=self.cost)[: (len(starts) + 1) // 2]
-        return starts[0]
+                    candidate = self.repack(found[index], noise)
+                    if candidate is not None and self.cost(candidate) <= self.cost(found[index]):
+                        found[index] = candidate
+            found.sort(key=self.cost)
+            racing = (racing + 1) // 2
 
     def cost(self, placement: Placement) -> tuple[int, int]:
         return max(placement.peak - self.room, 0), placement.length
