@@ -86,6 +86,8 @@ PASSES = (
     Pass("repack", "the tail", "pack the schedule backward and forward"),
 )
 
+_SPEND_SCRATCH = frozenset({"forward", "affine", "lookups", "balance"})  # a kernel may fit only without these
+
 
 @dataclass(frozen=True)
 class Build:
@@ -115,6 +117,18 @@ def _without_cycle_collector() -> Iterator[None]:
 @_without_cycle_collector()
 def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
     _check_names(options)
+    try:
+        return _compile_graph(graph, machine, options)
+    except DoesNotFitError as failure:
+        if options.disabled >= _SPEND_SCRATCH:
+            raise
+        try:
+            return _compile_graph(graph, machine, replace(options, disabled=options.disabled | _SPEND_SCRATCH))
+        except DoesNotFitError as plainer:
+            raise min(failure, plainer, key=lambda each: each.needed) from None
+
+
+def _compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
     graphs = {"trace": graph}
     for each in PASSES:
         if each.run and options.on(each.name):

@@ -26,7 +26,8 @@ def order_by_group(region: Region, machine: Machine, room: int, *, lockstep: boo
         room -= sum(block.size for block in region.live_in)
         orders.append(walker.walk({node: index for index, node in enumerate(ends)}))
         for order in list(orders) if lockstep else ():
-            width = int(room * _LOCKSTEP_SHARE) // max(_words_of_one_group(graph, order), machine.lanes)
+            waiting = _words_of_one_group(graph, order) - machine.lanes  # only the group at work holds a new result
+            width = int(room * _LOCKSTEP_SHARE) // max(waiting, machine.lanes)
             orders += [walker.in_lockstep(order, width)] if width > 1 else []
         orders.sort(key=lambda order: _words_reloaded(order.run, room))
     for op, group in zip(graph.ops, orders[0].groups, strict=True):

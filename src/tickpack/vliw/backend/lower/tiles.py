@@ -53,7 +53,9 @@ def tile_size(steps: Sequence[Step], structure: Structure, machine: Machine, bod
     row = math.lcm(*(view.length // view.shape[0] for view in views if view.length == length))
     unit = math.lcm(row, lanes) if math.lcm(row, lanes) <= 2 * vectors * lanes else row
     rows_share_words = any(len(view.shape) > 1 and view.strides[0] == 0 for view in views)
-    fewest = max(math.ceil(vectors * lanes / unit), 2 if rows_share_words else 1)
+    fewest = max(
+        math.ceil(vectors * lanes / unit), min(max(machine.scratch // 3 // unit, 2), 4) if rows_share_words else 1
+    )
     sizes = [units * unit for units in range(fewest, fewest + (0 if states else fewest // 4) + 1)]
     size = min(sizes, key=lambda size: length % size > 0)
     return size if length >= size * (2 if states else FEWEST_ITERATIONS) else 0

@@ -13,9 +13,8 @@ from tickpack.vliw.opt import views
 from tickpack.vliw.opt.lookups.selects import finished
 from tickpack.vliw.opt.lookups.sites import Finish, Site
 
-# What it costs to put a table on a word: those that hold something must be loaded first, and wait in scratch.
+# What it costs to put a table on a word: those that hold something must be loaded first. Inputs and results wait in scratch.
 _UNUSED, _SOURCE, _RESULT, _INPUT, _BUSY = 0, 2, 3, 16, 1 << 30
-_LAST_RESULTS = 2048
 
 
 class Column(NamedTuple):
@@ -84,7 +83,7 @@ class DeadMemory:
 
     def __init__(self, graph: Graph, machine: Machine, *, may_roll: bool) -> None:
         lanes = self.lanes = machine.lanes
-        self.most_held, self.may_roll = machine.scratch // 4, may_roll
+        self.most_held, self.may_roll = machine.scratch // 3, may_roll
         nodes = graph.nodes()
         reads_first = all(node.data[1] == 0 for node in nodes if node.op == "memory")
         use_results = reads_first and not any(isinstance(s, Repeat) for s in graph.statements)
@@ -97,7 +96,7 @@ class DeadMemory:
         for write in graph.statements if use_results else ():
             if isinstance(write, Write) and write.where.strides == (1,):
                 low, high = reach(write)
-                self.price[max(low, high - _LAST_RESULTS) if may_roll else low : high + 1] = _RESULT
+                self.price[max(low, high - self.most_held) if may_roll else low : high + 1] = _RESULT
         readers = [(node, arg) for node in nodes if node.op != "gather" for arg in node.args]
         readers += [(node, node.args[1]) for node in nodes if node.op == "gather"]
         for reader, memory in [*readers, *((root, root) for root in graph.roots())]:
@@ -124,7 +123,7 @@ class DeadMemory:
             if len(costs) == 0 or costs.min() >= _BUSY:
                 return table
             address = len(costs) - 1 - int(costs[::-1].argmin()) if self.may_roll else int(costs.argmin())
-            held += int((price[address : address + table.length] == _INPUT).sum())
+            held += int((price[address : address + table.length] >= _RESULT).sum())
             if held > self.most_held:
                 return table
             price[address : address + table.length] = _BUSY
