@@ -69,6 +69,8 @@ class _Walker:
                     pending.append(~node)
                     pending += self.waits[node]
         _mark_shared(self.graph, self.ends, groups)
+        for join in self.graph.loose:
+            rank[join] = -1  # it takes no slot, so it goes as soon as it can
         nodes = _valid_order(self.graph, rank)
         return _Order([op for node in nodes if (op := self.graph.ops[node])], nodes, groups)
 

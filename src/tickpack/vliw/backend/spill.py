@@ -39,9 +39,12 @@ class _Spiller:
         self.room = room - sum(block.size for block in fixed)
         self.values: dict[Block, _Value] = {}
         self.rewritten = {op.dest.block for op in region.run if op.dest and op.dest.block in fixed}
-        self.stores = [(at, op.access[:2]) for at, op in enumerate(region.run) if op.access and not op.dest]
-        self.stored = {at for _, (low, high) in self.stores if high - low < lanes for at in range(low, high + 1)}
-        self.scattered = {span for _, span in self.stores if span[1] - span[0] >= lanes}
+        stores = {op.access[:2]: at for at, op in enumerate(region.run) if op.access and not op.dest}
+        self.stores = sorted(stores.items(), key=lambda store: store[1])  # each range, and when it is last stored
+        self.stored = {
+            word: at for (low, high), at in self.stores if high - low < lanes for word in range(low, high + 1)
+        }
+        self.scattered = [(span, at) for span, at in self.stores if span[1] - span[0] >= lanes]
         for position, op in enumerate(region.run):
             for block in op.blocks():
                 if block not in fixed:
@@ -117,7 +120,7 @@ class _Spiller:
             and all(source.last_write < self.position for source in sources if source)
             and not any(overlaps(self._written(writer), self._written(op)) for writer in value.writers)
             and not any(word.block in self.rewritten for word in op.sources)
-            and (op.access is None or not self._is_stored(op.access))
+            and (op.access is None or not self._is_stored_later(op.access))
         )
         total = 1 + sum(cost or 0 for cost in costs)
         value.recipe_cost = total if is_repeatable and total <= self.dearest else None
@@ -130,11 +133,11 @@ class _Spiller:
         assert op.dest is not None
         return op.dest.offset, op.dest.offset + op.width(self.lanes) - 1
 
-    def _is_stored(self, access: Access) -> bool:
-        if access.dynamic:
-            return any(overlaps(span, access[:2]) for _, span in self.stores)
-        touched = range(access.low, access.high + 1)
-        return not self.stored.isdisjoint(touched) or any(overlaps(span, access[:2]) for span in self.scattered)
+    def _is_stored_later(self, load: Access) -> bool:
+        wide = self.stores if load.dynamic else self.scattered
+        words = () if load.dynamic else range(load.low, load.high + 1)
+        times = [*(at for span, at in wide if overlaps(span, load[:2])), *(self.stored.get(word, 0) for word in words)]
+        return max(times, default=0) > self.position
 
     def _make_room(self) -> None:
         def worth(block: Block) -> float:

@@ -13,7 +13,7 @@ from tickpack.vliw.opt import views
 from tickpack.vliw.opt.lookups.selects import finished
 from tickpack.vliw.opt.lookups.sites import Finish, Site
 
-# What it costs to put a table on a word: those that hold something must be loaded first. Inputs and results wait in scratch.
+# What it costs to put a table on a word. A source must be loaded first; an input or a result waits in scratch.
 _UNUSED, _SOURCE, _RESULT, _INPUT, _BUSY = 0, 2, 3, 16, 1 << 30
 
 
