@@ -8,11 +8,11 @@ ROWS = 16  # in each bank: a sample for each
 
 
 def sizes(length: int = 1024, bins: int = 256) -> dict[str, int]:
-    return {"samples": length, "counts": bins, "tallies": BANKS * ROWS * bins}
+    return {"samples": length, "tallies": BANKS * ROWS * bins, "counts": bins}
 
 
 @kernel(sizes=sizes)
-def histogram(samples: In, counts: Out, tallies: Consumed) -> None:
+def histogram(samples: In, tallies: Consumed, counts: Out) -> None:
     """How often each bin's number occurs among the samples."""
     bins, block = len(counts), BANKS * ROWS
 
