@@ -136,7 +136,7 @@ def peer(command, path, replicas, scratch):
     }
     config = scratch / "peer.yaml"
     config.write_text(json.dumps({"traffic": traffic, "engine": engine | {"workers": {"aggregated": worker}}}))
-    return process(command, "predict", "-c", config, "--output-dir", scratch / "peer", "--overwrite", repeats=2)
+    return process(command, "predict", "-c", config, "--output-dir", scratch / "peer", "--overwrite")
 
 
 def traces(arguments, scratch):

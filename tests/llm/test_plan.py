@@ -1,6 +1,8 @@
 from itertools import product
 
+import joblib
 import pytest
+from trees.test_cluster import cluster  # noqa: F401
 
 from tickpack.llm.plan import Candidate, Question, plan
 from tickpack.llm.plan.summary import summarise
@@ -48,3 +50,12 @@ def test_when_nothing_holds_it_says_which_limit_fails(workload):
 def test_when_the_model_fits_nowhere_it_says_so(workload):
     question = Question(workload, load_model("meta-llama/Llama-3.1-70B"), {RTX: 1}, max_gpus=4)
     assert "does not fit" in plan_text(summarise(question, plan(question, jobs=1)), priced=False)
+
+
+def test_the_answer_is_the_same_on_a_cluster_that_loses_a_worker(workload, cluster):  # noqa: F811
+    client, workers = cluster
+    question = Question(workload, LLAMA, {H100: 1})
+    with joblib.parallel_config(backend="dask"):
+        remote = plan(question, progress=lambda done, total: workers[0].kill())
+    assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) >= remote.trials
+    assert remote == plan(question, jobs=1)
