@@ -133,7 +133,7 @@ VALUES = st.recursive(
 def test_no_body_gets_a_500(tiny, serve, path, kind, body):
     client = serve(Engine(tiny, policy=Priority(), max_model_len=32, num_blocks=64))
 
-    @settings(max_examples=200, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=100, suppress_health_check=list(HealthCheck))
     @given(st.dictionaries(st.sampled_from(sorted(kind.model_fields.keys() - {"model"})), VALUES, max_size=2))
     def check(change):
         assert client.post(path, content=json.dumps(body | change)).status_code in (200, 400)

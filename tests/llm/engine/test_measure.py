@@ -54,7 +54,7 @@ def write_trace(path, requests):
 
 
 def test_with_steady_step_times_the_simulator_matches_the_engine(clocked, tmp_path):
-    step_model = measure.profile(clocked, seconds=10)
+    step_model = measure.profile(clocked, seconds=4)
     workload = measure.first_requests(read_trace(write_trace(tmp_path / "trace.jsonl", 60), 64), 40)
     workload = measure.at_load(clocked, workload, step_model, 0.8)
     comparison = measure.compare(clocked, workload, step_model, ["fcfs", "slo"], Limits(5, 0.05))

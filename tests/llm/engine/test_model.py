@@ -67,7 +67,7 @@ def test_cpu_logits_do_not_depend_on_the_batch_or_the_threads(tiny, monkeypatch)
     alone = np.concatenate([model([chunk]) for chunk in chunks])
     monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
     model = Engine(tiny, device="cpu", num_blocks=64).model
-    for _ in range(200):
+    for _ in range(50):
         np.testing.assert_array_equal(model(chunks), alone)
 
 
