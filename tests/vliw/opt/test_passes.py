@@ -9,8 +9,9 @@ from tickpack.vliw import Consumed, In, InOut, Out, arange, assume, concatenate,
 from tickpack.vliw.ir.evaluate import evaluate
 from tickpack.vliw.ir.graph import ELEMENTWISE, Write
 from tickpack.vliw.ir.verify import verify
-from tickpack.vliw.opt.affine import affine_form, combine_affine
+from tickpack.vliw.opt.affine import combine_affine
 from tickpack.vliw.opt.assume import apply_assumptions
+from tickpack.vliw.opt.forms import affine_form
 from tickpack.vliw.opt.forward import forward_stores
 from tickpack.vliw.opt.simplify import simplify
 from tickpack.vliw.opt.uses import Depths

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import Graph, Node
-from tickpack.vliw.opt.forms import affine_form, weighted_operands
+from tickpack.vliw.opt.forms import weighted_operands
 from tickpack.vliw.opt.sums import Product, Sum, SumBuilder
 from tickpack.vliw.opt.uses import all_nodes, find_users
-
-__all__ = ["affine_form", "combine_affine"]
 
 _MAX_TRIAL_TERMS = 12
 

@@ -1,5 +1,7 @@
 """The tree-hash task at its scored shape, laid out by hand. expert.md counts where the slots go."""
 
+from collections.abc import Callable, Sequence
+
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.expert import Assembler, Buffer, Words, lays_out
 from tickpack.vliw.gallery.tree_hash import nested, plain
@@ -18,11 +20,7 @@ def tree_hash_values_expert(
 ) -> None:
     """Hash values down a tree: values only, at the scored shape."""
     walk, leaves = _down_to_the_leaves(code, tree, values, rounds, with_indices=False)
-    results = []
-    for group, value in enumerate(leaves):
-        with code.group(group):
-            results.append([walk.last_five(value)])
-    _store(code, [values], results)
+    _finish(code, [values], lambda group: [walk.last_five(leaves[group])])
 
 
 @lays_out(plain.tree_hash_indices)
@@ -31,11 +29,11 @@ def tree_hash_indices_expert(
 ) -> None:
     """Hash values down a tree: values and indices, at the scored shape."""
     walk, leaves = _down_to_the_leaves(code, tree, values, rounds, with_indices=True)
-    results = []
-    for group, value in enumerate(leaves):
-        with code.group(group):
-            results.append([*walk.last_five_with_index(value, park=group < PARKED, by_selects=group < BY_SELECTS)])
-    _store(code, [values, indices], results)
+
+    def last_five(group: int) -> tuple[Words, Words]:
+        return walk.last_five_with_index(leaves[group], park=group < PARKED, by_selects=group < BY_SELECTS)
+
+    _finish(code, [values, indices], last_five)
 
 
 def _down_to_the_leaves(
@@ -80,8 +78,12 @@ def _make_numbers(code: Assembler, values: Buffer) -> None:
             addresses = code.apply(op, addresses, LANES * LANES)
 
 
-def _store(code: Assembler, buffers: list[Buffer], results: list[list[Words]]) -> None:
-    """The records lie where the results go, so these stores come after every gather."""
+def _finish(code: Assembler, buffers: list[Buffer], compute: Callable[[int], Sequence[Words]]) -> None:
+    """Compute each group's vector for each buffer. The records lie there, so no store comes before the last gather."""
+    results = []
+    for group in range(BATCH // LANES):
+        with code.group(group):
+            results.append(compute(group))
     for group, vectors in enumerate(results):
         with code.group(group):
             for buffer, vector in zip(buffers, vectors, strict=True):
