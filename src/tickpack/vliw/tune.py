@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import joblib
@@ -26,10 +26,14 @@ class Outcome:
     untuned: int
     """The cycles with nothing stored."""
     cycles: int
-    trials: int = 0
-    record: Path | None = None
-    """None if nothing beat the untuned build."""
+    record: Path
+    tried: list[int | None] = field(default_factory=list)
+    """The cycles of each trial, or None if it did not fit."""
     interrupted: bool = False
+
+    @property
+    def trials(self) -> int:
+        return len(self.tried)
 
 
 def tune(
@@ -45,15 +49,16 @@ def tune(
 ) -> Outcome:
     """Stop after `seconds` or `trials`, whichever is first, or at Ctrl-C. Each new best is saved at once."""
     deadline = time.monotonic() + seconds
-    untuned, stored = kernel.build(shape, machine, records=False), None
     key = kernel.record_key(shape, machine)
+    best = untuned = kernel.build(shape, machine, records=False)
     if key.paths():
-        stored = kernel.build(shape, machine)
-    outcome = Outcome(untuned.cycles, (stored or untuned).cycles, record=stored.record if stored else None)
+        best = kernel.build(shape, machine)
+    path = best.record or key.save(Record(Tuning(), untuned.cycles, digest(untuned.program)))
+    outcome = Outcome(untuned.cycles, best.cycles, path)
     report(outcome)
     try:
         for record in _search(kernel, shape, machine, random.Random(seed), jobs, trials, deadline):
-            outcome.trials += 1
+            outcome.tried.append(record and record.cycles)
             if record is not None and record.cycles < outcome.cycles:
                 outcome.cycles, outcome.record = record.cycles, key.save(record)
             report(outcome)

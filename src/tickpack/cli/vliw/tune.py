@@ -62,9 +62,9 @@ def tune(
         )
     if as_json:
         print_json(
-            {"kernel": kernel, "shape": bound, **vars(outcome), "record": outcome.record and str(outcome.record)}
+            {"kernel": kernel, "shape": bound, **vars(outcome), "trials": outcome.trials, "record": str(outcome.record)}
         )
         return
     print(title(kernel, bound, loaded.hand_laid_out))
     print(f"{outcome.cycles:,} cycles after {outcome.trials:,} trials; {outcome.untuned:,} with nothing stored")
-    print(f"record: {outcome.record}" if outcome.record else "nothing better was found, so no record was saved")
+    print(f"record: {outcome.record}")
