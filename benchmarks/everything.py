@@ -99,7 +99,7 @@ def write_inputs(part, n):
         prefill, decodes, context = random.integers(1, (2048, 256, 4096), (max(n // 10, 100), 3)).T
         milliseconds = (8 + prefill / 20 + decodes * context / 50_000) * random.normal(1, 0.02, len(prefill))
         table(
-            "steps.csv", "prefill_tokens,decodes,decode_context,milliseconds", prefill, decodes, context, milliseconds
+            "steps.csv", "prefill_tokens,decodes,decode_context,time_ms", prefill, decodes, context, milliseconds
         )
     elif part == "trees":
         X = random.random((n, 20))

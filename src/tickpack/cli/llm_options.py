@@ -1,11 +1,11 @@
 """Options that several `llm` commands share. A scheduler setting that is left out is None, so defaults live once."""
 
-import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
+from tickpack.cli.durations import parse_duration
 from tickpack.common.errors import TickpackError
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ TRACE_HELP = "A table of arrival times and two lengths (CSV, JSON Lines or Parqu
 MODEL_HELP = "A Hugging Face name, a config.json or its folder."
 GPU_HELP = "h100, rtx-4090 or rtx-pro-6000; uncalibrated: a100, a100-40gb, h200, b200, l40s, l4 or a data-sheet file."
 POLICY_HELP = "fcfs, priority, prefill-first, static-batch, slo, or your own as FILE.py:Class."
-SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0}
 
 RateScale = Annotated[float | None, Option(help="Speed the arrivals up by this factor.")]
 TraceBlockSize = Annotated[int | None, Option(help="Prompt tokens for each of the trace's hash_ids. [default: 512]")]
@@ -60,7 +59,7 @@ def deployment_options(context: typer.Context) -> dict[str, Any]:
 def limits(ttft: str, itl: str) -> "Limits":
     from tickpack.llm.scheduler.slo import Limits
 
-    return Limits(_seconds(ttft), _seconds(itl))
+    return Limits(parse_duration(ttft), parse_duration(itl))
 
 
 def model_shape(name: str, quantization: str | None) -> "Model":
@@ -80,10 +79,3 @@ def traced_workload(context: typer.Context, trace: str) -> "Workload":
     columns = options["columns"].split(",") if "columns" in options else None
     workload = read_trace(trace, options.get("trace_block_size", 512), options.get("time_unit"), columns)
     return workload.faster(options.get("rate_scale", 1))
-
-
-def _seconds(text: str) -> float:
-    match = re.fullmatch(rf"(\d+\.?\d*|\.\d+) ?({'|'.join(SECONDS)})", text.strip().lower())
-    if not match:
-        raise TickpackError(f"{text!r} is not a time with its unit, such as 2s or 100ms")
-    return float(match[1]) * SECONDS[match[2]]

@@ -1,5 +1,6 @@
 """The entry point: joins the command groups, and turns bad input into one line on stderr."""
 
+import io
 import sys
 
 import typer
@@ -23,6 +24,8 @@ app.add_typer(trees.app, name="trees")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names may not fit the terminal's encoding
     try:
         app(prog_name="tickpack")
     except (TickpackError, OSError) as error:
