@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import difflib
+import json
 import runpy
 import sys
 from collections.abc import Iterable, Mapping
@@ -78,11 +79,13 @@ def parse_assignments(words: Iterable[str] | None) -> dict[str, str]:
 
 
 def parse_shape(words: Iterable[str] | None) -> dict[str, Any]:
-    """Each value is a Python literal, or else text."""
+    """Each value is a Python literal that JSON can hold, or else text."""
     shape: dict[str, Any] = parse_assignments(words)
     for name, text in shape.items():
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            shape[name] = int(text) if text.isdecimal() else ast.literal_eval(text)
+            value = int(text) if text.isdecimal() else ast.literal_eval(text)
+            json.dumps(value, allow_nan=False)
+            shape[name] = value
     return shape
 
 

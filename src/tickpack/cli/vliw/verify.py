@@ -140,8 +140,9 @@ def _print_check(heading: str, check: dict[str, Any]) -> None:
         if mismatch["first_wrong_pass"]:
             print(f"  first went wrong in: {mismatch['first_wrong_pass']}")
         print(f"  the memory image is saved as {mismatch['saved']}")
-    for buffer, role in check["overwritten"].items():
-        print(f"  overwrites {buffer}, which is {role}: {'not allowed' if role == 'In' else 'allowed'}")
+    for role, outcome in (("In", "not allowed"), ("Consumed", "allowed")):
+        if buffers := [buffer for buffer, its_role in check["overwritten"].items() if its_role == role]:
+            print(f"  overwrites {', '.join(buffers)} ({role}): {outcome}")
     for double in check["double_writes"][:_MOST_LISTED]:
         outcome = "not allowed" if double["space"] == "scratch" else "the later slot wins"
         print(f"  bundle {double['bundle']} writes {double['space']} word {double['address']} twice: {outcome}")

@@ -46,7 +46,7 @@ def _is_size(value: Any) -> bool:
 
 def _changes(sizes: list[int], rng: np.random.Generator) -> dict[int, int]:
     def other(size: int) -> int:
-        return int(rng.integers(1, min(size + size // 8 + 1, _MOST_WORDS) + 1))
+        return int(rng.integers(1, min(size // 2 + 3, _MOST_WORDS) + 1))  # smaller shapes compile sooner
 
     match rng.integers(4):
         case 0:
