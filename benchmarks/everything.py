@@ -98,9 +98,7 @@ def write_inputs(part, n):
         Path("scenario.json").write_text(json.dumps({"config": {"num_blocks": 20_000}, "requests": requests}))
         prefill, decodes, context = random.integers(1, (2048, 256, 4096), (max(n // 10, 100), 3)).T
         milliseconds = (8 + prefill / 20 + decodes * context / 50_000) * random.normal(1, 0.02, len(prefill))
-        table(
-            "steps.csv", "prefill_tokens,decodes,decode_context,time_ms", prefill, decodes, context, milliseconds
-        )
+        table("steps.csv", "prefill_tokens,decodes,decode_context,time_ms", prefill, decodes, context, milliseconds)
     elif part == "trees":
         X = random.random((n, 20))
         table("table.csv", ",".join([*(f"x{column}" for column in range(20)), "y"]), X, X[:, 0] > X[:, 1])

@@ -94,3 +94,14 @@ def test_a_kernel_that_unrolls_too_far_is_refused():
 
     with pytest.raises(TickpackError, match="past the limit"):
         rows.compile(x=5000, out=2_000_000)
+
+
+def test_a_value_from_before_a_loop_is_not_computed_again_after_it():
+    @kernel
+    def around(x: In, out: Out):
+        word = x[:]
+        for _ in range(300):
+            word = word * word + 1
+        out[:] = word ^ repeat(200, lambda state: state * state, word)
+
+    assert checked(around, x=8, out=8).cycles < 300 + 200 + 50

@@ -61,6 +61,7 @@ class Planner:
         self.body_cycles = max(150, 400 // max(1, long_writes // 4))  # many loops must still be few bundles
         self.stepped = {node.args[0].data[0] for node in structure.ready if node.op == "steps"}
         self.pieces: list[Piece] = []
+        self._handed_on: set[Node] = set()
         self.left_straight = left_straight
         """Why some long step could not be rolled."""
 
@@ -178,6 +179,8 @@ class Planner:
         node, advance, positions = request
         if node.op in ("reduce", "counter", "carried") or (node.op == "result" and not self.structure.inputs(node)):
             return ()
+        if len(self.pieces) > 1 and not advance and self._hand_on(request, index):
+            return ()
         if len(self.pieces) == 1 or node.op not in ("memory", *GATHERS) or is_stepped(node):
             return positions
         piece = self.pieces[index]
@@ -189,13 +192,29 @@ class Planner:
         else:
             stale = list(positions) if any(overlaps(span, reach(node)) for span in spans) else []
         if stale:
-            owner = bisect_right([other.start for other in self.pieces], self.structure.ready[node]) - 1
+            owner = self._first_able(node)
             if advance or owner >= index:
                 raise NotRollableError("one loop overwrites what a later one still needs")
             self.pieces[owner].exports.append(Request(node, 0, stale))
         for halo in piece.tiling.halo if piece.tiling else ():
             stale += halo.positions if halo[:2] == (node, advance) else ()
         return sorted(set(positions) - set(stale))
+
+    def _first_able(self, node: Node) -> int:
+        return bisect_right(self.pieces, self.structure.ready[node], key=lambda piece: piece.start) - 1
+
+    def _hand_on(self, request: Request, index: int) -> bool:
+        """Have a short value made once, as early as it can be, rather than again after each loop."""
+        node = request.node
+        lands_records = any(arg.op == "record" for arg in node.args)
+        if node.op not in ELEMENTWISE or lands_records or self._first_able(node) >= index:
+            return False
+        if node not in self._handed_on:
+            if sum(other.length for other in (node, *self._handed_on)) > self.machine.scratch // 4:
+                return False
+            self._handed_on.add(node)
+        self.pieces[self._first_able(node)].exports.append(request)
+        return True
 
     def _overwritten_since(self, memory: Node, index: int, *, own: bool) -> list[tuple[int, int]]:
         """What may have been written between a snapshot and the start of a piece, or of one of its iterations."""
