@@ -171,7 +171,7 @@ def test_wide_sparse_rows_grow_right_trees_without_becoming_dense():
     X = sparse.random_array((200, 3000), density=0.004, rng=0, format="csr")
     X.data -= 0.5
     X.data[::50] = np.nan
-    dense, y = X.toarray(), np.arange(200) % 3
+    dense, y = X.toarray(), 1 + np.arange(200) % 3
     model = make_model("gini", n_estimators=1).fit(X, y)
     for node, rows, right in visit(model.forest_, dense, np.arange(200)):
         assert model._fitted.rows[node] == len(rows)

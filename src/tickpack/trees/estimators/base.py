@@ -16,7 +16,7 @@ from sklearn.utils.validation import validate_data
 
 from tickpack.common.errors import TickpackError
 from tickpack.trees.estimators import export
-from tickpack.trees.estimators.fitted import Fitted, Origin, assemble
+from tickpack.trees.estimators.fitted import Assembly, Fitted, Origin
 from tickpack.trees.estimators.parameters import check_parameters, count_draws, make_rules
 from tickpack.trees.estimators.training import check_weights, make_inputs, safe_scale
 from tickpack.trees.features import Features, Matrix, as_table
@@ -75,13 +75,13 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
         done = earlier.forest.n_trees if earlier else 0
         seeds = check_random_state(self.random_state).randint(2**64, size=self.n_estimators, dtype=np.uint64)[done:]
         if len(seeds):
-            batches = []
+            assembly = Assembly(earlier, targets.table, int(self.n_estimators))
             for batch in grow_forest(job, seeds, self.n_jobs, self.verbose):
-                batches.append(batch._replace(values=batch.values / scale))
-                done += len(batch.roots)
-                report(done, self.n_estimators)
-            origins = [Origin(sampling, seed) for seed in seeds]
-            fitted = assemble(earlier, batches, targets.table, features, classes, origins)
+                assembly.add(batch._replace(values=batch.values / scale))
+                del batch
+                report(assembly.trees_done, self.n_estimators)
+            origins = (earlier.origins if earlier else []) + [Origin(sampling, seed) for seed in seeds]
+            fitted = assembly.finish(features, classes, origins)
             for stale in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, stale)
             self._fitted, self.n_outputs_ = fitted, y.shape[1]

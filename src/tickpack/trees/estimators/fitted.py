@@ -12,6 +12,8 @@ from tickpack.trees.forest import Forest
 from tickpack.trees.grow.sampling import Sampling
 from tickpack.trees.grow.state import Grown
 
+HEADROOM = 1.5  # over the size that the first trees foretell; room that is never touched takes no memory
+
 
 class Origin(NamedTuple):
     """What repeats a tree's draw of rows."""
@@ -53,45 +55,49 @@ class Fitted:
         return total / total.sum() if total.any() else total
 
 
-def assemble(
-    earlier: Fitted | None,
-    batches: list[Grown],
-    table: NDArray[np.float64],
-    features: Features,
-    classes: tuple[NDArray[Any], ...],
-    origins: list[Origin],
-) -> Fitted:
-    """Join the batches, whose pure leaves point into `table`, after the trees of an earlier fit. Empties the list."""
-    n_values = 0
-    for batch in batches:
-        if n_values:
-            batch.value_index[batch.value_index >= len(table)] += np.uint32(n_values)
-        n_values += len(batch.values)
-    batches[0] = batches[0]._replace(values=np.concatenate([table, batches[0].values]))
-    if earlier:
-        old = earlier.forest
-        for batch in batches:
-            batch.value_index[:] += np.uint32(len(old.values))
-        statistics = earlier.rows, earlier.weight, earlier.loss
-        batches.insert(0, Grown(old.nodes, old.missing_right, old.value_index, old.roots, old.values, *statistics))
-        origins = earlier.origins + origins
-    starts = np.cumsum([0] + [len(batch.nodes) for batch in batches[:-1]])
-    batches[:] = [batch._replace(roots=batch.roots + start) for batch, start in zip(batches, starts, strict=True)]
-    trees = _concatenate(batches)
-    forest = Forest(trees.nodes, trees.missing_right, trees.value_index, trees.roots, trees.values, features, classes)
-    return Fitted(forest, trees.rows, trees.weight, trees.loss, origins)
+class Assembly:
+    """Joins batches of trees as they arrive, after those of an earlier fit, so the forest is never in memory twice."""
 
+    def __init__(self, earlier: Fitted | None, table: NDArray[np.float64], n_trees: int) -> None:
+        """The batches' pure leaves point into `table`."""
+        self._n_trees, self._table = n_trees, table
+        self._arrays: dict[str, NDArray[Any]] = {}
+        self._lengths = dict.fromkeys(Grown._fields, 0)
+        if earlier:
+            old, statistics = earlier.forest, (earlier.rows, earlier.weight, earlier.loss)
+            self._append(Grown(old.nodes, old.missing_right, old.value_index, old.roots, old.values, *statistics))
+        self._table_start = self._lengths["values"]
+        self._extend("values", table, 1.0)
 
-def _concatenate(batches: list[Grown]) -> Grown:
-    """Each batch is freed as soon as it is copied, so the forest is never in memory twice."""
-    if len(batches) == 1:
-        return batches.pop()
-    ends = [sum(map(len, arrays)) for arrays in zip(*batches, strict=True)]
-    joined = Grown(
-        *(np.empty((end, *array.shape[1:]), array.dtype) for end, array in zip(ends, batches[0], strict=True))
-    )
-    while batches:
-        for field, array in enumerate(batches.pop()):
-            joined[field][ends[field] - len(array) : ends[field]].view(np.uint8)[...] = array.view(np.uint8)
-            ends[field] -= len(array)
-    return joined
+    @property
+    def trees_done(self) -> int:
+        return self._lengths["roots"]
+
+    def add(self, batch: Grown) -> None:
+        index = batch.value_index
+        if len(batch.values) or self._table_start:
+            shifts = np.array([self._table_start, self._lengths["values"] - len(self._table)], np.uint32)
+            index = index + np.where(index < len(self._table), *shifts)
+        self._append(batch._replace(value_index=index, roots=batch.roots + self._lengths["nodes"]))
+
+    def finish(self, features: Features, classes: tuple[NDArray[Any], ...], origins: list[Origin]) -> Fitted:
+        trees = Grown(**{name: array[: self._lengths[name]] for name, array in self._arrays.items()})
+        forest = Forest(
+            trees.nodes, trees.missing_right, trees.value_index, trees.roots, trees.values, features, classes
+        )
+        return Fitted(forest, trees.rows, trees.weight, trees.loss, origins)
+
+    def _append(self, batch: Grown) -> None:
+        done = self.trees_done + len(batch.roots)
+        growth = 1.0 if done == self._n_trees else HEADROOM * self._n_trees / done
+        for name, array in batch._asdict().items():
+            self._extend(name, array, min(growth, 2) if name == "values" else growth)  # the table foretells nothing
+
+    def _extend(self, name: str, array: NDArray[Any], growth: float) -> None:
+        start, end = self._lengths[name], self._lengths[name] + len(array)
+        if name not in self._arrays or end > len(self._arrays[name]):
+            larger = np.empty((int(end * growth), *array.shape[1:]), array.dtype)
+            larger[:start] = self._arrays.get(name, array)[:start]
+            self._arrays[name] = larger
+        self._arrays[name][start:end].view(np.uint8)[...] = array.view(np.uint8)  # NumPy copies records field by field
+        self._lengths[name] = end

@@ -14,7 +14,7 @@ from tickpack.trees.grow.sampling import Sampling
 from tickpack.trees.grow.state import Grown, Inputs, Rules, Targets, Workspace
 from tickpack.trees.grow.tree import grow_trees
 
-ROWS_PER_BATCH = 500_000  # rows times trees: a fraction of a second, after which progress shows and Ctrl-C acts
+ROWS_PER_BATCH = 200_000  # rows times trees: a fraction of a second, after which progress shows and Ctrl-C acts
 VALUES_PER_BATCH = 1 << 25
 TASKS_PER_REMOTE_WORKER = 4  # each task carries the training data
 
@@ -80,6 +80,7 @@ def _grow_batches(job: Job, seeds: NDArray[np.uint64]) -> Iterator[Grown]:
         n_nodes, n_values = grow_trees(inputs, targets, job.rules, work, _read_only(batch), _read_only(weights), out)
         lengths = {"roots": len(batch), "values": n_values}
         yield Grown(*(array[: lengths.get(name, n_nodes)] for name, array in out._asdict().items()))
+        del out  # before the next is made
 
 
 def _read_only(value: Any) -> Any:
