@@ -109,4 +109,4 @@ def test_other_shapes_keep_to_what_the_kernel_accepts():
 
     shapes = [other.shape for other in other_shapes(differences.bind({"x": 101, "out": 100}), 3)]
     assert len({shape["x"] for shape in shapes} - {101}) == 3
-    assert all(shape["x"] == shape["out"] + 1 for shape in shapes)
+    assert all(shape["x"] - 1 in (shape["out"], 1) for shape in shapes)  # one difference broadcasts
