@@ -6,7 +6,9 @@ from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.carry import add_loop, carry_over, start_carrying
 from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.gathers import scatter
+from tickpack.vliw.backend.lower.limits import check_in_place_gathers, check_size
 from tickpack.vliw.backend.lower.memory import Memory
+from tickpack.vliw.backend.lower.needs import find_needs
 from tickpack.vliw.backend.lower.plan import Piece, Planner, Repeated, whole
 from tickpack.vliw.backend.lower.reduce import fold, identity
 from tickpack.vliw.backend.lower.steps import Portion
@@ -23,14 +25,23 @@ def lower(graph: Graph, machine: Machine, *, vectorise: bool, roll: bool, is_eag
     """If eager, stored words stay in scratch for later reads and vectors are chained. If not, less stays live."""
     structure = Structure(graph, machine.scratch)
     try:
-        parts = Planner(structure, machine, roll=roll).plan()
+        parts = _plan(structure, machine, roll=roll)
     except NotRollableError as error:
-        parts = Planner(structure, machine, roll=False, left_straight=str(error)).plan()
+        parts = _plan(structure, machine, roll=False, left_straight=str(error))
     writer = Writer(machine.lanes, machine.scratch, vectorise=vectorise, chain=is_eager)
     body: Body = [writer.run]
     _Lowering(structure, writer, is_eager).parts(parts, body)
     writer.finish(body)
     return Code(graph.buffers, body)
+
+
+def _plan(structure: Structure, machine: Machine, *, roll: bool, left_straight: str = "") -> list[Piece | Repeated]:
+    planner = Planner(structure, machine, roll=roll)
+    parts = planner.plan()
+    check_size(planner.pieces, structure, left_straight or planner.left_straight)
+    check_in_place_gathers(planner.pieces, structure, machine.scratch)
+    find_needs(planner.pieces, structure, machine)
+    return parts
 
 
 class _Lowering:

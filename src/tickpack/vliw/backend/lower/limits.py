@@ -1,0 +1,41 @@
+"""Kernels that are refused before any code is written for them."""
+
+from tickpack.common.errors import TickpackError
+from tickpack.vliw.backend.errors import DoesNotFitError
+from tickpack.vliw.backend.lower.plan import Piece
+from tickpack.vliw.backend.lower.structure import GATHERS, Structure
+from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Role
+from tickpack.vliw.ir.timeline import reach
+
+MAX_STRAIGHT_WORDS = 4_000_000  # computed by code that is written out in full
+_WORK = ELEMENTWISE | set(GATHERS)
+
+
+def check_size(pieces: list[Piece], structure: Structure, left_straight: str) -> None:
+    """`left_straight` says why a long step could not be rolled, if there is one."""
+    words = 0
+    for piece in pieces:
+        straight = [node for p in piece.portions if len(p.elements) == p.step.length for node in p.step.inputs]
+        words += sum(len(portion.elements) for portion in piece.portions)
+        words += sum(node.length for node in structure.upstream(straight) if node.op in _WORK)
+    if words > MAX_STRAIGHT_WORDS:
+        reason = f"; a long statement could not become a loop, as {left_straight}" if left_straight else ""
+        raise TickpackError(
+            f"this kernel unrolls to {words:,} word operations, past the limit of {MAX_STRAIGHT_WORDS:,}{reason}. "
+            f"Use whole-array operations or `repeat` in place of long Python loops"
+        )
+
+
+def check_in_place_gathers(pieces: list[Piece], structure: Structure, scratch: int) -> None:
+    """Refuse at once a write that must all wait in scratch, since any word of it may yet be gathered."""
+    buffers = structure.graph.buffers
+    for step in (portion.step for piece in pieces for portion in piece.portions):
+        if isinstance(step.action, Node) or step.length <= scratch:
+            continue
+        spare = sum(b.length for b in buffers if b.role is not Role.IN and b != step.action.buffer)
+        low, high = reach(step.action)
+        for node in structure.upstream(list(step.inputs)):
+            if node.op in GATHERS and node.length == step.length and node.args[0].data[0] == step.action.buffer:
+                waiting = min(step.length, min(high, reach(node)[1]) - max(low, reach(node)[0]) + 1) - spare
+                if waiting > scratch:
+                    raise DoesNotFitError(waiting, scratch)
