@@ -10,6 +10,7 @@ TILE = 256  # pairs in flight
 STEPS_PER_SWEEP = 4
 NODES_PER_CACHE_LINE = 4
 NODES_WORTH_A_ROW = 200  # reading this many nodes in order costs about as much as one row's cache misses
+SMALL_FOREST, CELLS_IN_CACHE, MIN_ROWS_PER_PASS = 1 << 17, 1 << 16, 64
 MAX_CELLS_PER_PASS = 1 << 30  # so that a cell's place fits 32 bits
 NODE, CELL, PAIR, LEAF = range(4)  # the rows of the scratch space
 
@@ -29,8 +30,10 @@ def walk(trees: tuple[Array, ...], X: Array, stored: Array, pairs: Array, mean: 
     if has_infinity:
         return False
     tree_size, n_features = len(nodes) // len(roots), X.shape[1]
-    # Small trees leave the cache to the rows. A large tree needs many rows to repay its way into the cache.
-    rows_per_pass = max(1, min(max(4 * TILE, 2 * tree_size), MAX_CELLS_PER_PASS // n_features))
+    # A small forest leaves the cache to the rows. A large tree needs many rows to repay its way into the cache.
+    rows_in_cache = min(4 * TILE, max(MIN_ROWS_PER_PASS, CELLS_IN_CACHE // n_features))
+    rows_per_pass = rows_in_cache if len(nodes) <= SMALL_FOREST else max(4 * TILE, 2 * tree_size)
+    rows_per_pass = max(1, min(rows_per_pass, MAX_CELLS_PER_PASS // n_features))
     scale = 2.0 ** -math.ceil(math.log2(len(roots)))  # exact, and no sum overflows
     for start in range(0, len(X), rows_per_pass):
         n_rows = min(rows_per_pass, len(X) - start)

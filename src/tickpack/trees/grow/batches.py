@@ -1,8 +1,10 @@
 """Shares a forest's trees among joblib's workers. A tree depends on its seed alone, so the sharing changes nothing."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import joblib
@@ -16,7 +18,7 @@ from tickpack.trees.grow.tree import grow_trees
 
 ROWS_PER_BATCH = 200_000  # rows times trees: a fraction of a second, after which progress shows and Ctrl-C acts
 VALUES_PER_BATCH = 1 << 25
-TASKS_PER_REMOTE_WORKER = 4  # each task carries the training data
+TASKS_PER_WORKER = 4  # few, because each task sent to a cluster carries the training data
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,20 @@ def grow_forest(job: Job, seeds: NDArray[np.uint64], n_jobs: int | None, verbose
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
     is_local = getattr(backend, "uses_threads", False)
     workers = threads_for(n_jobs) if is_local else max(1, joblib.effective_n_jobs(n_jobs))
-    if is_local and workers == 1 and not verbose:
-        yield from _grow_batches(job, seeds)
-        return
-    shares = job.batches(seeds, workers)
-    if not is_local:
-        shares = np.array_split(seeds, min(len(seeds), workers * TASKS_PER_REMOTE_WORKER))
-    parallel = joblib.Parallel(n_jobs, prefer="threads", verbose=verbose, return_as="generator", batch_size=1)
     # As an argument, Dask would send the job to one worker ahead of the tasks, and lose it if that worker died.
-    task = joblib.delayed(partial(_grow_share, job))
-    for batches in parallel(map(task, shares)):
-        yield from batches
+    task = partial(_grow_share, job)
+    if verbose or not is_local:
+        shares = np.array_split(seeds, min(len(seeds), workers * TASKS_PER_WORKER))
+        parallel = joblib.Parallel(n_jobs, prefer="threads", verbose=verbose, return_as="generator", batch_size=1)
+        yield from chain.from_iterable(parallel(map(joblib.delayed(task), shares)))
+    elif workers == 1:
+        yield from _grow_batches(job, seeds)
+    else:
+        pool = ThreadPoolExecutor(workers)  # joblib looks for results every 10 ms, which is a whole small fit
+        try:
+            yield from chain.from_iterable(pool.map(task, job.batches(seeds, workers)))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _grow_share(job: Job, seeds: NDArray[np.uint64]) -> list[Grown]:
