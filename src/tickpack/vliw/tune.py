@@ -58,7 +58,7 @@ def tune(
     report(outcome)
     try:
         for record in _search(kernel, shape, machine, random.Random(seed), jobs, trials, deadline):
-            outcome.tried.append(record and record.cycles)
+            outcome.tried.append(record.cycles if record else None)
             if record is not None and record.cycles < outcome.cycles:
                 outcome.cycles, outcome.record = record.cycles, key.save(record)
             report(outcome)

@@ -91,11 +91,11 @@ def estimate_graph(graph: Graph, machine: Machine) -> Cost:
     return estimate(graph.nodes(), flatten(graph.statements), machine)
 
 
-def critical_path(graph: Graph, machine: Machine) -> float:
+def critical_path(nodes: Iterable[Node], machine: Machine) -> float:
     """The cycles of the longest chain, for one vector."""
     depths: dict[Node, float] = {}
-    for node in graph.nodes():
-        depths[node] = max((depths[arg] for arg in node.args), default=0) + _cycles(node, machine)
+    for node in sorted(nodes, key=lambda node: node.id):
+        depths[node] = max((depths.get(arg, 0) for arg in node.args), default=0) + _cycles(node, machine)
         if node.op == "memory" and node.data[0].role is Role.TABLE:
             depths[node] = 4 + node.length / machine.slots["alu"]
     return max(depths.values(), default=0)

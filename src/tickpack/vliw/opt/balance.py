@@ -40,7 +40,7 @@ def balance(graph: Graph, machine: Machine, options: Options) -> Graph:
 def _trade(graph: Graph, offers: Iterable[_Trade], machine: Machine, flow_share: float) -> Graph:
     """Make the best trades first, for as long as they help. The last may be made for only some vectors."""
     cost = estimate_graph(graph, machine)
-    floor = critical_path(graph, machine) * _PATH_MARGIN
+    floor = critical_path(graph.nodes(), machine) * _PATH_MARGIN
 
     def cycles() -> float:
         return max(cost.arithmetic_cycles, cost.flow_cycles / flow_share, cost.load_cycles * 0.9, floor)

@@ -8,14 +8,15 @@ from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.steps import Portion, Step, hull
 from tickpack.vliw.backend.lower.structure import GATHERS, Structure
-from tickpack.vliw.ir.cost import estimate
+from tickpack.vliw.ir.cost import critical_path, estimate
 from tickpack.vliw.ir.graph import Node, Role, Scatter, Write
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 
 FEWEST_ITERATIONS = 4  # below this, straight code is hardly longer, and is faster
 _VECTORS_IN_FLIGHT = 32  # enough to fill the machine when each is one long chain
-_LONGEST_BODY = 1000  # cycles
+_LONGEST_BODY = 1000  # cycles, unless the chains are so long that the machine would wait on them
+_PATHS_IN_A_BODY = 2
 
 
 @dataclass
@@ -46,7 +47,8 @@ def tile_size(steps: Sequence[Step], structure: Structure, machine: Machine, bod
         reductions = [step.action for step in steps if isinstance(step.action, Node)]
         writes = [step.action for step in steps if not isinstance(step.action, Node)]
         cycles = max(estimate([*nodes, *reductions], writes, machine).cycles * lanes / length, 1e-3)
-        vectors = math.ceil(max(body_cycles / cycles, min(_VECTORS_IN_FLIGHT, _LONGEST_BODY / cycles), 4))
+        in_flight = max(_LONGEST_BODY, _PATHS_IN_A_BODY * critical_path(nodes, machine)) / cycles
+        vectors = math.ceil(max(body_cycles / cycles, min(in_flight, _VECTORS_IN_FLIGHT), 4))
 
     views = [node.data for node in nodes if node.op == "view"]
     views += [step.action.where for step in steps if isinstance(step.action, Write)]

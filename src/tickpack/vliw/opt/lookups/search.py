@@ -82,5 +82,5 @@ def _score(graph: Graph, machine: Machine, options: Options) -> float:
         graph = balance(graph, machine, options)
     cost = estimate_graph(graph, machine)
     engines = max(cost.cycles, cost.load_cycles / options.tuning.load_share) + 0.01 * cost.load_cycles
-    path = critical_path(graph, machine)
+    path = critical_path(graph.nodes(), machine)
     return max(engines, path) + _PATH_WEIGHT * min(engines, path)
