@@ -2,7 +2,6 @@ from itertools import product
 
 import joblib
 import pytest
-from trees.test_cluster import cluster  # noqa: F401
 
 from tickpack.llm.plan import Candidate, Question, plan
 from tickpack.llm.plan.summary import summarise
@@ -52,7 +51,7 @@ def test_when_the_model_fits_nowhere_it_says_so(workload):
     assert "does not fit" in plan_text(summarise(question, plan(question, jobs=1)), priced=False)
 
 
-def test_the_answer_is_the_same_on_a_cluster_that_loses_a_worker(workload, cluster):  # noqa: F811
+def test_the_answer_is_the_same_on_a_cluster_that_loses_a_worker(workload, cluster):
     client, workers = cluster
     question = Question(workload, LLAMA, {H100: 1})
     with joblib.parallel_config(backend="dask"):

@@ -3,14 +3,13 @@
 import json
 
 import joblib
-from trees.test_cluster import cluster  # noqa: F401
 
 from tickpack.vliw import gallery
 from tickpack.vliw.records import load_record
 from tickpack.vliw.tune import tune
 
 
-def test_the_commands_give_the_same_result_on_a_cluster(cluster, tickpack):  # noqa: F811
+def test_the_commands_give_the_same_result_on_a_cluster(cluster, tickpack):
     client, _ = cluster
     for command in (["explore", "--sweep", "lanes=2,4"], ["tune", "--trials", 3]):
         arguments = "vliw", *command, "fir", "length=64", "taps=4", "--json"
@@ -20,7 +19,7 @@ def test_the_commands_give_the_same_result_on_a_cluster(cluster, tickpack):  # n
         assert remote == json.loads(tickpack(*arguments, "--jobs", 1).stdout)
 
 
-def test_tuning_finds_the_same_record_when_a_worker_dies(cluster, tmp_path, monkeypatch):  # noqa: F811
+def test_tuning_finds_the_same_record_when_a_worker_dies(cluster, tmp_path, monkeypatch):
     _, workers = cluster
     kernel, shape = gallery.kernels()["binary-search"], {"entries": 31, "batch": 32}
 
