@@ -17,7 +17,7 @@ from tickpack.vliw.options import Options, Tuning
 from tickpack.vliw.records import Record, digest
 
 GENERATION = 8  # trials that depend only on those before; fixed, so that the number of workers changes nothing
-_PARENTS = 4
+_PARENTS, _NEAR_BEST = 4, 1.01
 _EFFORTS = (1.0, 1.0, 2.0)  # a replay takes as long as its trial did, so trials stay short
 
 
@@ -75,7 +75,8 @@ def _search(
     done = 0
     with joblib.Parallel(n_jobs=jobs, return_as="generator", pre_dispatch="n_jobs", batch_size=1) as parallel:
         while done != trials and time.monotonic() < deadline:
-            parents = [record.tuning for record in sorted(found, key=lambda record: record.cycles)[:_PARENTS]]
+            best = sorted(found, key=lambda record: record.cycles)[:_PARENTS]
+            parents = [record.tuning for record in best if record.cycles <= best[0].cycles * _NEAR_BEST]
             tunings = [
                 _vary(rng.choice(parents), rng) if parents else Tuning(seed=n, plan=n % 4) for n in range(GENERATION)
             ]

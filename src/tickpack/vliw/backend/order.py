@@ -21,7 +21,10 @@ def order_by_group(region: Region, machine: Machine, room: int, *, lockstep: boo
     graph = dependences(region.run, machine)
     ends = {node: op.group for node, op in enumerate(graph.ops) if op and op.group != SHARED}
     walker = _Walker(graph, ends)
-    orders = [walker.walk(dict(sorted(ends.items(), key=lambda end: end[1])))]
+    latest: list[int] = []  # the last group that each node needs: a total is stored after all that it sums
+    for node, before in enumerate(graph.before):
+        latest.append(max([ends.get(node, 0), *(latest[earlier] for earlier in before if earlier not in graph.loose)]))
+    orders = [walker.walk(dict(sorted(ends.items(), key=lambda end: latest[end[0]])))]
     if ends and region.peak(orders[0].run) > room:
         room -= sum(block.size for block in region.live_in)
         orders.append(walker.walk({node: index for index, node in enumerate(ends)}))

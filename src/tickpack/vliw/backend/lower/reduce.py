@@ -1,8 +1,10 @@
-"""Reductions, as shallow trees: vectors first, then the lanes of the last one."""
+"""Reductions: vectors first, then the lanes of the last one."""
 
 from tickpack.vliw.backend.lower.writer import Words, Writer
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.words import Word
+
+_VECTORS_IN_A_TREE = 4
 
 
 def identity(op: str) -> int:
@@ -12,12 +14,12 @@ def identity(op: str) -> int:
 def fold(writer: Writer, op: str, words: Words) -> Word:
     lanes = writer.lanes
     whole = len(words) // lanes * lanes
-    # Like a binary counter, so that few partial results wait at any time.
+    # Small trees join a running total, so that chains stay short and few partial results wait at any time.
     partial: list[Words] = []
     for group, start in enumerate(range(0, whole, lanes)):
         partial.append(words[start : start + lanes])
-        is_last = start + lanes == whole
-        for _ in range(len(partial) - 1 if is_last else ((group + 1) & ~group).bit_length() - 1):
+        ends_tree = start + lanes == whole or (group + 1) % _VECTORS_IN_A_TREE == 0
+        for _ in range(len(partial) - 1 if ends_tree else group % 2):
             partial[-2:] = [_combine(writer, op, *partial[-2:])]
             writer.run[-1].group = group
     left = [*words[whole:], *(partial[0] if partial else ())]
