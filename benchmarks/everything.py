@@ -94,7 +94,7 @@ def write_inputs(part, n):
     elif part == "llm":
         lengths = random.lognormal((6.5, 5), 0.7, (n, 2)).astype(int) + 1
         table("trace.csv", "time,isl,osl", random.exponential(0.25, n).cumsum(), lengths)
-        requests = [{"prompt_len": prompt, "max_tokens": output} for prompt, output in lengths[: n // 100 + 1].tolist()]
+        requests = [{"prompt_len": prompt, "max_tokens": output} for prompt, output in lengths[: n // 400 + 5].tolist()]
         Path("scenario.json").write_text(json.dumps({"config": {"num_blocks": 20_000}, "requests": requests}))
         prefill, decodes, context = random.integers(1, (2048, 256, 4096), (max(n // 10, 100), 3)).T
         milliseconds = (8 + prefill / 20 + decodes * context / 50_000) * random.normal(1, 0.02, len(prefill))
