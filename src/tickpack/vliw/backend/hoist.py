@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tickpack.vliw.backend.dependences import merge_ranges
+from tickpack.vliw.ir.timeline import overlaps
 from tickpack.vliw.ir.words import Block, Body, Loop, Op, Run, runs
 
 
@@ -51,7 +52,7 @@ def _invariant_writers(own: Run, everything: list[tuple[Op, tuple[Loop, ...]]]) 
 
     def is_steady(op: Op) -> bool:
         if op.access is not None:
-            return not any(low <= op.access.high and op.access.low <= high for low, high in stored)
+            return not any(overlaps(span, op.access[:2]) for span in stored)
         return not (op.stream and op.stream[1])
 
     movable = {op for op in own if is_steady(op)}

@@ -9,6 +9,7 @@ from tickpack.vliw.backend.dependences import merge_ranges
 from tickpack.vliw.backend.placement import ALU, FLOW, JOIN, Ints, Placement, ordered, place
 from tickpack.vliw.backend.problem import RunProblem
 from tickpack.vliw.backend.schedule import Schedule
+from tickpack.vliw.ir.timeline import overlaps
 from tickpack.vliw.ir.words import Loop
 
 
@@ -64,8 +65,8 @@ def _memory_carriers(problem: RunProblem, iterations: int) -> list[Ints]:
     hulls = {node: access.hull(iterations) for node, access in accesses.items()}
     stores = {node for node, op in enumerate(problem.ops) if op and op.engine == "store"}
     carriers = []
-    for low, high in merge_ranges(hulls[node] for node in stores):
-        nodes = [node for node, hull in hulls.items() if hull[0] <= high and low <= hull[1]]
+    for span in merge_ranges(hulls[node] for node in stores):
+        nodes = [node for node, hull in hulls.items() if overlaps(hull, span)]
         advances = {accesses[node].advance for node in nodes}
         width = max(accesses[node].high for node in nodes) - min(accesses[node].low for node in nodes) + 1
         if len(advances) > 1 or width > abs(advances.pop()):

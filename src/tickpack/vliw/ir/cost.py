@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, Graph, Node, Role, Scatter, Statement, Write, flatten
+from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, GATHERS, Graph, Node, Role, Scatter, Statement, Write, flatten
 from tickpack.vliw.machine import Machine
 
 
@@ -67,7 +67,7 @@ def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Ma
             cost.arithmetic += words
         if node.op in ("select", "child"):
             cost.selects += -(-words // lanes) * (2 if node.op == "child" else 1)
-        if node.op in ("gather", "fetch", "record"):
+        if node.op in GATHERS:
             cost.loads += words
             cost.arithmetic += words * (node.op == "gather")
         else:
@@ -102,7 +102,7 @@ def critical_path(nodes: Iterable[Node], machine: Machine) -> float:
 
 
 def _cycles(node: Node, machine: Machine) -> float:
-    if node.op in ("gather", "fetch", "record"):
+    if node.op in GATHERS:
         issue = min(node.length, 2 * machine.lanes) / machine.slots["load"]
         return issue + machine.latency("load", "load") - (node.op != "gather")
     if node.op in ("select", "child"):

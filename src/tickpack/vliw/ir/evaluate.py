@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from tickpack.vliw.ir import arrays
 from tickpack.vliw.ir.arrays import Rows
+from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import Buffer, Graph, Node, Repeat, Scatter, Statement, Write, flatten, operands
 
 
@@ -109,7 +110,7 @@ class _Run:
         op, data = node.op, node.data
         if op in arrays.BINARY:
             if op in ("//", "%"):
-                _within(args[1], 1, 0xFFFFFFFF, node)
+                _within(args[1], 1, MASK, node)
             result: Rows = arrays.BINARY[op](*args)
             return result
         match op:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
-MASK = 0xFFFFFFFF
+from tickpack.vliw.machine import WORD_MASK
+
+MASK = WORD_MASK
 SIGN = 0x80000000
 
 ARITHMETIC: dict[str, Callable[..., int]] = {

@@ -41,6 +41,7 @@ from tickpack.vliw.ir.facts import MASK, Facts, infer
 
 BINARY = frozenset(["+", "-", "*", "//", "%", "^", "&", "|", "<<", ">>", "<", "=="])
 ELEMENTWISE = BINARY | {"select", "madd"}
+GATHERS = ("gather", "fetch", "record")
 REDUCTIONS = ("+", "^", "&", "|", "min", "max")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from tickpack.vliw.ir.graph import (
     BINARY,
     ELEMENTWISE,
+    GATHERS,
     REDUCTIONS,
     Buffer,
     Graph,
@@ -20,7 +21,7 @@ from tickpack.vliw.ir.graph import (
 _ARITY = {
     **dict.fromkeys(["const", "literal", "arange", "memory", "counter", "carried", "result"], 0),
     **dict.fromkeys(["view", "take", "bounded", "reduce", "steps"], 1),
-    **dict.fromkeys([*BINARY, "gather", "fetch", "record", "child"], 2),
+    **dict.fromkeys([*BINARY, *GATHERS, "child"], 2),
     **dict.fromkeys(["select", "madd"], 3),
 }
 

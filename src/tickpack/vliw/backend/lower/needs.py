@@ -7,8 +7,8 @@ from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.plan import Piece
 from tickpack.vliw.backend.lower.steps import hull
-from tickpack.vliw.backend.lower.structure import GATHERS, Structure, is_stepped
-from tickpack.vliw.ir.graph import ELEMENTWISE, Node
+from tickpack.vliw.backend.lower.structure import Structure, is_stepped
+from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Node
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 

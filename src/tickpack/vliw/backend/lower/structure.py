@@ -4,10 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from tickpack.vliw.backend.lower.rows import row_lengths, row_starts
-from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, Graph, Node, Repeat, reachable
+from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, GATHERS, Graph, Node, Repeat, reachable
 from tickpack.vliw.ir.timeline import Timeline
 
-GATHERS = ("gather", "fetch", "record")
 _LANE_BY_LANE = ELEMENTWISE | {"bounded", "either", "carried", "counter", "gather", "fetch"}
 
 

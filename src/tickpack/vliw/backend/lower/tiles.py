@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.steps import Portion, Step, hull
-from tickpack.vliw.backend.lower.structure import GATHERS, Structure
+from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.ir.cost import critical_path, estimate
-from tickpack.vliw.ir.graph import Node, Role, Scatter, Write
+from tickpack.vliw.ir.graph import GATHERS, Node, Role, Scatter, Write
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 

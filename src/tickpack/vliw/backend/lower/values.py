@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from tickpack.vliw.backend.lower.demand import Request, moves_words, sources
 from tickpack.vliw.backend.lower.gathers import Records, fetch, fetch_consecutive, offset_by
 from tickpack.vliw.backend.lower.memory import Memory, stretches
-from tickpack.vliw.backend.lower.structure import GATHERS, Structure
+from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.backend.lower.writer import Words, Writer
-from tickpack.vliw.ir.graph import Node
+from tickpack.vliw.ir.graph import GATHERS, Node
 from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.ir.words import Access, Word
 

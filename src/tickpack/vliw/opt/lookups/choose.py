@@ -41,11 +41,11 @@ Plan = tuple[Choice, ...]
 
 
 class Chooser:
-    def __init__(self, sites: list[Site], machine: Machine, *, select: bool, tabulate: bool) -> None:
+    def __init__(self, sites: list[Site], machine: Machine, *, tabulate: bool) -> None:
         self.machine = machine
         self.chains = _chains(sites)
         self.options = {
-            site: list(self._options(site, child, select, tabulate))
+            site: list(self._options(site, child, tabulate))
             for chain in self.chains
             for site, child in zip(chain, [*chain[1:], None], strict=True)
         }
@@ -56,12 +56,13 @@ class Chooser:
             for choice in options
         }
 
-    def _options(self, site: Site, child: Site | None, select: bool, tabulate: bool) -> Iterator[Choice]:
+    def _options(self, site: Site, child: Site | None, tabulate: bool) -> Iterator[Choice]:
         in_memory, rows = site.table.op == "memory", 1 << len(site.bits)
         if site.gather.args[1].op == "steps":
-            select = tabulate = False
+            yield Choice(site, Way.LOAD)
+            return
         # Each word that a select can pick is kept as a vector.
-        if select and rows <= min(self.machine.scratch // 6 // self.machine.lanes, MAX_SELECTED_WORDS):
+        if rows <= min(self.machine.scratch // 6 // self.machine.lanes, MAX_SELECTED_WORDS):
             yield Choice(site, Way.SELECT)
         yield Choice(site, Way.LOAD)
         if not tabulate or not _is_there_at_start(site):

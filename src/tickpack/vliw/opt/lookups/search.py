@@ -33,7 +33,7 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
     sites = find_sites(graph, forms)
     if not sites:
         return graph
-    chooser = Chooser(sites, machine, select=True, tabulate=options.on("tables"))
+    chooser = Chooser(sites, machine, tabulate=options.on("tables"))
     plans = dict(_plans(graph, sites, chooser, machine))
 
     other_work = estimate_graph(graph, machine).arithmetic_cycles
