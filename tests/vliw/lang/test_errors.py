@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -41,14 +43,27 @@ def check_error(mistake, message, mode):
         (lambda a, b, out: [1, 2][a[0]], r"constant\(list\)"),
         (lambda a, b, out: np.arange(4)[a[:]], r"constant\("),
         (lambda a, b, out: a[0, 0], "too many indices"),
-        (lambda a, b, out: a[np.ones(4, bool)], "mask"),
+        (lambda a, b, out: a[np.ones(3, bool)], "mask needs one entry for each of the 4"),
+        (lambda a, b, out: b.__setitem__(a < 2, 0), r"not a mask.*where\(mask"),
+        (lambda a, b, out: a[(a >= 1) & (b != 2)], "not a mask"),
+        (lambda a, b, out: a.astype(np.uint64), "multiply_high"),
+        (lambda a, b, out: a.view(np.int32), "signed_less"),
+        (lambda a, b, out: np.zeros_like(a, dtype=np.uint8), "x & 0xff"),
+        (lambda a, b, out: np.clip(a, -128, 127), "signed_maximum"),
+        (lambda a, b, out: np.add.at(b, a, 1), "np.add.at does not work.*repeat"),
+        (lambda a, b, out: np.sin(a), "np.sin does not work"),
+        (lambda a, b, out: np.take(a, b, mode="wrap"), "np.take does not take.*mode"),
+        (lambda a, b, out: np.zeros(4, np.uint32).__iadd__(a), "in place"),
+        (lambda a, b, out: np.sort(arange(65)), "at most 64"),
+        (lambda a, b, out: a.copy().__setitem__(b, 1), "only a buffer"),
+        (lambda a, b, out: repeat(2, partial(a.copy().fill, 1)), "from outside"),
         (lambda a, b, out: a * 0.5, "only whole numbers"),
         (lambda a, b, out: a / 2, "use //"),
         (lambda a, b, out: a % 0, "division by zero"),
         (lambda a, b, out: a.reshape(3, -1), "cannot reshape"),
         (lambda a, b, out: a.sum(axis=1), "no axis 1"),
         (lambda a, b, out: a.__setitem__(0, 1), "a is In"),
-        (lambda a, b, out: b[:].__setitem__(0, 1), "only buffers"),
+        (lambda a, b, out: b[:].__setitem__(0, 1), "snapshot"),
         (lambda a, b, out: b.__setitem__(slice(3), a), "cannot write 4 words to 3 of b"),
         (lambda a, b, out: out[1], "has not been written"),
         (lambda a, b, out: assume(len(a) == 5), "assumption"),

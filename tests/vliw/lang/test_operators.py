@@ -38,6 +38,7 @@ SAME_AS_PYTHON = [
 MEANINGS = {
     **{getattr(operator, name): getattr(operator, name) for name in SAME_AS_PYTHON},
     operator.lshift: lambda a, b: a << min(b, 32),
+    vliw.multiply_high: lambda a, b: a * b >> 32,
     vliw.minimum: min,
     vliw.maximum: max,
     vliw.signed_less: lambda a, b: signed(a) < signed(b),

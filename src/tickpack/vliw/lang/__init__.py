@@ -5,6 +5,7 @@ from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.helpers import (
     constant,
     full,
+    multiply_high,
     rotate_left,
     rotate_right,
     signed_abs,
@@ -31,6 +32,7 @@ __all__ = [
     "full",
     "maximum",
     "minimum",
+    "multiply_high",
     "repeat",
     "rotate_left",
     "rotate_right",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import add, and_, floordiv, lshift, matmul, mod, mul, or_, rshift, sub, xor
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,9 +24,9 @@ _NARROW_ROW = 8
 _MOST_SUMS = 512
 
 
-def _in_place(op: str) -> Callable[[Any, Operand], Any]:
+def _in_place(operation: Any) -> Callable[[Any, Operand], Any]:
     def update(self: Buffer, other: Operand) -> Buffer:
-        self[...] = self._binary(op, self, other)
+        self[...] = operation(self, other)
         return self
 
     return update
@@ -91,8 +92,9 @@ class Buffer(Value):
                 return sums
         return super().__matmul__(other)
 
-    __iadd__, __isub__, __imul__, __ifloordiv__, __imod__ = map(_in_place, ["+", "-", "*", "//", "%"])
-    __ixor__, __iand__, __ior__, __ilshift__, __irshift__ = map(_in_place, ["^", "&", "|", "<<", ">>"])
+    __iadd__, __isub__, __imul__, __ifloordiv__, __imod__ = map(_in_place, [add, sub, mul, floordiv, mod])
+    __ixor__, __iand__, __ior__, __ilshift__, __irshift__ = map(_in_place, [xor, and_, or_, lshift, rshift])
+    __ipow__, __imatmul__ = map(_in_place, [pow, matmul])
 
 
 def _as_run(places: NDArray[Any]) -> Strided | None:

@@ -1,6 +1,9 @@
 """Operations that the machine lacks, written in the language itself. Signed means two's complement."""
 
-from tickpack.vliw.lang.errors import KernelError
+from collections.abc import Sequence
+from typing import Any
+
+from tickpack.vliw.lang.errors import require_words
 from tickpack.vliw.lang.values import Operand, Value, as_value, where
 
 _SIGN = 1 << 31
@@ -8,18 +11,29 @@ _SIGN = 1 << 31
 
 def constant(words: Operand) -> Value:
     """A list or NumPy array of integers as a value, so that it can be indexed by computed indices."""
-    return as_value(words)
+    return as_value(words).copy()
 
 
-def full(shape: int | tuple[int, ...], word: Operand) -> Value:
-    sizes = shape if isinstance(shape, tuple) else (shape,)
-    if min(sizes, default=0) < 0:
-        raise KernelError(f"a shape cannot be negative, as {shape} is")
-    return as_value(word).broadcast_to(sizes)
+def full(shape: int | Sequence[int], word: Operand, dtype: Any = None) -> Value:
+    require_words(dtype)
+    return as_value(word).broadcast_to(shape).copy()
 
 
-def zeros(shape: int | tuple[int, ...]) -> Value:
-    return full(shape, 0)
+def zeros(shape: int | Sequence[int], dtype: Any = None) -> Value:
+    return full(shape, 0, dtype)
+
+
+def multiply_high(a: Operand, b: Operand) -> Value:
+    """The high word of the unsigned 64-bit product, whose low word is `a * b`."""
+    (a_low, a_high), (b_low, b_high) = ((x & 0xFFFF, x >> 16) for x in map(as_value, (a, b)))
+    middle = a_high * b_low + (a_low * b_low >> 16)
+    return a_high * b_high + (middle >> 16) + (a_low * b_high + (middle & 0xFFFF) >> 16)
+
+
+def count_bits(x: Value) -> Value:
+    x = x - (x >> 1 & 0x55555555)
+    x = (x & 0x33333333) + (x >> 2 & 0x33333333)
+    return (x + (x >> 4) & 0x0F0F0F0F) * 0x01010101 >> 24
 
 
 def rotate_left(x: Operand, bits: Operand) -> Value:

@@ -17,6 +17,8 @@ Shape = tuple[int, ...]
 
 @lru_cache(maxsize=256)
 def contiguous(shape: Shape) -> Strided:
+    if min(shape, default=0) < 0:
+        raise KernelError(f"a shape cannot be negative, as {shape} is")
     if math.prod(shape) > MAX_VALUE_WORDS:
         raise KernelError(f"a value of {math.prod(shape):,} words is past the limit of {MAX_VALUE_WORDS:,}")
     return Strided(0, shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
@@ -53,15 +55,20 @@ def broadcast(layout: Strided, shape: Shape) -> Strided:
     return Strided(layout.start, shape, (0,) * (len(shape) - len(own)) + own)
 
 
+def spread(arguments: Sequence[Any]) -> Shape:
+    """Integers that may come as arguments, or as one sequence."""
+    given = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], tuple | list) else arguments
+    return tuple(map(operator.index, given))
+
+
 def resolve_shape(sizes: Sequence[Any], length: int) -> Shape:
     """The argument of `reshape`, with its -1 worked out."""
-    given = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple | list) else sizes
-    shape = tuple(map(operator.index, given))
+    shape = given = spread(sizes)
     known = math.prod(size for size in shape if size != -1)
     if shape.count(-1) == 1 and known:
         shape = tuple(length // known if size == -1 else size for size in shape)
     if min(shape, default=0) < 0 or math.prod(shape) != length:
-        raise KernelError(f"cannot reshape {length} words to {tuple(given)}")
+        raise KernelError(f"cannot reshape {length} words to {given}")
     return shape
 
 

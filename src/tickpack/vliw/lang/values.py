@@ -1,4 +1,4 @@
-"""Kernel values: immutable arrays of words, held by whichever back end is running."""
+"""Kernel values: arrays of words, held by whichever back end is running."""
 
 from __future__ import annotations
 
@@ -13,32 +13,37 @@ from numpy.typing import NDArray
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import Strided, run
 from tickpack.vliw.lang import layout as layouts
+from tickpack.vliw.lang import reductions
 from tickpack.vliw.lang.backend import current
-from tickpack.vliw.lang.errors import KernelError
+from tickpack.vliw.lang.errors import KernelError, require_words
 from tickpack.vliw.lang.layout import Shape, contiguous, merged
 from tickpack.vliw.lang.operators import Operators
+from tickpack.vliw.lang.reductions import Axes
 
 Operand: TypeAlias = "Value | int | np.integer[Any] | Sequence[Any] | NDArray[Any]"
 
-_IDENTITIES = {"+": 0, "^": 0, "|": 0, "&": MASK}
-_LONG_ROW = 32
-_MOST_TERMS = 256
+_MOST_PIECES = 256
+_MASKED_WRITE = "in place of a[mask] = x, write a[:] = where(mask, x, a)"
 
 
 class Value(Operators):
     """An array of unsigned 32-bit words, with any number of dimensions."""
 
-    __slots__ = ("_base", "_layout", "_scope", "_whole", "shape", "size")
+    __slots__ = ("_base", "_is_slice", "_layout", "_scope", "_whole", "is_truth", "shape", "size")
+    dtype = np.dtype(np.uint32)
 
-    def __init__(self, base: Any, layout: Strided, whole: bool = False) -> None:
+    def __init__(self, base: Any, layout: Strided, whole: bool = False, is_truth: bool = False) -> None:
         """The words of `base` that `layout` picks; `whole` says that it picks all of them, in order."""
         self._base, self._layout, self._whole, self._scope = base, layout, whole, current().scope
-        self.shape, self.size = layout.shape, math.prod(layout.shape)
+        self.shape, self.size, self.is_truth = layout.shape, math.prod(layout.shape), is_truth
+        self._is_slice = True
 
     @staticmethod
-    def of(words: Any, shape: Shape) -> Value:
+    def of(words: Any, shape: Shape, is_truth: bool = False) -> Value:
         """`words` is a back end's flat array, or None if the shape is empty."""
-        return Value(words, contiguous(shape), whole=True)
+        value = Value(words, contiguous(shape), True, is_truth)
+        value._is_slice = False
+        return value
 
     @property
     def ndim(self) -> int:
@@ -69,27 +74,59 @@ class Value(Operators):
 
     def _arranged(self, layout: Strided) -> Value:
         self._check_scope()
-        return Value(self._base, layout, self._whole and merged(layout) == run(0, self.size))
+        return Value(self._base, layout, self._whole and merged(layout) == run(0, self.size), self.is_truth)
 
     @staticmethod
-    def _binary(op: str, a: Operand, b: Operand) -> Value:
+    def binary(op: str, a: Operand, b: Operand) -> Value:
+        """One of the machine's binary operations, or `min` or `max`."""
+        if op in ("min", "max"):
+            return minimum(a, b) if op == "min" else maximum(a, b)
         if op in ("//", "%") and isinstance(b, int) and b & MASK == 0:
             raise KernelError("division by zero")
-        return _elementwise(functools.partial(current().binary, op), a, b)
+        a, b = as_value(a), as_value(b)
+        is_truth = op in ("<", "==") or (a.is_truth and b.is_truth and op in ("&", "|", "^"))
+        return _elementwise(functools.partial(current().binary, op), (a, b), is_truth)
+
+    def copy(self) -> Value:
+        """The same words, in a value that can be written. It costs nothing."""
+        value = self._arranged(self._layout)
+        value._is_slice = False
+        return value
+
+    def astype(self, dtype: Any) -> Value:
+        kind = np.dtype(dtype).kind
+        if kind == "b":
+            return self.copy() if self.is_truth else self != 0
+        if not (self.is_truth and kind in "iu" and np.dtype(dtype).itemsize >= 4):
+            require_words(dtype)
+        value = self.copy()
+        value.is_truth = False
+        return value
+
+    view = astype
 
     # Arranging
 
     def reshape(self, *shape: Any) -> Value:
         """The same words in row-major order. One size may be -1."""
-        target, line = contiguous(layouts.resolve_shape(shape, self.size)), merged(self._layout)
+        return self.strided(contiguous(layouts.resolve_shape(shape, self.size)))
+
+    def strided(self, layout: Strided) -> Value:
+        """The words at these row-major positions, which must be in range."""
+        line = merged(self._layout)
         if len(line.shape) > 1:
-            return Value.of(self.words() if self.size else None, target.shape)
-        return self._arranged(Strided(line.start, target.shape, tuple(s * line.strides[0] for s in target.strides)))
+            return Value.of(self.words() if self.size else None, (self.size,), self.is_truth)._arranged(layout)
+        [step] = line.strides
+        return self._arranged(Strided(line.at(layout.start), layout.shape, tuple(s * step for s in layout.strides)))
 
     def ravel(self) -> Value:
         return self.reshape(-1)
 
-    def transpose(self, *axes: int) -> Value:
+    def flatten(self) -> Value:
+        return self.ravel().copy()
+
+    def transpose(self, *axes: Any) -> Value:
+        axes = layouts.spread(axes)
         order = [layouts.resolve_axis(axis, self.ndim) for axis in axes] or range(self.ndim)[::-1]
         if sorted(order) != list(range(self.ndim)):
             raise KernelError(f"transpose needs each of {self.ndim} axes once, not {axes}")
@@ -100,8 +137,9 @@ class Value(Operators):
     def T(self) -> Value:
         return self.transpose()
 
-    def broadcast_to(self, shape: Shape) -> Value:
-        if layouts.common_shape(self.shape, shape) != contiguous(shape).shape:
+    def broadcast_to(self, shape: int | Sequence[int]) -> Value:
+        shape = layouts.spread([shape])
+        if contiguous(shape).shape != layouts.common_shape(self.shape, shape):
             raise KernelError(f"cannot fit {layouts.describe(self.shape)} into {layouts.describe(shape)}")
         return self._arranged(layouts.broadcast(self._layout, shape))
 
@@ -115,8 +153,8 @@ class Value(Operators):
 
     def _picked(self, key: Any) -> Strided | Value | NDArray[Any]:
         """What an index picks: a layout over the same words, or else flat positions, computed or constant."""
-        if type(key) is Value and len(self.shape) == 1 and self.size:  # the usual gather, often in a long loop
-            return key
+        if type(key) is Value and len(self.shape) == 1 and self.size and not key.is_truth:
+            return key  # the usual gather, often in a long loop
         entries = key if isinstance(key, tuple) else (key,)
         layout, arrays = layouts.sliced(self._layout, entries)
         return _positions(self.shape, entries) if arrays else layout
@@ -134,71 +172,70 @@ class Value(Operators):
         return where(inside, self[inside * indices] if self.size else 0, default)
 
     def __setitem__(self, key: Any, value: Operand) -> None:
-        raise KernelError("only buffers can be written: build a new value with where or concatenate")
+        """Become a new array of words, with these changed. Slices taken earlier keep the old ones."""
+        self._check_scope()
+        if self._is_slice:
+            raise KernelError(
+                "this is a snapshot of another array, so writing it would not change that one: "
+                "index the array itself once, as in a[i, j] = x, or write to a .copy()"
+            )
+        if self._scope is not current().scope:
+            raise KernelError("repeat's body cannot write a value from outside it: pass it in the state")
+        if _holds_values(key):
+            raise KernelError(f"only a buffer can be written at a computed index; {_MASKED_WRITE}")
+        places = np.arange(self.size).reshape(self.shape)[key]
+        if places.size:
+            sources = np.arange(self.size)
+            sources[places.ravel()] = self.size + np.arange(places.size)
+            written = _merge(self.ravel(), as_value(value).broadcast_to(places.shape).ravel(), sources)
+            self._base, self._layout, self._whole = written.words(), contiguous(self.shape), True
+            self.is_truth = False
+
+    def fill(self, word: Operand) -> None:
+        self[...] = word
 
     # Reductions
 
-    def sum(self, axis: int | None = None) -> Value:
-        return self.reduce("+", axis)
+    def sum(self, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
+        require_words(dtype)
+        return self.reduce("+", axis, keepdims=keepdims)
 
-    def min(self, axis: int | None = None) -> Value:
-        return self.reduce("min", axis)
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self.reduce("min", axis, keepdims=keepdims)
 
-    def max(self, axis: int | None = None) -> Value:
-        return self.reduce("max", axis)
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self.reduce("max", axis, keepdims=keepdims)
 
-    def any(self, axis: int | None = None) -> Value:
-        return self.reduce("|", axis) != 0
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self.reduce("|", axis, keepdims=keepdims) != 0
 
-    def all(self, axis: int | None = None) -> Value:
-        return (self == 0).reduce("|", axis) == 0
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return (self == 0).reduce("|", axis, keepdims=keepdims) == 0
 
-    def reduce(self, op: str, axis: int | None = None) -> Value:
-        """Combine the words with `+`, `^`, `&`, `|`, `min` or `max`: all of them, or along one axis."""
-        if op not in (*_IDENTITIES, "min", "max"):
-            raise KernelError(f"cannot reduce with {op!r}: use one of + ^ & | min max")
-        if axis is None:
-            return self.ravel().reduce(op, 0)
-        axis = layouts.resolve_axis(axis, self.ndim)
-        terms = self.transpose(axis, *(other for other in range(self.ndim) if other != axis))
-        shape = terms.shape[1:]
-        if len(terms) == 0:
-            if op not in _IDENTITIES:
-                raise KernelError(f"the {op} of no words is undefined")
-            return as_value(_IDENTITIES[op]).broadcast_to(shape)
-        outputs = math.prod(shape)
-        if outputs == 1 or (axis == self.ndim - 1 and len(terms) >= _LONG_ROW and 0 < outputs <= _MOST_TERMS):
-            rows = terms.reshape(len(terms), outputs).T
-            return Value.of(current().concatenate([current().reduce(op, row.words()) for row in rows]), shape)
-        return _fold(op, terms)
+    def reduce(self, op: str, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        """Combine the words with `+`, `*`, `^`, `&`, `|`, `min` or `max`: all of them, or along some axes."""
+        return reductions.reduce(op, self, axis, keepdims).astype(np.uint32)
 
     def __matmul__(self, other: Operand) -> Value:
-        other = as_value(other)
-        if not (1 <= self.ndim <= 2 and 1 <= other.ndim <= 2 and self.shape[-1] == len(other)):
-            raise KernelError(f"@ cannot multiply {layouts.describe(self.shape)} by {layouts.describe(other.shape)}")
-        if other.ndim == 1 or not 0 < len(other) <= _MOST_TERMS:
-            return (self * other).sum(-1) if other.ndim == 1 else (self[..., None] * other).sum(-2)
-        return functools.reduce(Value.__add__, (self[..., k, None] * other[k] for k in range(len(other))))
+        return reductions.multiply_matrices(self, as_value(other))
 
     def __rmatmul__(self, other: Operand) -> Value:
         return as_value(other) @ self
 
 
-def _fold(op: str, terms: Value) -> Value:
-    """Combine `terms[0]`, `terms[1]` and so on. A long axis is halved first, to keep the graph small."""
-    combine = {"min": minimum, "max": maximum}.get(op, functools.partial(Value._binary, op))
-    left_over = []
-    while len(terms) > _MOST_TERMS:
-        half = len(terms) // 2
-        left_over += list(terms[2 * half :])
-        terms = combine(terms[:half], terms[half : 2 * half])
-    return functools.reduce(combine, [*terms, *left_over])
+def _merge(old: Value, new: Value, sources: NDArray[Any]) -> Value:
+    """Pick from `old` and `new` as if they were end to end: as a few long runs if it can, which vectorise."""
+    is_new = sources >= len(old)
+    starts = np.flatnonzero(np.diff(sources - np.arange(len(old)), prepend=len(old) * -2) | np.diff(is_new, prepend=0))
+    if len(starts) > _MOST_PIECES:
+        return concatenate([old, new])[sources]
+    runs = zip(is_new[starts], sources[starts].tolist(), np.diff(starts, append=len(old)).tolist(), strict=True)
+    return concatenate([(new[at - len(old) :] if fresh else old[at:])[:length] for fresh, at, length in runs])
 
 
-def _elementwise(operation: Any, *operands: Operand) -> Value:
-    values = [as_value(operand) for operand in operands]
+def _elementwise(operation: Any, values: Sequence[Value], is_truth: bool = False) -> Value:
     shape = layouts.common_shape(*[value.shape for value in values])
-    return Value.of(None if 0 in shape else operation(*[value.words(shape) for value in values]), shape)
+    return Value.of(None if 0 in shape else operation(*[value.words(shape) for value in values]), shape, is_truth)
 
 
 def as_value(operand: Operand) -> Value:
@@ -206,10 +243,11 @@ def as_value(operand: Operand) -> Value:
     if isinstance(operand, Value):
         return operand if type(operand) is Value else operand[...]
     if isinstance(operand, int | np.integer | np.bool_):
-        return Value.of(current().constant(int(operand) & MASK), ())
+        return Value.of(current().constant(int(operand) & MASK), (), isinstance(operand, bool | np.bool_))
     if _holds_values(operand):
         return stack(list(operand))
-    words = (_integers(operand) & MASK).astype(np.uint32)
+    is_whole = isinstance(operand, np.ndarray) and operand.dtype.kind in "iub"
+    words = np.asarray(operand if is_whole else _integers(operand) & MASK).astype(np.uint32)
     return Value.of(current().literal(words.ravel()) if words.size else None, words.shape)
 
 
@@ -222,7 +260,7 @@ def _integers(operand: Any) -> NDArray[Any]:
     array = np.array(list(operand) if isinstance(operand, bytes) else operand, dtype=object)
     for item in array.flat:
         if not isinstance(item, int | np.integer | np.bool_):
-            raise KernelError(f"the machine has only whole numbers, not {item!r:.40}")
+            raise KernelError(f"the machine has only whole numbers, not {item!r:.40}: use int() or .astype(int)")
     return np.array([int(item) for item in array.flat], dtype=object).reshape(array.shape)
 
 
@@ -250,11 +288,15 @@ def _positions(shape: Shape, key: Sequence[Any]) -> Value | NDArray[Any]:
 def _axis_index(entry: Any, size: int) -> Any:
     if _holds_values(entry):
         index = as_value(entry)
+        if index.is_truth and index.shape[:1] == (size,) and size > 2:
+            raise KernelError(f"a comparison gives indices 0 and 1, not a mask; {_MASKED_WRITE}")
         if index.size and not size:
             raise KernelError("no index is in range for 0 words")
         return index
     if np.asarray(entry).dtype == np.bool_:
-        raise KernelError("an index cannot be a mask: use where, or np.flatnonzero(mask)")
+        if np.shape(entry) != (size,):
+            raise KernelError(f"a constant mask needs one entry for each of the {size} words of its axis")
+        return np.flatnonzero(entry)
     constants = _integers(entry)
     for constant in constants.flat:
         if not -size <= constant < size:
@@ -264,7 +306,7 @@ def _axis_index(entry: Any, size: int) -> Any:
 
 def where(condition: Operand, a: Operand, b: Operand) -> Value:
     """`a` where the condition is not 0, else `b`. Both are evaluated."""
-    return _elementwise(current().select, condition, a, b)
+    return _elementwise(current().select, [as_value(condition), as_value(a), as_value(b)])
 
 
 def minimum(a: Operand, b: Operand) -> Value:
@@ -275,8 +317,9 @@ def maximum(a: Operand, b: Operand) -> Value:
     return where(as_value(a) < b, b, a)
 
 
-def arange(*bounds: int) -> Value:
+def arange(*bounds: int, dtype: Any = None) -> Value:
     """The words of Python's `range(stop)` or `range(start, stop[, step])`."""
+    require_words(dtype)
     numbers = range(*bounds)
     layout = contiguous((len(numbers),))
     value = Value.of(current().arange(len(numbers)) if numbers else None, layout.shape)
@@ -305,7 +348,8 @@ def concatenate(parts: Sequence[Operand], axis: int = 0) -> Value:
     values = [value.transpose(*swap) for value in values]
     pieces = [value.words() for value in values if value.size]
     shape = (sum(map(len, values)), *values[0].shape[1:])
-    return Value.of(current().concatenate(pieces) if pieces else None, shape).transpose(*np.argsort(swap).tolist())
+    joined = Value.of(current().concatenate(pieces) if pieces else None, shape)
+    return joined.transpose(np.argsort(swap).tolist()).copy()
 
 
 def stack(parts: Sequence[Operand], axis: int = 0) -> Value:
