@@ -27,7 +27,7 @@ def highest_rate(question, candidate):
     low, high = LOWEST, HIGHEST
     while high / low > 1.03:
         rate = (low * high) ** 0.5
-        low, high = (rate, high) if run_trial(question, candidate, rate).holds else (low, rate)
+        low, high = (rate, high) if run_trial(question, candidate, rate=rate).holds else (low, rate)
     return low if low > LOWEST else 0
 
 

@@ -33,12 +33,12 @@ def random_case(chance):
     return settings, Workload(arrivals, lengths, outputs, prefixes=prefixes), tokens, priorities
 
 
-@pytest.mark.parametrize("first_seed", range(0, 300, 100))
-def test_every_step_matches(first_seed):
+@pytest.mark.parametrize(("first_seed", "page_tables"), [(0, True), (100, False), (200, False)])
+def test_every_step_matches(first_seed, page_tables):
     seen = {"repeats": 0, "hits": 0, "preemptions": 0}
     for seed in range(first_seed, first_seed + 100):
         settings, workload, tokens, priorities = random_case(random.Random(seed))
-        real, plain = Scheduler(settings, Priority()), PlainScheduler(settings)
+        real, plain = Scheduler(settings, Priority(), page_tables), PlainScheduler(settings)
         step = index = 0
         while index < len(workload) or real.requests:
             while index < len(workload) and workload.arrivals[index] == step:

@@ -1,14 +1,25 @@
 from itertools import product
+from math import inf
 
 import joblib
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from llm.workloads import conversations
 
 from tickpack.llm.plan import Candidate, Question, plan
+from tickpack.llm.plan import question as question_module
+from tickpack.llm.plan.bounds import soonest_first_tokens
+from tickpack.llm.plan.question import BUDGETS, PARALLEL_SIZES, SEQUENCES
 from tickpack.llm.plan.summary import summarise
 from tickpack.llm.plan.trial import run_trial
+from tickpack.llm.plan.walks import least
 from tickpack.llm.report.text import plan_text
+from tickpack.llm.scheduler.loading import NAMES
 from tickpack.llm.scheduler.slo import Limits
-from tickpack.llm.sim import Workload, read_trace
+from tickpack.llm.sim import Workload, deploy, read_trace, simulate
+from tickpack.llm.sim.deployment import DoesNotFitError
 from tickpack.llm.timing.gpus import load_gpu
 from tickpack.llm.timing.models import load_model
 
@@ -17,20 +28,70 @@ LLAMA, H100, RTX = load_model("meta-llama/Llama-3.1-8B"), load_gpu("h100"), load
 
 @pytest.fixture(scope="module")
 def workload():
-    demo = read_trace("demo")
-    return Workload(demo.arrivals[:150], demo.input_tokens[:150], demo.output_tokens[:150]).faster(4)
+    return read_trace("demo").subset(np.arange(150)).faster(4)
 
 
-def test_no_cheaper_deployment_holds_and_giving_up_early_never_errs(workload):
+def latencies(question, candidate):
+    """Both 99th percentiles by a plain simulation, or None if the candidate cannot serve the workload."""
+    try:
+        result = simulate(question.workload, question.deployment(candidate))
+    except DoesNotFitError:
+        return None
+    return None if result.rejections else (np.percentile(result.ttft, 99), result.gaps.percentile(99))
+
+
+def holds(question, candidate):
+    ttft, itl = latencies(question, candidate) or (inf, inf)
+    return ttft <= question.limits.ttft and itl <= question.limits.itl
+
+
+@pytest.mark.parametrize("rush_requests", [(20, 20), (1000, 1000)])
+def test_nothing_cheaper_holds_with_any_settings(workload, monkeypatch, rush_requests):
+    monkeypatch.setattr(question_module, "RUSH_REQUESTS", rush_requests)
+    monkeypatch.setattr(question_module, "RUSH_SECONDS", 0.1)
     question = Question(workload, LLAMA, {RTX: 1})
-    best = plan(question, jobs=1).closest
-    assert best.holds
-    assert best.candidate.gpus > 2
-    for size, budget, sequences in product((1, 2), (256, 1024, 4096), (32, 256)):
-        cheaper = Candidate(RTX, size, (best.candidate.gpus - 1) // size, budget, sequences)
-        assert not run_trial(question, cheaper, give_up=False).holds
-        equal = cheaper._replace(replicas=cheaper.replicas + 1)
-        assert run_trial(question, equal).holds == run_trial(question, equal, give_up=False).holds
+    assert (question.rush() is question) == (rush_requests[0] > 100)
+    answer = plan(question, jobs=1)
+    best = answer.closest.candidate
+    for trial in (answer.closest, *answer.runners_up):
+        assert holds(question, trial.candidate)
+        assert latencies(question, trial.candidate) == pytest.approx((trial.ttft, trial.itl))
+    cheaper = [(size, count) for size, count in product(PARALLEL_SIZES, range(1, 9)) if size * count < best.gpus]
+    assert len(cheaper) > 2
+    for deployment, budget, sequences in product(cheaper, BUDGETS, SEQUENCES[:5]):
+        assert not holds(question, Candidate(RTX, *deployment, budget, min(sequences, budget)))
+
+
+def test_a_trial_is_given_up_only_if_it_would_fail(workload):
+    question, verdicts = Question(workload, LLAMA, {RTX: 1}), set()
+    for replicas, budget in product((1, 3, 4, 6), (128, 512, 4096)):
+        trial = run_trial(question, Candidate(RTX, 1, replicas, budget, 64))
+        assert trial.holds == holds(question, trial.candidate)
+        verdicts.add("holds" if trial.holds else "bounded" if trial.survived < 0 else "given up")
+    assert verdicts == {"holds", "bounded", "given up"}
+
+
+@pytest.mark.parametrize("policy", NAMES)
+@pytest.mark.parametrize(("routing", "replicas"), [("round-robin", 1), ("round-robin", 3), ("prefix-aware", 3)])
+def test_no_first_token_beats_its_bound(policy, routing, replicas):
+    workload = conversations(60, rate=100)
+    order = np.argsort(workload.arrivals, kind="stable")
+    for gpu, budget, blocks in [(H100, 100, 500), (RTX, 1024, 2000), (H100, 16384, 9000)]:
+        options = {"max_num_batched_tokens": budget, "num_blocks": blocks, "max_num_seqs": 64}
+        deployment = deploy(LLAMA, gpu, policy=policy, routing=routing, replicas=replicas, **options)
+        shares = soonest_first_tokens(workload, deployment, order) / simulate(workload, deployment).ttft[order]
+        assert 0.1 < shares.max() <= 1
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 45))
+def test_least_finds_the_threshold_from_any_guess(guess, most, threshold):
+    assert least(lambda count: count >= threshold, guess, most) == min(threshold, most + 1)
+
+
+def test_the_rush_is_the_busiest_stretch():
+    arrivals = np.concatenate([np.arange(3000.0), 3000 + np.arange(1000) / 4, 3250 + np.arange(3000.0)])
+    rush = Question(Workload.of(arrivals[::-1], [100] * 7000, [10] * 7000), LLAMA, {H100: 1}).rush()
+    assert rush.workload.arrivals.tolist() == arrivals[3000:4000].tolist()
 
 
 def test_prices_decide_between_gpus(workload):

@@ -3,26 +3,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from llm.workloads import conversations
 
 from tickpack.common.errors import TickpackError
 from tickpack.llm.scheduler import Scheduler
 from tickpack.llm.scheduler.loading import NAMES, load_policy
 from tickpack.llm.sim import Workload, deploy, read_trace, simulate, synthetic
 from tickpack.llm.sim.routing import ROUTERS
-from tickpack.llm.sim.workload import shared_prefixes
 from tickpack.llm.timing.gpus import load_gpu
 from tickpack.llm.timing.models import load_model
 
 LLAMA, H100 = load_model("meta-llama/Llama-3.1-8B"), load_gpu("h100")
-
-
-def conversations(count=120, rate=30):
-    random = np.random.default_rng(0)
-    inputs = random.integers(1, 3000, count)
-    hashes = [np.full(-(-length // 256), random.integers(10)) for length in inputs]
-    prefixes = shared_prefixes(np.concatenate(hashes), np.cumsum([0, *map(len, hashes)]), inputs, 256)
-    arrivals = np.round(random.uniform(0, count / rate, count), 1)
-    return Workload(arrivals, inputs, random.integers(1, 200, count), random.integers(0, 2, count), prefixes)
 
 
 def token_times(workload, deployment):
@@ -120,3 +111,9 @@ def test_slo_holds_traffic_that_no_fixed_budget_holds():
 
     assert holds(policy="slo")
     assert not any(holds(max_num_batched_tokens=budget) for budget in (1024, 1280, 1536, 2048, 8192))
+
+
+def test_a_subset_keeps_each_requests_prefix():
+    workload, rows = conversations(), np.array([90, 3, 4, 57])
+    kept = [workload.subset(rows).prompt(place) for place in range(4)]
+    assert [(each.keys, each.ends) for each in kept] == [(each.keys, each.ends) for each in map(workload.prompt, rows)]

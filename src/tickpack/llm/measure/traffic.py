@@ -31,6 +31,4 @@ def at_load(engine: Engine, workload: Workload, step_model: StepModel, load: flo
 
 
 def first_requests(workload: Workload, requests: int) -> Workload:
-    priorities = None if workload.priorities is None else workload.priorities[:requests]
-    columns = (column[:requests] for column in (workload.arrivals, workload.input_tokens, workload.output_tokens))
-    return replace(Workload.of(*columns), priorities=priorities, prefixes=workload.prefixes)
+    return workload.subset(np.arange(min(requests, len(workload))))

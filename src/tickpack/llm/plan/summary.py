@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from tickpack.llm.plan.question import Question
 from tickpack.llm.plan.search import Answer
-from tickpack.llm.plan.trial import Question, Trial
+from tickpack.llm.plan.trial import Trial
 from tickpack.llm.scheduler import Settings
-from tickpack.llm.sim import simulate
 from tickpack.llm.timing.gpus import Gpu
 
 SEARCHED = ("tensor_parallel_size", "replicas", "max_num_batched_tokens", "max_num_seqs")
@@ -36,7 +36,7 @@ def summarise(
         return {
             "gpu": candidate.gpu.name,
             "gpus": candidate.gpus,
-            "cost": question.cost(candidate.gpu, candidate.gpus),
+            "cost": question.cost(candidate),
             **searched,
             **_latencies(trial),
             "arguments": flags(searched | dict(given or {}) | {"gpu": (gpu_flags or {}).get(candidate.gpu)}),
@@ -61,7 +61,7 @@ def summarise(
             **_latencies(slower),
             "gpus_that_hold": next((trial.candidate.gpus for trial in answer.pessimistic if trial.holds), None),
         },
-        "step_times": simulate(question.workload, question.deployment(closest.candidate)).summary()["step_times"],
+        "step_times": closest.step_times,
         "vllm_serve": _vllm_serve(question, closest),
     }
     return summary | {"best": best, "runners_up": [describe(trial) for trial in answer.runners_up]}

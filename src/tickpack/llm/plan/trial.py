@@ -2,51 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tickpack.llm.scheduler.slo import Limits
-from tickpack.llm.sim import Deployment, Workload, deploy
+from tickpack.llm.plan.bounds import soonest_first_tokens
+from tickpack.llm.plan.question import Candidate, Question
 from tickpack.llm.sim.deployment import DoesNotFitError
-from tickpack.llm.sim.result import Result
 from tickpack.llm.sim.simulation import Simulation
-from tickpack.llm.timing.gpus import Gpu
-from tickpack.llm.timing.models import Model
-
-
-class Candidate(NamedTuple):
-    gpu: Gpu
-    tensor_parallel_size: int
-    replicas: int
-    max_num_batched_tokens: int
-    max_num_seqs: int
-
-    @property
-    def gpus(self) -> int:
-        return self.tensor_parallel_size * self.replicas
-
-
-@dataclass(frozen=True)
-class Question:
-    workload: Workload
-    model: Model
-    prices: dict[Gpu, float]  # the GPUs on offer; equal prices ask for the fewest
-    limits: Limits = field(default_factory=Limits)  # on the 99th percentiles
-    max_gpus: int = 256
-    options: dict[str, Any] = field(default_factory=dict)  # those of `deploy` that are not searched
-
-    def cost(self, gpu: Gpu, count: int) -> float:
-        return round(self.prices[gpu] * count, 9)
-
-    def deployment(self, candidate: Candidate) -> Deployment:
-        return deploy(self.model, limits=self.limits, **candidate._asdict(), **self.options)
-
-    @property
-    def servable(self) -> np.ndarray:
-        """Which requests fit the context. No deployment can serve the others, so they count against none."""
-        lengths = self.workload.input_tokens + self.workload.output_tokens
-        return np.asarray(lengths <= self.options.get("max_model_len", self.model.context))
 
 
 @dataclass(frozen=True)
@@ -55,9 +18,12 @@ class Trial:
     ttft: float = inf  # 99th percentiles in seconds; infinite if the trial was given up
     itl: float = inf
     strain: float = inf  # the greater of the two, as a share of its limit
-    survived: float = 0.0  # the share of the requests that had finished when the trial was given up
+    survived: float = 0.0  # the share of the requests that had finished by then; negative if it never ran
+    slow_to_start: bool = False  # whether first tokens fared worse than gaps
     peak_running: int = 0
+    cramped: bool = False  # whether the KV cache ever had no room for the longest prompt
     obstacle: str | None = None  # why it could not be tried at all
+    step_times: dict[str, Any] = field(default_factory=dict, compare=False)  # as in a simulation's summary
 
     @property
     def holds(self) -> bool:
@@ -65,29 +31,54 @@ class Trial:
 
 
 def run_trial(
-    question: Question, candidate: Candidate, rate: float = 1, pessimistic: bool = False, give_up: bool = True
+    question: Question, candidate: Candidate, tolerance: float = 1, rate: float = 1, pessimistic: bool = False
 ) -> Trial:
+    """The trial is given up as soon as its strain is sure to end above `tolerance`."""
     try:
         deployment = question.deployment(candidate)
     except DoesNotFitError as error:
-        return Trial(candidate, survived=-2, obstacle=str(error))
+        return Trial(candidate, survived=-3, obstacle=str(error))
     if pessimistic:
         deployment = replace(deployment, step_model=deployment.step_model.scaled(1 + deployment.step_model.error))
-    simulation, servable = Simulation(question.workload.faster(rate), deployment), question.servable
+    simulation = Simulation(question.workload.faster(rate), deployment)
+    servable, limits = question.servable, question.limits
     if refused := [cause for index, cause in simulation.rejections.items() if servable[index]]:
-        return Trial(candidate, survived=-1, obstacle=f"{len(refused):,} requests are {refused[0]}")
-    for time in simulation.run():
-        if give_up and _is_lost(result := simulation.result(), time, servable, question.limits):
-            return Trial(candidate, survived=simulation.finished / len(servable), peak_running=result.peak_running)
+        return Trial(candidate, survived=-2, obstacle=f"{len(refused):,} requests are {refused[0]}")
+    soonest = soonest_first_tokens(simulation.workload, deployment, simulation.order)
+    if (doomed := int((soonest > limits.ttft * tolerance).sum())) > _spare(len(soonest)):
+        return Trial(candidate, survived=-doomed / len(servable), slow_to_start=True)
+    late = _run_until_lost(simulation, limits.ttft * tolerance, limits.itl * tolerance)
     result = simulation.result()
+    least_free = result.of_runs("free_blocks").min(initial=inf) * deployment.settings.block_size
+    cramped = bool(least_free < question.workload.input_tokens[servable].max() + deployment.settings.block_size)
+    trial = Trial(candidate, peak_running=result.peak_running, cramped=cramped)
+    if late:
+        return replace(trial, survived=simulation.finished / len(servable), slow_to_start=late == "first tokens")
     ttft, itl = float(np.nanpercentile(result.ttft, 99)), result.gaps.percentile(99) if len(result.gaps) else 0.0
-    strain = max(ttft / question.limits.ttft, itl / question.limits.itl)
-    return Trial(candidate, ttft, itl, strain, survived=1, peak_running=result.peak_running)
+    starts, gaps = ttft / limits.ttft, itl / limits.itl
+    trial = replace(trial, ttft=ttft, itl=itl, strain=max(starts, gaps), survived=1, slow_to_start=starts > gaps)
+    return replace(trial, step_times=result.step_times())
 
 
-def _is_lost(result: Result, time: float, servable: np.ndarray, limits: Limits) -> bool:
-    """Whether more than 1% of all first tokens, or of all gaps, are already late."""
-    waited = np.fmin(result.ttft, time - np.asarray(result.records.arrival))[servable]
-    all_gaps = (result.workload.output_tokens[servable] - 1).sum()
-    late_gaps = len(result.gaps) - result.gaps.count_within(limits.itl)
-    return bool((waited > limits.ttft).sum() > len(waited) / 100 + 1 or late_gaps > all_gaps / 100 + 1)
+def _spare(count: int) -> float:
+    """How many of so many latencies may be late, with their 99th percentile perhaps still on time."""
+    return count / 100 + 1
+
+
+def _run_until_lost(simulation: Simulation, ttft: float, itl: float) -> str | None:
+    """Stop once more than 1% of all first tokens, or of all gaps, are late, and say which."""
+    order, workload = simulation.order, simulation.workload
+    arrivals, first_tokens = np.asarray(simulation.records.arrival), np.asarray(simulation.records.first_token)
+    # A closed loop's arrivals are not known beforehand, so its first tokens are judged only at the end.
+    deadlines = workload.arrivals[order] + (inf if workload.concurrency else ttft)
+    spare_starts, spare_gaps = _spare(len(order)), _spare((workload.output_tokens[order] - 1).sum())
+    judged = 0
+    for time in simulation.run():
+        due = order[judged : np.searchsorted(deadlines, time)]
+        judged += len(due)
+        spare_starts -= len(due) - np.count_nonzero(first_tokens[due] - arrivals[due] <= ttft)
+        gaps = simulation.new_gaps()
+        spare_gaps -= len(gaps) - gaps.count_within(itl)
+        if min(spare_starts, spare_gaps) < 0:
+            return "first tokens" if spare_starts < 0 else "gaps"
+    return None

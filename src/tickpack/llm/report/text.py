@@ -39,7 +39,7 @@ def simulation_text(summary: dict[str, Any]) -> str:
 
 def plan_text(summary: dict[str, Any], priced: bool) -> str:
     limits, best = summary["limits"], summary["best"]
-    lines = [f"Limits: {_latencies(limits)}. Tried {summary['trials']:,} simulations."]
+    lines = [f"Limits: {_latencies(limits)}. Tried {summary['trials']:,} candidates."]
     if summary["rejected"]:
         lines.append(f"{summary['rejected']:,} requests are longer than the context: every deployment rejects them.")
     if best is None:

@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from tickpack.common.errors import TickpackError
 from tickpack.llm.scheduler.decoders import Decoders
+from tickpack.llm.scheduler.page_tables import NumberedPool
 from tickpack.llm.scheduler.plan import Plan
 from tickpack.llm.scheduler.policies import Policy
 from tickpack.llm.scheduler.pool import Pool
@@ -18,14 +19,18 @@ BY_ADMISSION = attrgetter("admission")
 
 
 class Scheduler:
-    def __init__(self, settings: Settings | None = None, policy: Policy | None = None) -> None:
+    def __init__(
+        self, settings: Settings | None = None, policy: Policy | None = None, page_tables: bool = True
+    ) -> None:
+        """Without `page_tables` it decides the same, and sooner, but has no `block_ids`."""
         self.settings = settings = settings or Settings()
         self.policy = policy or Policy()
         self.requests: dict[Hashable, Request] = {}  # the unfinished ones
         self.waiting = WaitingQueue()
         self.running: dict[Request, None] = {}  # in order of admission
         self.decoders = Decoders(settings.block_size)
-        self.pool = Pool(settings.num_blocks, settings.block_size, settings.enable_prefix_caching)
+        pool = NumberedPool if page_tables else Pool
+        self.pool = pool(settings.num_blocks, settings.block_size, settings.enable_prefix_caching)
         self._prefilling: list[Request] = []
         self._plan: Plan | None = None
         self._aborted_in_flight: list[Request] = []
@@ -74,18 +79,18 @@ class Scheduler:
         """Decide the next step and take its blocks. Every plan, even an empty one, must go back to `update`."""
         if self._plan is not None:
             raise RuntimeError("the last plan has not been passed to update")
-        plan = Plan(self.running, self.settings.max_num_batched_tokens)
+        plan, decoders = Plan(self.running, self.settings.max_num_batched_tokens), self.decoders
         displaced = self._make_room() if len(self.running) >= self._seats else None
         if self.policy.prefill_first:
             self._schedule_prefills(plan, self._prefilling.copy())
             if not plan.prefills:
                 self._schedule_prefills(plan, self._schedule_decodes(plan), admit=False)
-        else:
-            self._schedule_prefills(plan, self._schedule_decodes(plan))
+        elif (visits := self._schedule_decodes(plan)) or len(self.requests) > len(self.running) or decoders.sharing:
+            self._schedule_prefills(plan, visits)
         if displaced:
             plan.preempted.append(displaced)
-        if plan.decodes and not (plan.prefills or plan.preempted or self._prefilling or self.decoders.sharing):
-            plan.repeats = self.decoders.steady_steps(self.pool.free)
+        if plan.decodes and not (plan.prefills or plan.preempted or self._prefilling or decoders.sharing):
+            plan.repeats = decoders.steady_steps(self.pool.free)
         elif self.requests and not (plan.prefills or plan.decodes or plan.preempted):
             raise TickpackError(f"the policy {type(self.policy).__name__} schedules nothing although requests wait")
         self._plan = plan
@@ -128,6 +133,8 @@ class Scheduler:
 
     def block_ids(self, request: Request) -> list[int]:
         """The request's page table, with room for its tokens in the plan in hand. Do not change it."""
+        if not isinstance(self.pool, NumberedPool):
+            raise RuntimeError("this scheduler was made without page tables")
         if request.decoders:
             self.pool.collect(request, request.num_computed_tokens + bool(self._plan and self._plan.decodes))
         return request.blocks
@@ -152,7 +159,8 @@ class Scheduler:
                 self._admit_waiting(plan, before=request)
             if request.state is not WAITING:
                 self._continue(request, plan)
-        self._publish_running(plan)
+        if plan.prefills or self.decoders.sharing:
+            self._publish_running(plan)
         if admit:
             self._admit_waiting(plan)
 
@@ -182,7 +190,8 @@ class Scheduler:
     def _publish_running(self, plan: Plan) -> None:
         """Only after preemption is over: a victim's tokens are never computed, so they must never be cached."""
         for request, tokens in plan.prefills.items():
-            self.pool.publish(request, min(request.computed + tokens, request.prompt.shared_tokens))
+            if request.computed < request.prompt.shared_tokens:
+                self.pool.publish(request, min(request.computed + tokens, request.prompt.shared_tokens))
         if plan.decodes and self.decoders.sharing:
             for request in self.decoders.at_block_start(ahead=1):
                 self.pool.collect(request, request.num_tokens)
@@ -190,10 +199,8 @@ class Scheduler:
 
     def _admit_waiting(self, plan: Plan, before: Request | None = None) -> None:
         settings, pool = self.settings, self.pool
-        while (request := self.waiting.head()) and len(self.running) < self._seats and not plan.preempted:
-            if plan.budget <= plan.decodes or (before and before.rank < request.rank):
-                return
-            if not self.policy.may_admit(self):
+        while plan.budget > plan.decodes and len(self.running) < self._seats and (request := self.waiting.head()):
+            if plan.preempted or (before and before.rank < request.rank) or not self.policy.may_admit(self):
                 return
             hits, cached_blocks, idle_blocks = pool.lookup(request)
             cached = cached_blocks * settings.block_size
@@ -207,9 +214,11 @@ class Scheduler:
             request.admission, request.computed = next(self._serials), cached
             self.running[request] = None
             self._prefilling.append(request)
-            pool.claim(request, hits)
+            if hits:
+                pool.claim(request, hits)
             pool.grow(request, cached + tokens)
-            pool.publish(request, min(cached + tokens, request.prompt.shared_tokens))
+            if cached < request.prompt.shared_tokens:
+                pool.publish(request, min(cached + tokens, request.prompt.shared_tokens))
             plan.admitted.append(request)
             plan.prefills[request] = tokens
             plan.budget -= tokens
@@ -223,7 +232,8 @@ class Scheduler:
             # A preempted request may have outgrown the whole budget; only chunks can bring it back.
             whole = not settings.enable_chunked_prefill and tokens <= settings.max_num_batched_tokens
             tokens = 0 if whole and request.state is WAITING else left
-        return tokens and max(0, min(tokens, self.policy.chunk(request, cached, tokens, plan)))
+        chosen = tokens and self.policy.chunk(request, cached, tokens, plan)
+        return tokens if chosen >= tokens else max(0, chosen)
 
     def _make_room(self) -> Request | None:
         head = self.waiting.head()

@@ -35,8 +35,8 @@ class Request:
     """Made by `Scheduler.add`. Drivers and policies read it; only the scheduler writes to it."""
 
     __slots__ = (
-        "admission", "arrival", "blocks", "cause", "computed", "decoders", "finish_reason", "id", "known", "limit",
-        "preemptions", "priority", "prompt", "published", "rank", "runs", "state",
+        "admission", "arrival", "blocks", "cause", "computed", "decoders", "finish_reason", "held", "id", "known",
+        "limit", "preemptions", "priority", "prompt", "published", "rank", "runs", "state",
     )  # fmt: skip
 
     def __init__(self, request_id: Hashable, prompt: Prompt, limit: int, priority: int, arrival: float) -> None:
@@ -55,9 +55,10 @@ class Request:
         self.computed = 0
         self.known = prompt.length
         self.decoders: Decoders | None = None
-        self.blocks: list[int] = []
+        self.held = 0  # blocks
+        self.blocks: list[int] = []  # their numbers, if the scheduler keeps page tables
         self.runs: list[Run] = []
-        self.published = 0  # how many of `blocks` are in the prefix cache
+        self.published = 0  # how many of them are in the prefix cache
 
     @property
     def num_computed_tokens(self) -> int:

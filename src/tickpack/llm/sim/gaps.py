@@ -1,5 +1,6 @@
 """The gaps between tokens, kept as arithmetic series so that billions of them have exact percentiles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,13 @@ class Gaps:
     steps: Floats
     streams: Floats
 
+    @classmethod
+    def of(cls, runs: Sequence[np.ndarray], stalls: Floats) -> "Gaps":
+        """The gaps in entries of `records.RUN`, and those that span several steps."""
+        ones = np.ones_like(stalls)
+        single = {"first": stalls, "slope": 0 * ones, "steps": ones, "streams": ones}
+        return cls(*(np.concatenate([*(each[name] for each in runs), values]) for name, values in single.items()))
+
     def __len__(self) -> int:
         return int((self.steps * self.streams).sum())
 
@@ -25,7 +33,8 @@ class Gaps:
         return float(((self.first + self.slope * (self.steps - 1) / 2) * self.steps * self.streams).sum() / len(self))
 
     def count_within(self, seconds: float) -> float:
-        terms = np.floor((seconds - self.first) / np.maximum(self.slope, TINY)) + 1
+        with np.errstate(over="ignore"):
+            terms = np.floor((seconds - self.first) / np.maximum(self.slope, TINY)) + 1
         return float((np.clip(terms, 0, self.steps) * self.streams).sum())
 
     def percentile(self, percent: float) -> float:

@@ -16,11 +16,12 @@ from tickpack.llm.sim.workload import Workload
 class Replica:
     def __init__(self, workload: Workload, deployment: Deployment, records: RequestRecords) -> None:
         policy = load_policy(deployment.policy, deployment.step_model.seconds, deployment.limits)
-        self.scheduler = Scheduler(deployment.settings, policy)
+        self.scheduler = Scheduler(deployment.settings, policy, page_tables=False)
         self.inbox: deque[int] = deque()  # requests that the scheduler has not seen yet
         self.unsent: deque[int] = deque()  # in a closed loop, those that wait for another to end
         self.due = -inf  # nothing here changes before this time, unless a request arrives
         self.load = 0  # unfinished requests
+        self.finished = 0
         self.backlog = 0  # prompt tokens of those that have no first token yet
         self.runs = array("d")  # flat entries of `records.RUN`
         self.stalls = array("d")  # gaps between tokens that span several steps
@@ -131,6 +132,7 @@ class Replica:
         for request in self.scheduler.update(plan, stopped, steps):
             records.end[request.id] = end
             self.load -= 1
+            self.finished += 1
             if self.unsent:
                 records.arrival[self.unsent[0]] = end
                 self.submit(self.unsent.popleft())

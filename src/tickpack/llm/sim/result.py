@@ -56,9 +56,7 @@ class Result:
     @cached_property
     def gaps(self) -> Gaps:
         """Every gap between two tokens of a request."""
-        ones = np.ones_like(self.stalls)
-        stalls = {"first": self.stalls, "slope": 0 * ones, "steps": ones, "streams": ones}
-        return Gaps(*(np.concatenate([self.of_runs(name), values]) for name, values in stalls.items()))
+        return Gaps.of(self.runs, self.stalls)
 
     def of_runs(self, name: str) -> Floats:
         return np.concatenate([runs[name] for runs in self.runs])
@@ -93,13 +91,13 @@ class Result:
             "replicas": deployment.replicas,
             "policy": deployment.policy,
             "settings": asdict(deployment.settings),
-            "step_times": {
-                "model": deployment.step_model.name,
-                "error": deployment.step_model.error,
-                "calibrated": deployment.step_model.calibrated,
-                "extrapolation": self._extrapolation(done),
-            },
+            "step_times": self.step_times(),
         }
+
+    def step_times(self) -> dict[str, Any]:
+        """How far to trust the step times."""
+        model, notes = self.deployment.step_model, self._extrapolation()
+        return {"model": model.name, "error": model.error, "calibrated": model.calibrated, "extrapolation": notes}
 
     def write_csv(self, path: str | Path) -> None:
         """One row a request, in the workload's order."""
@@ -131,7 +129,7 @@ class Result:
     def _since_arrival(self, times: Sequence[float]) -> Floats:
         return np.asarray(np.subtract(times, self.records.arrival))
 
-    def _extrapolation(self, done: np.ndarray) -> list[str]:
+    def _extrapolation(self) -> list[str]:
         model = self.deployment.step_model
         notes = list(model.caveats)
         seconds = self.of_runs("first") * self.of_runs("steps")
@@ -141,7 +139,7 @@ class Result:
                 notes.append(
                     f"{share:.1%} of the time is in steps of over {model.measured[size]:,} {size}, the most measured"
                 )
-        contexts = (self.workload.input_tokens + self.workload.output_tokens)[done]
+        contexts = (self.workload.input_tokens + self.workload.output_tokens)[np.isfinite(self.e2e)]
         if count := int((contexts > model.measured["context"] + 1).sum()):
             notes.append(f"{count:,} requests pass a context of {model.measured['context']:,}, the longest measured")
         return notes

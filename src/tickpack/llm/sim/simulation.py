@@ -1,11 +1,14 @@
 """Replaying a workload on a deployment."""
 
+from array import array
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from tickpack.common.errors import TickpackError
+from tickpack.llm.scheduler import Settings
 from tickpack.llm.sim.deployment import Deployment
+from tickpack.llm.sim.gaps import Gaps
 from tickpack.llm.sim.records import RUN, RequestRecords
 from tickpack.llm.sim.replica import Replica
 from tickpack.llm.sim.result import Result
@@ -13,7 +16,7 @@ from tickpack.llm.sim.routing import ROUTERS
 from tickpack.llm.sim.workload import Workload
 
 Progress = Callable[[float, float], None]
-SLICES = 32
+PAUSES, LEAST_BETWEEN_PAUSES = 256, 48  # how often a run yields, and after how many requests at the soonest
 
 
 def simulate(workload: Workload, deployment: Deployment, progress: Progress | None = None) -> Result:
@@ -28,58 +31,75 @@ class Simulation:
     def __init__(self, workload: Workload, deployment: Deployment) -> None:
         if deployment.routing not in ROUTERS:
             raise TickpackError(f"routing must be one of {', '.join(ROUTERS)}, not {deployment.routing!r}")
-        self._workload, self._deployment = workload, deployment
-        self._records = RequestRecords(workload)
-        self._replicas = [Replica(workload, deployment, self._records) for _ in range(deployment.replicas)]
-        # As vLLM's server does, refuse at the door what could not run to its end, rather than cut it short.
-        lengths = zip(workload.input_tokens.tolist(), workload.output_tokens.tolist(), strict=True)
-        causes = (deployment.settings.refusal(*pair) for pair in lengths)
-        self.rejections = {index: cause for index, cause in enumerate(causes) if cause}
+        self.workload, self._deployment = workload, deployment
+        self.records = RequestRecords(workload)
+        self.rejections = _rejections(workload, deployment.settings)
+        order = np.argsort(workload.arrivals, kind="stable")
+        self.order = order[~np.isin(order, list(self.rejections))]  # the other requests, by arrival
+        self._replicas = [Replica(workload, deployment, self.records) for _ in range(deployment.replicas)]
+        self._reported = [(0, 0)] * deployment.replicas
 
     @property
     def finished(self) -> int:
-        return int(np.isfinite(np.asarray(self._records.end)).sum())
+        return sum(replica.finished for replica in self._replicas)
 
     def run(self) -> Iterator[float]:
         """Run to the end, and yield the virtual time now and then."""
-        order = np.argsort(self._workload.arrivals, kind="stable")
-        order = order[~np.isin(order, list(self.rejections))]
         time = 0.0
-        if self._workload.concurrency:
-            self._start_clients(order.tolist(), self._workload.concurrency)
+        if self.workload.concurrency:
+            self._start_clients(self.workload.concurrency)
         else:
-            for time in self._route(order):
+            for time in self._route():
                 yield time
+        start = time
         while any(replica.load for replica in self._replicas):
-            time = 1.1 * time + 1
+            time += 1 + (time - start) / 8
             self._advance(time)
             yield time
 
-    def result(self) -> Result:
-        """Of the run so far."""
-        runs = [np.array(replica.runs).view(RUN) for replica in self._replicas]
-        stalls = np.concatenate([np.array(replica.stalls) for replica in self._replicas])
-        return Result(self._workload, self._deployment, self._records, self.rejections, runs, stalls)
+    def new_gaps(self) -> Gaps:
+        """The gaps between tokens since the last call."""
+        runs, stalls = array("d"), array("d")
+        for replica, (old_runs, old_stalls) in zip(self._replicas, self._reported, strict=True):
+            runs += replica.runs[old_runs:]
+            stalls += replica.stalls[old_stalls:]
+        self._reported = [(len(replica.runs), len(replica.stalls)) for replica in self._replicas]
+        return Gaps.of([np.frombuffer(runs, RUN)], np.asarray(stalls))
 
-    def _route(self, order: np.ndarray) -> Iterator[float]:
-        router = ROUTERS[self._deployment.routing](self._workload, self._replicas)
-        arrival = self._records.arrival
-        for part in np.array_split(order, min(SLICES, len(order))) if len(order) else ():
-            for index in part.tolist():
-                if router.watches_replicas and len(self._replicas) > 1:
+    def result(self) -> Result:
+        """Of the run so far. It shares the replicas' records, so the run cannot go on."""
+        runs = [np.frombuffer(replica.runs, RUN) for replica in self._replicas]
+        stalls = np.concatenate([replica.stalls for replica in self._replicas])
+        return Result(self.workload, self._deployment, self.records, self.rejections, runs, stalls)
+
+    def _route(self) -> Iterator[float]:
+        router = ROUTERS[self._deployment.routing](self.workload, self._replicas)
+        arrival, watches = self.records.arrival, router.watches_replicas and len(self._replicas) > 1
+        stride = max(len(self.order) // PAUSES, LEAST_BETWEEN_PAUSES)
+        for first in range(0, len(self.order), stride):
+            for index in self.order[first : first + stride].tolist():
+                if watches:
                     self._advance(arrival[index])
-                self._records.replica[index] = number = router.choose(index)
+                self.records.replica[index] = number = router.choose(index)
                 self._replicas[number].submit(index)
             self._advance(arrival[index])
             yield arrival[index]
 
-    def _start_clients(self, order: list[int], clients: int) -> None:
+    def _start_clients(self, clients: int) -> None:
         """A client stays with one replica, which is where any router would send an equal request."""
-        for place, index in enumerate(order):
-            self._records.replica[index] = number = place % clients % len(self._replicas)
+        for place, index in enumerate(self.order.tolist()):
+            self.records.replica[index] = number = place % clients % len(self._replicas)
             (self._replicas[number].submit if place < clients else self._replicas[number].unsent.append)(index)
 
     def _advance(self, time: float) -> None:
         for replica in self._replicas:
             if replica.due < time:
                 replica.advance(time)
+
+
+def _rejections(workload: Workload, settings: Settings) -> dict[int, str]:
+    """As vLLM's server does, refuse at the door what could not run to its end, rather than cut it short."""
+    inputs, outputs = workload.input_tokens, workload.output_tokens
+    is_long = (inputs + outputs > settings.longest_sequence) | (not settings.enable_chunked_prefill)
+    causes = ((row, settings.refusal(inputs.item(row), outputs.item(row))) for row in np.flatnonzero(is_long).tolist())
+    return {row: cause for row, cause in causes if cause}

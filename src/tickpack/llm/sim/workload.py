@@ -57,6 +57,18 @@ class Workload:
         own = slice(starts.item(index), starts.item(index + 1))
         return Prompt(length, keys[own].tolist(), ends[own].tolist())
 
+    def subset(self, rows: Ints) -> "Workload":
+        """These requests, in this order."""
+        priorities, prefixes = None if self.priorities is None else self.priorities[rows], None
+        if self.prefixes is not None:
+            keys, ends, starts = self.prefixes
+            counts = starts[rows + 1] - starts[rows]
+            own_starts = np.concatenate([[0], counts.cumsum()])
+            kept = np.arange(own_starts[-1]) + np.repeat(starts[rows] - own_starts[:-1], counts)
+            prefixes = Prefixes(keys[kept], ends[kept], own_starts)
+        columns = (column[rows] for column in (self.arrivals, self.input_tokens, self.output_tokens))
+        return replace(Workload.of(*columns), priorities=priorities, prefixes=prefixes, concurrency=self.concurrency)
+
     def faster(self, factor: float) -> "Workload":
         if not 0 < factor < np.inf:
             raise TickpackError(f"the rate scale must be positive, not {factor}")

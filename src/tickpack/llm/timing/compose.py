@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,6 +22,7 @@ LEAST_SPLIT_ERROR = 0.11  # the median on held-out serving runs of models split 
 COORDINATION_SECONDS = (0.49e-3, 16e-6)
 
 
+@lru_cache(32)
 def step_model(model: Model, gpu: Gpu, gpus: int = 1) -> StepModel:
     """Step times for a model that is split over `gpus` GPUs."""
     pricer = _Pricer(gpu)

@@ -60,8 +60,10 @@ class Curve(dict[int, float]):
         return value
 
 
-class Surface:
-    """A table of a batch size and a context."""
+class Surface(dict[tuple[int, int], tuple[float, float, float, float]]):
+    """A table of a batch size and a context, which remembers the straight pieces that it was asked for."""
+
+    __slots__ = ("_batches", "_contexts", "_values")
 
     def __init__(self, values: Floats) -> None:
         self._batches: list[float] = BATCHES.tolist()
@@ -70,14 +72,19 @@ class Surface:
 
     def line(self, batch: int, context: float) -> tuple[float, float, float]:
         """The value, its growth with each token of context, and the context at which that growth changes."""
-        row, column = bisect_right(self._batches, batch), bisect_right(self._contexts, context)
+        first, slope, start, end = self[batch, bisect_right(self._contexts, context)]
+        return first + slope * (context - start), slope, end
+
+    def __missing__(self, key: tuple[int, int]) -> tuple[float, float, float, float]:
+        batch, column = key
+        row = bisect_right(self._batches, batch)
         share = (batch - self._batches[row - 1]) / (self._batches[row] - self._batches[row - 1])
         below, above = self._values[row - 1], self._values[row]
         first = below[column - 1] + (above[column - 1] - below[column - 1]) * share
         last = below[column] + (above[column] - below[column]) * share
         start, end = self._contexts[column - 1], self._contexts[column]
-        slope = (last - first) / (end - start)
-        return first + slope * (context - start), slope, end
+        self[key] = piece = first, (last - first) / (end - start), start, end
+        return piece
 
 
 @dataclass(frozen=True)
@@ -116,6 +123,10 @@ class StepModel:
         seconds, slope, end = self._surfaces[1].line(decodes, mean)
         return seconds + by_tokens[decodes] + by_sequences[decodes], slope, int(end - mean) + 1
 
+    def attention(self, name: str) -> Floats:
+        """One of the tables with a context. A longer one is never quicker, whatever noise the measurements had."""
+        return np.maximum.accumulate(self.tables[name], axis=1)
+
     def scaled(self, factor: float) -> "StepModel":
         tables = {name: table if name.endswith("skew") else table * factor for name, table in self.tables.items()}
         return replace(self, tables=tables, padding=self.padding * factor)
@@ -128,5 +139,4 @@ class StepModel:
 
     @cached_property
     def _surfaces(self) -> list[Surface]:
-        # A longer context is never quicker, whatever noise the measurements had.
-        return [Surface(np.maximum.accumulate(self.tables[name], axis=1)) for name in ("prefill", "decode", "mixed")]
+        return [Surface(self.attention(name)) for name in ("prefill", "decode", "mixed")]

@@ -1,0 +1,68 @@
+"""What the planner is asked, and the deployments that it chooses among."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tickpack.llm.scheduler.slo import Limits
+from tickpack.llm.sim import Deployment, Workload, deploy
+from tickpack.llm.timing.gpus import Gpu
+from tickpack.llm.timing.models import Model
+
+PARALLEL_SIZES = (1, 2, 4, 8)
+BUDGETS = (128, 256, 384, 512, 768, 1024, 1280, 1536, 2048, 3072, 4096, 8192, 16384)
+SEQUENCES = (16, 32, 64, 128, 256, 512, 1024)
+USUAL_SEQUENCES = 256
+RUSH_SHARE, RUSH_REQUESTS, RUSH_SECONDS = 1 / 12, (1000, 4000), 60
+
+
+class Candidate(NamedTuple):
+    gpu: Gpu
+    tensor_parallel_size: int
+    replicas: int
+    max_num_batched_tokens: int
+    max_num_seqs: int
+
+    @property
+    def gpus(self) -> int:
+        return self.tensor_parallel_size * self.replicas
+
+    def with_settings(self, budget: int, sequences: int) -> "Candidate":
+        """vLLM refuses a sequence limit above the budget, which could never be met anyway."""
+        return self._replace(max_num_batched_tokens=budget, max_num_seqs=min(sequences, budget))
+
+
+@dataclass(frozen=True)
+class Question:
+    workload: Workload
+    model: Model
+    prices: dict[Gpu, float]  # the GPUs on offer; equal prices ask for the fewest
+    limits: Limits = field(default_factory=Limits)  # on the 99th percentiles
+    max_gpus: int = 256
+    options: dict[str, Any] = field(default_factory=dict)  # those of `deploy` that are not searched
+
+    def cost(self, candidate: Candidate) -> float:
+        return round(self.prices[candidate.gpu] * candidate.gpus, 9)
+
+    def deployment(self, candidate: Candidate) -> Deployment:
+        return deploy(self.model, limits=self.limits, **candidate._asdict(), **self.options)
+
+    @property
+    def servable(self) -> np.ndarray:
+        """Which requests fit the context. No deployment can serve the others, so they count against none."""
+        lengths = self.workload.input_tokens + self.workload.output_tokens
+        return np.asarray(lengths <= self.options.get("max_model_len", self.model.context))
+
+    def rush(self) -> "Question":
+        """The same question of the workload's busiest stretch, or this one if that would be most of it."""
+        workload = self.workload
+        rows = np.flatnonzero(self.servable)
+        rows = rows[np.argsort(workload.arrivals[rows], kind="stable")]
+        arrivals, tokens = workload.arrivals[rows], (workload.input_tokens + workload.output_tokens)[rows].cumsum()
+        in_a_while = (np.searchsorted(arrivals, arrivals + RUSH_SECONDS) - np.arange(len(rows))).max()
+        count = int(max(np.clip(len(rows) * RUSH_SHARE, *RUSH_REQUESTS), in_a_while))
+        if 2 * count >= len(rows):
+            return self
+        first = ((tokens[count:] - tokens[:-count]) / (arrivals[count:] - arrivals[:-count])).argmax()
+        return replace(self, workload=workload.subset(rows[first : first + count]))
