@@ -1,5 +1,6 @@
 """`tickpack llm serve`, `profile` and `validate`: the commands that run a real model."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -170,8 +171,12 @@ def _engine(context: typer.Context, times: "StepModel | None" = None) -> "Engine
 
     names = Settings.__dataclass_fields__
     measured: dict[str, Any] = {name: value for name, value in times.defaults.items() if name in names} if times else {}
+    # The libraries make a million lasting objects. Each search for garbage among them would stall a step for long.
+    gc.disable()
     with progress("Loading the model"):
         engine = Engine(**measured | options.given(context, "model", "dtype", "device", *names))
+    gc.freeze()
+    gc.enable()
     if times:
         check_measured_on(engine, times)
     return engine

@@ -123,3 +123,12 @@ def test_bad_requests_are_refused_before_any_runs(engine, prompts, sampling, cau
         engine.generate(prompts, **sampling)
     assert engine.steps == 0
     assert not engine.scheduler.requests
+
+
+def test_warming_up_can_be_interrupted_and_keeps_the_cache(tiny):
+    engine, prompt = Engine(tiny, num_blocks=2048), list(range(2, 100))
+    (before,) = engine.generate([prompt], max_tokens=8, temperature=0)
+    engine.warm_up(interrupted=lambda: True)
+    engine.warm_up()
+    (after,) = engine.generate([prompt], max_tokens=8, temperature=0)
+    assert (after.token_ids, after.cached_tokens) == (before.token_ids, 96)

@@ -1,7 +1,7 @@
 """The engine. A step is schedule, run the model, sample, update."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,7 @@ class Engine:
         self.model = load_model(self.checkpoint, DTYPES[dtype], self.device, self.settings)
         self.model([Chunk([0], 0, [0], True)])  # compiles the kernels, in the block that the scheduler reserves
         self.scheduler = Scheduler(self.settings, policy)
+        self._untouched = self.model.kernels.occupy_memory()
         self.steps = self.preemptions = 0
         self.last_step = Step(0, 0, 0, ())
 
@@ -112,6 +113,12 @@ class Engine:
         deltas = {request: self._advance(request, row) for request, row in zip(sampled, logits, strict=True)}
         self.scheduler.update(plan, [request for request, delta in deltas.items() if delta.finish_reason])
         return list(deltas.values())
+
+    def warm_up(self, interrupted: Callable[[], bool] = lambda: False) -> None:
+        """Take the KV cache's memory now. Otherwise steps take it as they need it, and are slower meanwhile."""
+        for _ in self._untouched:
+            if interrupted():
+                return
 
     def reset(self, policy: Policy | None = None) -> None:
         """Forget every request and the prefix cache, and go on with this policy."""

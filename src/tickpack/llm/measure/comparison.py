@@ -82,6 +82,7 @@ def compare(
         if progress:
             progress(next(ended), len(predictions) * len(workload))
 
+    engine.warm_up()
     for policy, simulated in predictions.items():
         engine.reset(load_policy(policy, step_model.seconds, deployment.limits))
         others = OtherLoad()

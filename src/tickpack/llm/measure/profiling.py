@@ -26,6 +26,7 @@ def profile(engine: Engine, seconds: float = 60, progress: Progress | None = Non
     if not 0 < seconds <= 86_400:
         raise TickpackError(f"the time to measure for must be above 0 seconds and at most a day, not {seconds}")
     steps, times, policy = [], [], engine.scheduler.policy
+    engine.warm_up()
     begun = time.perf_counter()
     for _ in _scenes(engine):
         start = time.perf_counter()

@@ -5,7 +5,7 @@ import numpy as np
 from tickpack.llm.sim import Deployment, Workload
 from tickpack.llm.sim.workload import Ints
 from tickpack.llm.timing.correction import Floats
-from tickpack.llm.timing.step_model import BATCHES, CONTEXTS, TOKENS, StepModel
+from tickpack.llm.timing.step_model import BATCHES, CONTEXTS, TOKENS, StepModel, rising
 
 POSITIONS: Floats = np.concatenate([[0], 2 ** np.arange(6, 31, 0.125)])
 
@@ -50,7 +50,7 @@ def _least_elapsed(model: StepModel, budget: int) -> Floats:
     """
     steps, chunks = (np.arange(1, np.searchsorted(knots, budget) + 1) for knots in (TOKENS, BATCHES))
     dense = ((model.tables["tokens"][steps] + model.tables["sequences"][1:].min()) / TOKENS[steps]).min()
-    table = model.attention("prefill")
+    table = rising(model.tables["prefill"])
     # A token's chunk starts less than the next knot before it.
     attention = [np.interp(POSITIONS - BATCHES[row + 1], CONTEXTS, table[row]) / BATCHES[row] for row in chunks]
     a_token = dense + np.min(attention, axis=0)

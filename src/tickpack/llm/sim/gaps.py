@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,10 +28,10 @@ class Gaps:
         return cls(*(np.concatenate([*(each[name] for each in runs), values]) for name, values in single.items()))
 
     def __len__(self) -> int:
-        return int((self.steps * self.streams).sum())
+        return int(self._sizes.sum())
 
     def mean(self) -> float:
-        return float(((self.first + self.slope * (self.steps - 1) / 2) * self.steps * self.streams).sum() / len(self))
+        return float(((self.first + self.slope * (self.steps - 1) / 2) * self._sizes).sum() / len(self))
 
     def count_within(self, seconds: float) -> float:
         with np.errstate(over="ignore"):
@@ -44,22 +45,27 @@ class Gaps:
         return below + (self._sorted_at(int(np.ceil(place))) - below) * (place - int(place))
 
     def _sorted_at(self, index: int) -> float:
-        """Bisect on the value, dropping the series that lie wholly to one side."""
-        gaps, low, high = self, 0.0, float(self._last().max()) * 1.001
+        """Bisect on the value. Only the few series that reach between its bounds need counting each time."""
+        low, high = (float(values[np.searchsorted(counts, index, "right")]) for values, counts in self._extremes)
+        is_below = self._last < low
+        index -= int(self._sizes.sum(where=is_below))
+        near = np.flatnonzero(~is_below & (self.first <= high))
+        gaps = Gaps(self.first[near], self.slope[near], self.steps[near], self.streams[near])
         while high - low > 1e-13 * high:
             middle = (low + high) / 2
-            if gaps.count_within(middle) > index:
-                high = middle
-                gaps = gaps._where(gaps.first <= high)
-            else:
-                low = middle
-                is_below = gaps._last() < low
-                index -= len(gaps._where(is_below))
-                gaps = gaps._where(~is_below)
+            low, high = (low, middle) if gaps.count_within(middle) > index else (middle, high)
         return high
 
+    @cached_property
+    def _sizes(self) -> Floats:
+        return self.steps * self.streams
+
+    @cached_property
     def _last(self) -> Floats:
         return self.first + self.slope * (self.steps - 1)
 
-    def _where(self, mask: np.ndarray) -> "Gaps":
-        return Gaps(self.first[mask], self.slope[mask], self.steps[mask], self.streams[mask])
+    @cached_property
+    def _extremes(self) -> list[tuple[Floats, Floats]]:
+        """The sorted gaps and their running count, were each as short as its series' first, or as long as its last."""
+        orders = ((values, values.argsort()) for values in (self.first, self._last))
+        return [(values[order], self._sizes[order].cumsum()) for values, order in orders]

@@ -107,22 +107,18 @@ class Result:
             "arrival_s": np.round(records.arrival, 6),
             "input_tokens": self.workload.input_tokens,
             "output_tokens": self.workload.output_tokens,
-            "replica": np.where(np.asarray(records.replica) < 0, None, records.replica),  # type: ignore[call-overload]
+            "replica": np.ma.masked_less(records.replica, 0),
             "cached_tokens": np.asarray(records.cached_tokens),
             "preemptions": np.asarray(records.preemptions),
             **{f"{name}_ms": np.round(getattr(self, name) * 1e3, 3) for name in ("queue", "ttft", "tpot", "e2e")},
         }
 
-        def rows() -> Iterator[list[Any]]:
+        def rows() -> Iterator[Sequence[Any]]:
             for start in range(0, len(self.workload), CSV_ROWS_AT_ONCE):
-                parts = [column[start : start + CSV_ROWS_AT_ONCE].tolist() for column in columns.values()]
-                for row in zip(*parts, strict=True):
+                parts = (column[start : start + CSV_ROWS_AT_ONCE] for column in columns.values())
+                for row in zip(*(np.ma.masked_invalid(part).tolist() for part in parts), strict=True):
                     cause = self.rejections.get(row[0])
-                    yield [
-                        *(cell if cell == cell else None for cell in row),
-                        "rejected" if cause else "finished",
-                        cause,
-                    ]
+                    yield (*row, "rejected" if cause else "finished", cause)
 
         write_csv(path, [*columns, "status", "cause"], rows())
 

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.interpolate import interpn
 from scipy.optimize import nnls
 
 from tickpack.common.errors import TickpackError
 from tickpack.llm.timing.correction import Floats, learn
-from tickpack.llm.timing.step_model import AXES, BATCHES, CONTEXTS, TOKENS, Step, StepModel
+from tickpack.llm.timing.step_model import AXES, BATCHES, CONTEXTS, TOKENS, Step, StepModel, rising
 
 FEWEST_STEPS, MOST_STEPS = 20, 200_000
 ROUNDS = 2
@@ -29,16 +30,16 @@ def calibrate(steps: Sequence[Step], seconds: Sequence[float], name: str, limits
         raise TickpackError("every measured step needs some work and a positive time")
     order = np.random.default_rng(0).permutation(len(steps))
     held, kept = order[: len(order) // 5], order[len(order) // 5 :]
-    trial = _fit([steps[index] for index in kept], times[kept], limits or {})
-    error = np.abs(_predict(trial, [steps[index] for index in held]) / times[held] - 1).mean()
+    trial = _model(_fit(_Steps([steps[index] for index in kept]), times[kept], limits or {}))
+    error = np.abs([trial.seconds(*steps[index]) for index in held] / times[held] - 1).mean()
     kinds = {"prefill": any(step.prefills for step in steps), "decode": any(step.decodes for step in steps)}
-    sizes = _sizes(steps)
+    every = _Steps(steps)
     return replace(
-        _model(_fit(steps, times, limits or {})),
+        _model(_fit(every, times, limits or {})),
         name=name,
         error=max(float(error), LEAST_ERROR),
         measured={
-            "tokens": int(sizes["tokens"][0].max()),
+            "tokens": int(every.sizes["tokens"][0].max()),
             "decodes": max(step.decodes for step in steps),
             "context": max(max(step.longest, *map(sum, step.prefills), 0) for step in steps),
         },
@@ -63,9 +64,9 @@ def _terms() -> list[Tables]:
     ]
 
 
-def _fit(steps: Sequence[Step], times: Floats, limits: Tables) -> Tables:
+def _fit(steps: "_Steps", times: Floats, limits: Tables) -> Tables:
     terms = _terms()
-    design = np.column_stack([_predict(term, steps) / times for term in terms])
+    design = np.column_stack([steps.seconds(term) / times for term in terms])
     norms = np.maximum(np.linalg.norm(design, axis=0), 1e-30)
     scales = nnls(design / norms, np.ones(len(times)))[0] / norms
     scales[0] = max(scales[0], times.min() / 1000)  # no step is free
@@ -73,41 +74,50 @@ def _fit(steps: Sequence[Step], times: Floats, limits: Tables) -> Tables:
     for scale, term in zip(scales, terms, strict=True):
         tables |= {name: tables[name] + scale * table for name, table in term.items()}
     tables = {name: np.maximum(table, limits.get(name, 0)) for name, table in tables.items()}
-    for name, sizes in list(_sizes(steps).items()) * ROUNDS:
-        predicted = _predict(tables, steps)
-        share = _predict({name: tables[name]}, steps) / predicted
+    for name, sizes in list(steps.sizes.items()) * ROUNDS:
+        predicted = steps.seconds(tables)
+        share = steps.seconds({name: tables[name]}) / predicted
         if (rows := share > 0.01).sum() >= FEWEST_STEPS // 2:
             # The factor that would make this table alone explain the step, were it always a large part of it.
             ratios = (times / predicted)[rows] ** (1 / np.maximum(share[rows], 0.5))
             leaf = max(2, int(rows.sum() ** 0.5 / 5))
             correction = learn([size[rows] for size in sizes], ratios, list(AXES[name]), share[rows] ** 2, leaf)
             tables[name] = np.maximum(tables[name] * np.exp(correction.log_ratios), limits.get(name, 0))
-    bias = np.mean(times / _predict(tables, steps))  # logarithms discount the slow steps, which a mean must include
+    bias = np.mean(times / steps.seconds(tables))  # logarithms discount the slow steps, which a mean must include
     return {name: np.maximum(table * bias, limits.get(name, 0)) for name, table in tables.items()}
 
 
-def _sizes(steps: Sequence[Step]) -> dict[str, list[Floats]]:
-    """Where each step lies in each table. Of several prefills, the largest stands for all."""
-    rows = [
-        (decodes, context, len(prefills), sum(new for new, _ in prefills), *max(prefills, default=(0, 0)))
-        for decodes, context, _, prefills in steps
-    ]
-    decodes, context, prefills, prefill_tokens, new, cached = np.array(rows, float).T
-    attention = [decodes, context / np.maximum(decodes, 1)]
-    return {
-        "tokens": [decodes + prefill_tokens],
-        "decode": attention,
-        "prefill": [new, cached],
-        "mixed": attention,
-        "sequences": [decodes + prefills],
-    }
+class _Steps:
+    """Where steps lie in each table. In `sizes`, the largest of several prefills stands for all."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        rows = [
+            (decodes, context, len(prefills), sum(new for new, _ in prefills), *max(prefills, default=(0, 0)))
+            for decodes, context, _, prefills in steps
+        ]
+        decodes, context, prefills, prefill_tokens, new, cached = np.array(rows, float).T
+        attention = [decodes, context / np.maximum(decodes, 1)]
+        self.sizes: dict[str, list[Floats]] = {
+            "tokens": [decodes + prefill_tokens],
+            "decode": attention,
+            "prefill": [new, cached],
+            "mixed": attention,
+            "sequences": [decodes + prefills],
+        }
+        times_read = {"decode": prefills == 0, "prefill": prefills, "mixed": prefills * decodes > 0}
+        self._count = len(steps)
+        self._readers = {name: np.arange(len(steps)).repeat(np.int64(times_read.get(name, 1))) for name in self.sizes}
+        self._points = {name: np.column_stack(sizes)[self._readers[name]] for name, sizes in self.sizes.items()}
+        self._points["prefill"] = np.reshape([chunk for step in steps for chunk in step.prefills], (-1, 2))
+
+    def seconds(self, tables: Tables) -> Floats:
+        total = np.zeros(self._count)
+        for name, table in tables.items():
+            readings = interpn(AXES[name], rising(table), self._points[name])
+            total += np.bincount(self._readers[name], readings, self._count)
+        return total
 
 
 def _model(tables: Tables) -> StepModel:
     zeros = {name: np.zeros([len(axis) for axis in axes]) for name, axes in AXES.items()}
     return StepModel("", zeros | tables, error=0, measured={})
-
-
-def _predict(tables: Tables, steps: Sequence[Step]) -> Floats:
-    seconds = _model(tables).seconds
-    return np.array([seconds(*step) for step in steps])

@@ -45,6 +45,11 @@ class Step(NamedTuple):
         return cls(plan.decodes, plan.context, plan.longest, plan.chunks())
 
 
+def rising(table: Floats) -> Floats:
+    """A table as it is read: a longer context is never quicker, whatever noise the measurements had."""
+    return np.maximum.accumulate(table, axis=1) if table.ndim == 2 else table
+
+
 class Curve(dict[int, float]):
     """A table of one size, which remembers the values that it was asked for."""
 
@@ -123,10 +128,6 @@ class StepModel:
         seconds, slope, end = self._surfaces[1].line(decodes, mean)
         return seconds + by_tokens[decodes] + by_sequences[decodes], slope, int(end - mean) + 1
 
-    def attention(self, name: str) -> Floats:
-        """One of the tables with a context. A longer one is never quicker, whatever noise the measurements had."""
-        return np.maximum.accumulate(self.tables[name], axis=1)
-
     def scaled(self, factor: float) -> "StepModel":
         tables = {name: table if name.endswith("skew") else table * factor for name, table in self.tables.items()}
         return replace(self, tables=tables, padding=self.padding * factor)
@@ -139,4 +140,4 @@ class StepModel:
 
     @cached_property
     def _surfaces(self) -> list[Surface]:
-        return [Surface(self.attention(name)) for name in ("prefill", "decode", "mixed")]
+        return [Surface(rising(self.tables[name])) for name in ("prefill", "decode", "mixed")]

@@ -56,4 +56,5 @@ class Model:
 def _side_by_side(kernels: Kernels, *linears: Any) -> Any:
     """One matrix that computes the outputs of several linear layers."""
     bias = None if linears[0].bias is None else torch.cat([linear.bias for linear in linears])
-    return kernels.matrix(torch.cat([linear.weight for linear in linears]), bias)
+    weight = torch.cat([linear.weight for linear in linears]) if len(linears) > 1 else linears[0].weight
+    return kernels.matrix(weight, bias)

@@ -1,5 +1,6 @@
 """What the forward pass needs from a device."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -24,6 +25,9 @@ class Shape(NamedTuple):
 
 class Kernels(Protocol):
     """Holds the KV cache. Weights and activations are in whatever form suits the device."""
+
+    def occupy_memory(self) -> Iterator[None]:
+        """Take the cache's memory from the system piece by piece, so that no later step waits for it."""
 
     def vector(self, weight: torch.Tensor) -> Any: ...
 

@@ -30,6 +30,9 @@ class PlainKernels:
         slots = shape.num_blocks * shape.block_size
         self.cache = torch.zeros(shape.layers, 2, slots, shape.kv_heads, shape.head_dim, dtype=dtype, device=device)
 
+    def occupy_memory(self) -> Iterator[None]:
+        return iter(())  # `torch.zeros` has taken it
+
     def vector(self, weight: Tensor) -> Tensor:
         return weight.to(self.device, self.dtype, copy=True)
 

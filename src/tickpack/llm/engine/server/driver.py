@@ -41,6 +41,8 @@ class Driver:
         while True:
             deltas: list[Delta] = []
             while not self._orders.empty() or not (engine.scheduler.requests or deltas):
+                if self._orders.empty():
+                    engine.warm_up(interrupted=lambda: not self._orders.empty())
                 order, generations = self._orders.get()
                 if order == "close":
                     return

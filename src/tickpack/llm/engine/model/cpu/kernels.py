@@ -1,6 +1,7 @@
 """The kernels for a CPU. Sums and the hidden state are float32, whatever the model's type."""
 
 import math
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from tickpack.llm.engine.model.cpu.tile import CACHE_LINE, HAS_PAIRED_BFLOAT16, 
 from tickpack.llm.engine.model.kernels import Floats, Shape
 
 Array = NDArray[Any]
-ARENA_BYTES = 64 << 20
+ARENA_BYTES, HUGE_PAGE = 64 << 20, 2 << 20
 STORED: dict[torch.dtype, np.dtype[Any]] = {torch.float32: np.dtype(np.float32), torch.bfloat16: np.dtype(np.uint16)}
 
 
@@ -38,15 +39,23 @@ class CpuKernels:
         self._arena = np.empty(0, np.uint8)
         leading = (shape.layers, shape.num_blocks, shape.kv_heads, 2)
         cache = self._allocate(math.prod(leading) * shape.head_dim * shape.block_size, STORED[dtype])
-        cache.fill(0)  # so that no step pays for page faults
+        self._cache = cache.reshape(shape.layers, -1).view(np.uint8)
         self._keys = cache.reshape(*leading, shape.head_dim, shape.block_size)[:, :, :, 0]
         self._values = cache.reshape(*leading, shape.block_size, shape.head_dim)[:, :, :, 1]
+
+    def occupy_memory(self) -> Iterator[None]:
+        for start in range(0, self._cache.shape[1], HUGE_PAGE):
+            for layer in self._cache:  # the first blocks are used first
+                layer[start : start + HUGE_PAGE : mmap.PAGESIZE] |= 0
+                yield
 
     def vector(self, weight: Tensor) -> Floats:
         return weight.to(torch.float32, copy=True).numpy()
 
     def matrix(self, weight: Tensor, bias: Tensor | None) -> Matrix:
-        rows = self._words(self._as_numpy(torch.nn.functional.pad(weight, (0, 0, 0, -len(weight) % PANEL))))
+        rows = self._words(self._as_numpy(weight))
+        if missing := -len(rows) % PANEL:
+            rows = np.pad(rows, [(0, missing), (0, 0)])
         strips = rows.reshape(-1, PANEL, rows.shape[1]).transpose(0, 2, 1)
         panels = self._allocate(rows.size, rows.dtype).reshape(strips.shape)
         panels[:] = strips
@@ -125,7 +134,7 @@ class CpuKernels:
         size = count * dtype.itemsize
         needed = size + CACHE_LINE + PANEL * dtype.itemsize
         if len(self._arena) < needed:
-            self._arena = np.empty(max(needed, ARENA_BYTES), np.uint8)
+            self._arena = np.zeros(max(needed, ARENA_BYTES), np.uint8)
         start = -self._arena.ctypes.data % CACHE_LINE
         piece, self._arena = self._arena[start : start + size], self._arena[start + size :]
         return piece.view(dtype)
