@@ -1,5 +1,7 @@
 """The entry point: joins the command groups, and turns bad input into one line on stderr."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -24,10 +26,16 @@ app.add_typer(trees.app, name="trees")
 
 
 def main() -> None:
+    # Importing Numba makes a million objects that never die. Scanning them, then and at exit, takes a sixth of a run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' names may not fit the terminal's encoding
     try:
         app(prog_name="tickpack")
     except (TickpackError, OSError) as error:
         notice(f"error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        notice("error: this needs more memory than the machine has")
         sys.exit(1)

@@ -14,7 +14,7 @@ from tickpack.vliw.lang.definition import Instance, as_words
 from tickpack.vliw.lang.errors import KernelError, blaming
 
 _EDGES = np.array([0, 1, 2, 31, 32, 2**16 - 1, 2**16, 2**30, 2**31 - 1, 2**31, MASK - 1, MASK], dtype=np.uint32)
-_WORDS_AT_ONCE = 1 << 20  # about what the processor's cache holds
+_WORDS_AT_ONCE = 1 << 19  # about what the processor's cache holds
 _WORDS_AT_ONCE_IN_LOOPS = 1 << 25  # where the time goes to Python, once for all cases
 _MOST_CASES_AT_ONCE = 4096
 _BARREN_CASES = 64  # so many failures in a row, and the way of drawing changes

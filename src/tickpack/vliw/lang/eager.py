@@ -50,6 +50,12 @@ class Eager(Backend[Rows]):
         self._fail(outside, f"index {index[outside][0]} is out of range for the {length} words of {name}{advice}")
         return np.where(outside, 0, index)
 
+    def _one_word(self, buffer: Buffer, index: Rows) -> slice | None:
+        """A shortcut for a long loop's counter: one index for all cases, with nothing to check or to record."""
+        if index.size == 1 and (position := index.item()) < buffer.length and buffer not in self._written:
+            return slice(position, position + 1)
+        return None
+
     def _check_written(self, buffer: Buffer, pick: Callable[[Rows], Rows]) -> None:
         if buffer in self._written and not (written := pick(self._written[buffer])).all():
             self._fail(written == 0, unwritten_read(buffer))
@@ -96,6 +102,8 @@ class Eager(Backend[Rows]):
 
     def look_up(self, buffer: Buffer, index: Rows | NDArray[Any], constant: bool) -> Rows:
         rows = arrays.row(index) if constant else index
+        if word := self._one_word(buffer, rows):
+            return self.contents[buffer][:, word].copy()
         words = self.gather(self.contents[buffer], rows, buffer.name)
         self._check_written(buffer, lambda written: arrays.gather(written, np.minimum(rows, buffer.length - 1)))
         return words
@@ -108,6 +116,9 @@ class Eager(Backend[Rows]):
             arrays.write(self._written[buffer], where, _ONE)
 
     def scatter(self, buffer: Buffer, index: Rows, words: Rows) -> None:
+        if word := self._one_word(buffer, index):
+            self.contents[buffer][:, word] = words
+            return
         index = self._in_range(index, buffer.length, buffer.name)
         arrays.scatter(self.contents[buffer], index, words)
         if buffer in self._written:

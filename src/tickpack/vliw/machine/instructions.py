@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 ENGINES = ("alu", "valu", "load", "store", "flow")
@@ -25,17 +26,8 @@ class Role(Enum):
     TARGET = "t"
     RELATIVE_TARGET = "j"
 
-    @property
-    def is_write(self) -> bool:
-        return self.value in "wW"
-
-    @property
-    def is_read(self) -> bool:
-        return self.value in "rR"
-
-    @property
-    def is_vector(self) -> bool:
-        return self.value.isupper()
+    def __init__(self, letter: str) -> None:
+        self.is_write, self.is_read, self.is_vector = letter in "wW", letter in "rR", letter.isupper()
 
 
 @dataclass(frozen=True)
@@ -44,7 +36,7 @@ class Instruction:
     operation: str
     roles: tuple[Role, ...]
 
-    @property
+    @cached_property
     def is_vector(self) -> bool:
         return any(role.is_vector for role in self.roles)
 
