@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tickpack.cli.vliw.target import build_target, parse_shape, sample_memory
+from tickpack.cli.vliw.arguments import parse_shape
+from tickpack.cli.vliw.target import build_target, sample_memory
 from tickpack.vliw import DEFAULT_MACHINE, Program, simulate, simulate_many
 from tickpack.vliw.report import profile, summarise
 from tickpack.vliw.report.perfetto import write_perfetto

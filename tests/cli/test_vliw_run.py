@@ -21,6 +21,10 @@ def lookup(table: In, state: InOut, *, rounds: int):
 def branchy(x: InOut):
     if x[0]:
         x[:] = 0
+
+@kernel
+def rebinds(x: InOut):
+    x = x + 1
 """
 LOOKUP = ("kernels.py:lookup", "table=5", "state=11", "rounds=2")
 
@@ -29,6 +33,7 @@ LOOKUP = ("kernels.py:lookup", "table=5", "state=11", "rounds=2")
 def files(tmp_path):
     (tmp_path / "kernels.py").write_text(KERNELS)
     (tmp_path / "broken.py").write_text("def (")
+    (tmp_path / "exits.py").write_text("raise SystemExit")
     (tmp_path / "text.npy").write_text("1,2,3")
     np.save(tmp_path / "table.npy", [3, 0, 4, 1, 2])
     np.save(tmp_path / "state.npy", np.array([[0, 1], [2, 3]], dtype=np.int16))
@@ -59,6 +64,7 @@ def test_run_takes_a_machine_and_shows_a_pass(tickpack):
         (["fer"], "Did you mean fir?"),
         (["absent.py:f"], "no file absent.py"),
         (["broken.py:f"], "SyntaxError"),
+        (["exits.py:f"], "exits.py:1: SystemExit"),
         (["kernels.py:absent"], "its kernels are: lookup, branchy"),
         (["kernels.py:lookup", "table=5"], "needs state=N rounds=N"),
         (["kernels.py:branchy", "x=4"], "kernels.py:15: a kernel value is not known"),
@@ -79,6 +85,10 @@ def test_bad_input_gets_one_line_and_leaves_no_file(tickpack, tmp_path, argument
     assert message in line
     assert not done.stdout
     assert not (tmp_path / "program.json").exists()
+
+
+def test_a_kernel_that_writes_nothing_gets_a_notice(tickpack):
+    assert "changes no memory" in tickpack("vliw", "run", "kernels.py:rebinds", "x=8").stderr
 
 
 def test_verify_also_tries_other_shapes(tickpack):

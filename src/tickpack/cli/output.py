@@ -29,8 +29,9 @@ def progress(description: str) -> Iterator[Callable[[float, float], None]]:
         yield lambda done, total: None
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress, TimeElapsedColumn
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    columns = *Progress.get_default_columns()[:-1], TimeElapsedColumn()  # much of the work has no known total
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

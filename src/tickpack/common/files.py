@@ -9,7 +9,7 @@ from typing import Any
 
 from tickpack.common.errors import TickpackError
 
-MEGABYTE = 1 << 20
+KILOBYTE, MEGABYTE = 1 << 10, 1 << 20
 
 
 def read_bytes(path: str | Path, limit: int) -> bytes:
@@ -17,7 +17,8 @@ def read_bytes(path: str | Path, limit: int) -> bytes:
     with Path(path).open("rb") as stream:
         content = stream.read(limit + 1)
     if len(content) > limit:
-        raise TickpackError(f"{path} is larger than the limit of {limit / MEGABYTE:g} MB")
+        size = f"{limit / MEGABYTE:g} MB" if limit >= MEGABYTE else f"{limit / KILOBYTE:g} kB"
+        raise TickpackError(f"{path} is larger than the limit of {size}")
     return content
 
 
@@ -25,6 +26,10 @@ def read_json(path: str | Path, limit: int) -> Any:
     content = read_bytes(path, limit)
     try:
         return json.loads(content)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}, near {error.doc[max(error.pos - 10, 0) :][:30]!r}"
+        cause = f"{error.msg} ({place})" if error.doc.strip() else "it is empty"
+        raise TickpackError(f"{path} is not valid JSON: {cause}") from None
     except (ValueError, RecursionError) as error:
         raise TickpackError(f"{path} is not valid JSON: {error}") from None
 

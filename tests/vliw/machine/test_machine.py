@@ -73,6 +73,7 @@ def test_settings_rebuild_the_machine_and_can_lower_a_latency():
         ("lanes = 4\nLanes = 8", "lanes is given twice"),
         ("lanes: 4", "line 1"),
         ("", "sets nothing"),
+        pytest.param("a" + ".a" * 100_000 + " = 1", "limit of 16 kB", id="a long key"),
     ],
 )
 def test_a_bad_file_names_its_key(load_text, text, named):

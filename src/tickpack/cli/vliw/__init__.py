@@ -4,7 +4,11 @@ import typer
 
 from tickpack.cli.vliw import listing, profile, run, simulate, sweeps, tune, verify
 
-app = typer.Typer(help="Compile, simulate, verify and profile kernels for a VLIW SIMD machine.", no_args_is_help=True)
+app = typer.Typer(
+    help="Compile, simulate and profile kernels for a VLIW SIMD machine.",
+    epilog="Example: tickpack vliw run fir length=4096",
+    no_args_is_help=True,
+)
 app.command()(run.run)
 app.command()(verify.verify)
 app.command("list")(listing.list_kernels)

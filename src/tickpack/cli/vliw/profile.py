@@ -7,15 +7,17 @@ from typing import Annotated
 import typer
 
 from tickpack.cli.output import JsonFlag, notice, print_json
-from tickpack.cli.vliw.subject import TARGET_HELP, InputsOption, MemoryOption, is_program, profile_target
-from tickpack.cli.vliw.target import (
+from tickpack.cli.vliw.arguments import (
     DisableOption,
+    InputsOption,
     MachineOption,
+    MemoryOption,
     NoRecordsFlag,
     SeedOption,
     ShapeArguments,
     parse_shape,
 )
+from tickpack.cli.vliw.subject import TARGET_HELP, is_program, profile_target
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import write_text
 
@@ -33,7 +35,7 @@ def profile(
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show where the cycles go, what bounds them, and what to try next.
+    """Show where the cycles go, what bounds them, and what to try.
 
     Example: tickpack vliw profile tree-hash --html profile.html
     """

@@ -12,21 +12,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tickpack.cli.output import JsonFlag, print_json, progress
-from tickpack.cli.vliw.arrays import load_array, save_array
-from tickpack.cli.vliw.target import (
+from tickpack.cli.vliw.arguments import (
     DisableOption,
     KernelArgument,
     MachineOption,
     NoRecordsFlag,
     SeedOption,
     ShapeArguments,
-    Target,
-    build_target,
-    load_kernel,
     parse_assignments,
     parse_shape,
-    users_code,
 )
+from tickpack.cli.vliw.arrays import load_array, save_array
+from tickpack.cli.vliw.target import Target, build_target, load_kernel, users_code
 from tickpack.cli.vliw.verify import affordable, describe_mismatch
 from tickpack.common.errors import TickpackError
 
@@ -63,9 +60,9 @@ def run(
     no_records: NoRecordsFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compile a kernel, run it on the simulator, and check it against eager mode.
+    """Compile a kernel, simulate it, and check it against eager mode.
 
-    Example: tickpack vliw run tree-hash height=10 rounds=16 batch=256 --emit program.json
+    Example: tickpack vliw run tree-hash rounds=16 batch=256 --emit program.json
     """
     from tickpack.vliw import load_machine
 

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tickpack.cli.output import JsonFlag, print_json
-from tickpack.cli.vliw.subject import MemoryOption
-from tickpack.cli.vliw.target import MachineOption
+from tickpack.cli.vliw.arguments import MachineOption, MemoryOption
 from tickpack.common.errors import TickpackError
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ def simulate(
 ) -> None:
     """Run any program on a memory image.
 
-    Example: tickpack vliw simulate program.json --memory image.json --stop-at 100 --scratch 0:64
+    Example: tickpack vliw simulate program.json --memory image.json --stop-at 9
     """
     from tickpack.vliw import Program, load_machine, sim
     from tickpack.vliw.sim.compares import load_expected

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from tickpack.cli.vliw.target import build_target, load_kernel, load_program, sample_memory, users_code
 from tickpack.common.errors import TickpackError
-from tickpack.common.files import MEGABYTE, read_bytes
+from tickpack.common.files import read_bytes
 
 if TYPE_CHECKING:
     from tickpack.vliw import Machine
@@ -18,20 +16,14 @@ if TYPE_CHECKING:
     from tickpack.vliw.sim.images import Words
 
 TARGET_HELP = "A kernel, as for `run`; a JSON list of bundles; or a Python file with a KernelBuilder."
-MemoryOption = Annotated[
-    Path | None, typer.Option("--memory", metavar="IMAGE.json", help="The memory to start from: a list of words.")
-]
-InputsOption = Annotated[
-    str | None, typer.Option("--kernel", metavar="NAME", help="Run a program on a random input of this kernel.")
-]
-
-_MAX_SCRIPT_BYTES = 256 * MEGABYTE
 
 
 def is_program(target: str) -> bool:
+    from tickpack.vliw.machine.program import MAX_FILE_BYTES
+
     path = Path(target)
     if path.suffix == ".py":
-        return path.is_file() and b"KernelBuilder" in read_bytes(path, _MAX_SCRIPT_BYTES)
+        return path.is_file() and b"KernelBuilder" in read_bytes(path, MAX_FILE_BYTES)
     return path.suffix.lower() == ".json"
 
 

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tickpack.cli.output import ClusterOption, JsonFlag, print_json, progress
-from tickpack.cli.vliw.target import (
+from tickpack.cli.vliw.arguments import (
     DisableOption,
+    JobsOption,
     KernelArgument,
     MachineOption,
     NoRecordsFlag,
     ShapeArguments,
-    load_kernel,
     parse_assignments,
     parse_shape,
-    title,
-    users_code,
 )
+from tickpack.cli.vliw.target import load_kernel, title, users_code
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import write_text
 from tickpack.common.parallel import cluster
@@ -30,9 +29,6 @@ if TYPE_CHECKING:
     from tickpack.vliw.report.ladder import Ladder
 
 ChartOption = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Write the chart, as one page.")]
-JobsOption = Annotated[
-    int | None, typer.Option("--jobs", min=1, help="How many builds at once; one a core by default.")
-]
 
 
 def ladder(
@@ -45,7 +41,7 @@ def ladder(
     jobs: JobsOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Turn the optimisations on one rung at a time, and measure what each gains.
+    """Turn the optimisations on one by one, and measure each gain.
 
     Example: tickpack vliw ladder tree-hash --html ladder.html
     """
@@ -78,9 +74,9 @@ def explore(
     address: ClusterOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compile a kernel for many machines, and plot its cycles against their parameters.
+    """Plot a kernel's cycles against the machine's parameters.
 
-    Example: tickpack vliw explore fir --sweep slots.valu=2,4,8 --sweep latency.load=1,4 --html explore.html
+    Example: tickpack vliw explore fir --sweep slots.valu=2,4,8 --html fir.html
     """
     from tickpack.vliw import load_machine
     from tickpack.vliw.report.explore import explore as explore_machines

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import ast
 import difflib
-import json
 import runpy
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, redirect_stdout, suppress
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
-
-import typer
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tickpack.cli.output import notice, progress
 from tickpack.common.errors import TickpackError
@@ -22,21 +18,6 @@ if TYPE_CHECKING:
     from tickpack.vliw.ir.arrays import Rows
     from tickpack.vliw.lang.definition import Instance
     from tickpack.vliw.pipeline import Build
-
-KernelArgument = Annotated[
-    str, typer.Argument(metavar="KERNEL", help="A name from `tickpack vliw list`, or FILE.py:FUNCTION.")
-]
-ShapeArguments = Annotated[
-    list[str] | None, typer.Argument(metavar="NAME=VALUE", help="Buffer lengths and parameters.")
-]
-MachineOption = Annotated[
-    str, typer.Option("--machine", metavar="MACHINE", help="default, narrow, dsp, or a TOML file.")
-]
-DisableOption = Annotated[
-    list[str] | None, typer.Option("--disable", metavar="PASS", help="Switch a pass off; may be repeated.")
-]
-NoRecordsFlag = Annotated[bool, typer.Option("--no-records", help="Build with no stored tuning record.")]
-SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random inputs.")]
 
 
 class Target(NamedTuple):
@@ -64,29 +45,6 @@ def title(name: str, shape: Mapping[str, Any], hand_laid_out: bool = False) -> s
 def users_code() -> AbstractContextManager[Any]:
     """What a user's file prints goes to stderr, which leaves stdout to the results."""
     return redirect_stdout(sys.stderr)
-
-
-def parse_assignments(words: Iterable[str] | None) -> dict[str, str]:
-    assignments: dict[str, str] = {}
-    for word in words or ():
-        name, _, value = word.partition("=")
-        if not name or not value:
-            raise TickpackError(f"expected NAME=VALUE, not {word!r:.60}")
-        if name in assignments:
-            raise TickpackError(f"{name} is given twice")
-        assignments[name] = value
-    return assignments
-
-
-def parse_shape(words: Iterable[str] | None) -> dict[str, Any]:
-    """Each value is a Python literal that JSON can hold, or else text."""
-    shape: dict[str, Any] = parse_assignments(words)
-    for name, text in shape.items():
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            value = int(text) if text.isdecimal() else ast.literal_eval(text)
-            json.dumps(value, allow_nan=False)
-            shape[name] = value
-    return shape
 
 
 def load_kernel(name: str) -> Kernel:
@@ -134,6 +92,8 @@ def build_target(
     with users_code(), progress("Compiling"):
         instance = kernel.bind(shape)
         build = kernel.build(shape, machine, Options(disabled=frozenset(disable or ())), records=not no_records)
+    if not build.program.bundles:
+        notice(f"{name} changes no memory. To write a buffer, assign to a slice of it: x[:] = value")
     for message in build.notices:
         notice(message)
     return Target(name, kernel, instance, build)

@@ -7,15 +7,8 @@ import typer
 
 from tickpack.cli.durations import parse_duration
 from tickpack.cli.output import ClusterOption, JsonFlag, notice, print_json, progress
-from tickpack.cli.vliw.target import (
-    KernelArgument,
-    MachineOption,
-    ShapeArguments,
-    load_kernel,
-    parse_shape,
-    title,
-    users_code,
-)
+from tickpack.cli.vliw.arguments import JobsOption, KernelArgument, MachineOption, ShapeArguments, parse_shape
+from tickpack.cli.vliw.target import load_kernel, title, users_code
 
 
 def tune(
@@ -24,12 +17,12 @@ def tune(
     limit: Annotated[str | None, typer.Option("--time", help="How long to search: 30s, 10m, 2h. [default: 1m]")] = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Stop after this many; the result then repeats.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seed of the search.")] = 0,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Trials at once. [default: every core]")] = None,
+    jobs: JobsOption = None,
     machine: MachineOption = "default",
     cluster: ClusterOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Search for a faster build, and save it as a tuning record that later builds replay. Ctrl-C keeps the best.
+    """Search for a faster build. Later builds replay the best from its tuning record, even after Ctrl-C.
 
     Example: tickpack vliw tune tree-hash-values --time 10m
     """

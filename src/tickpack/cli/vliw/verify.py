@@ -8,19 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tickpack.cli.output import JsonFlag, print_json, progress
-from tickpack.cli.vliw.target import (
+from tickpack.cli.vliw.arguments import (
     DisableOption,
     KernelArgument,
     MachineOption,
     NoRecordsFlag,
     ShapeArguments,
-    build_target,
-    load_kernel,
-    load_program,
     parse_shape,
-    title,
-    users_code,
 )
+from tickpack.cli.vliw.target import build_target, load_kernel, load_program, title, users_code
 
 if TYPE_CHECKING:
     from tickpack.vliw import Program
@@ -54,7 +50,7 @@ def verify(
     no_records: NoRecordsFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Test our build of a kernel, or anybody's program for it, on many fresh inputs.
+    """Test a kernel's build, or anybody's program, on many inputs.
 
     Example: tickpack vliw verify tree-hash-values --program perf_takehome.py
     """

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tickpack.vliw.machine import ENGINES, Program
+from tickpack.vliw.machine import Program
 from tickpack.vliw.sim import simulate
 from tickpack.vliw.sim.table import Integers
 
@@ -23,12 +23,12 @@ def double_writes(program: Program, memory: ArrayLike) -> list[DoubleWrite]:
     rows = np.flatnonzero(table.writes)
     in_scratch = _overlaps(table.bundle[rows], table.operands[rows, 0], table.widths[rows, 0])
 
-    accesses = np.flatnonzero(table.is_operation("load", "load_offset", "vload", "store", "vstore"))
+    accesses = np.flatnonzero(table.loads | table.stores)
     firsts = np.searchsorted(accesses, table.first)
     counts = np.diff(firsts)[run.path]
     cycles = np.repeat(np.arange(len(counts)), counts)
     executed = accesses[np.arange(len(cycles)) + (firsts[run.path] - (np.cumsum(counts) - counts))[cycles]]
-    stores = table.engine[executed] == ENGINES.index("store")
+    stores = table.stores[executed]
     by_cycle = _overlaps(cycles[stores], run.addresses[stores], table.widths[executed[stores], 1])
     in_memory = {int(run.path[cycle]): address for cycle, address in reversed(by_cycle.items())}
 

@@ -65,7 +65,7 @@ def blaming(file: str) -> Iterator[None]:
         yield
     except TickpackError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         numbers = [n for frame, n in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
         line = Line(file, numbers[-1]) if numbers else Line()
         raise KernelError(f"{type(error).__name__}: {' '.join(str(error).split())}", line) from error

@@ -20,6 +20,7 @@ Step = Callable[[Node, State[Node]], State[Node]]
 _BODY_WORK = 600
 _MOST_COPIES = 32
 _MOST_WORK_IN_A_NODE = 32  # longer values get loops of their own
+_SCALAR_WORK = 0.25  # copies of a scalar operation may be joined into vectors
 _MOST_SETTLING_ITERATIONS = 8
 
 
@@ -30,7 +31,7 @@ class Tracer(Backend[Node]):
         self._assumptions: list[Node] = []
         self._points = dict.fromkeys(buffers, 0)  # where each buffer may last have changed
         self._written = {b: np.zeros((1, b.length), dtype=np.uint32) for b in buffers if b.role is Role.OUT}
-        self._operations = self._work = 0
+        self._operations, self._work = 0, 0.0
 
     def finish(self, line: Line) -> Graph:
         for buffer, written in self._written.items():
@@ -47,7 +48,7 @@ class Tracer(Backend[Node]):
                 f"the kernel is past the limit of {MAX_TRACED_OPERATIONS:,} operations: "
                 "work on whole arrays, or roll a long loop with repeat"
             )
-        self._work += min(-(-length // 8), _MOST_WORK_IN_A_NODE)
+        self._work += min(-(-length // 8), _MOST_WORK_IN_A_NODE) if length > 1 else _SCALAR_WORK
         self._builder.line = user_line()
         return self._builder.line
 
@@ -139,7 +140,7 @@ class Tracer(Backend[Node]):
             state = step(self.constant(iteration), state)
         return state
 
-    def _try_out(self, step: Step, state: State[Node]) -> tuple[int, tuple[tuple[int, ...], ...]]:
+    def _try_out(self, step: Step, state: State[Node]) -> tuple[float, tuple[tuple[int, ...], ...]]:
         """The work in one iteration, and the shapes of the state after it. The graph stays as it was."""
         statements, assumptions, points = len(self._statements), len(self._assumptions), dict(self._points)
         written, work = {buffer: mask.copy() for buffer, mask in self._written.items()}, self._work

@@ -248,7 +248,8 @@ def as_value(operand: Operand) -> Value:
         return stack(list(operand))
     is_whole = isinstance(operand, np.ndarray) and operand.dtype.kind in "iub"
     words = np.asarray(operand if is_whole else _integers(operand) & MASK).astype(np.uint32)
-    return Value.of(current().literal(words.ravel()) if words.size else None, words.shape)
+    is_truth = getattr(operand, "dtype", None) == np.bool_
+    return Value.of(current().literal(words.ravel()) if words.size else None, words.shape, is_truth)
 
 
 def _holds_values(operand: Any) -> bool:

@@ -7,19 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from tickpack.common.errors import TickpackError
-from tickpack.common.files import MEGABYTE, read_bytes
+from tickpack.common.files import KILOBYTE, read_bytes
 from tickpack.vliw.machine.description import DEFAULT_MACHINE, Machine
 
 _SHIPPED = Path(__file__).with_name("shipped")
+_MAX_BYTES = 16 * KILOBYTE  # tomllib takes quadratic time and memory on a long dotted key
 
 
 def load_machine(source: str | Path) -> Machine:
     """The shipped machine of this name (`default`, `narrow`, `dsp`), or the one in this TOML file."""
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
     path = shipped.get(source.lower(), Path(source)) if isinstance(source, str) else source
-    if not path.exists():
+    if not path.exists() or path.is_dir():
         raise TickpackError(f"no machine {str(source)!r}: give a TOML file or one of {', '.join(shipped)}")
-    content = read_bytes(path, MEGABYTE)
+    content = read_bytes(path, _MAX_BYTES)
     try:
         settings = _settings(tomllib.loads(content.decode("utf-8-sig")))
         if not settings:

@@ -9,8 +9,9 @@ from tickpack.common.errors import TickpackError
 from tickpack.common.files import read_json
 from tickpack.vliw.machine import Program, Slot
 from tickpack.vliw.machine.instructions import DEBUG
+from tickpack.vliw.machine.program import MAX_FILE_BYTES
 from tickpack.vliw.sim.faults import slot_fault
-from tickpack.vliw.sim.images import MAX_FILE_BYTES, Words
+from tickpack.vliw.sim.images import Words
 
 Expected = Mapping[Any, int]
 
@@ -41,9 +42,9 @@ def _mismatch(slot: Slot, lanes: int, scratch: Words, expected: Expected) -> str
         if not 0 <= address < len(scratch):
             return f"scratch address {address} is out of range: scratch has {len(scratch)} words"
         if key not in expected:
-            return f"no value is expected under the key {key!r}"
+            return f"no value is expected under the key {key!r:.60}"
         if scratch[address] != expected[key]:
-            return f"scratch word {address} is {scratch[address]}, but {expected[key]} is expected under {key!r}"
+            return f"scratch word {address} is {scratch[address]}, but {expected[key]} is expected under {key!r:.60}"
     return None
 
 

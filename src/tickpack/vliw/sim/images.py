@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tickpack.common.errors import TickpackError
-from tickpack.common.files import MEGABYTE, read_json, write_text
+from tickpack.common.files import read_json, write_text
 from tickpack.vliw.machine import WORD_MASK
-
-MAX_FILE_BYTES = 256 * MEGABYTE
+from tickpack.vliw.machine.program import MAX_FILE_BYTES
 
 Words = NDArray[np.uint32]
 
 
-def as_words(values: ArrayLike, dimensions: int = 1) -> Words:
+def as_memory(values: ArrayLike, dimensions: int = 1) -> Words:
     """A fresh array of these words. Anything that 32 unsigned bits cannot hold is an error, not wrapped."""
     form = "a list of words" if dimensions == 1 else "a table of words with one image in each row"
     try:
@@ -27,7 +26,9 @@ def as_words(values: ArrayLike, dimensions: int = 1) -> Words:
         raise TickpackError(f"memory must be {form}")
     if array.dtype != np.uint32 and array.size and not _all_words(array):
         for address, value in enumerate(np.asarray(values, dtype=object).flat):
-            if not _all_words(np.asarray(value)):
+            if not (
+                isinstance(value, int | float | np.integer | np.floating) and 0 <= value <= WORD_MASK and not value % 1
+            ):
                 raise TickpackError(
                     f"memory word {address % array.shape[-1]} is {value!r:.40}, not an integer from 0 to 2^32 - 1"
                 )
@@ -42,7 +43,8 @@ def _all_words(array: NDArray[Any]) -> bool:
 def load_image(path: str | Path) -> Words:
     values = read_json(path, MAX_FILE_BYTES)
     try:
-        return as_words(values)
+        has_text = isinstance(values, list) and str in map(type, values)  # NumPy would pad every word to the longest
+        return as_memory(np.array(values, dtype=object) if has_text else values)
     except TickpackError as error:
         raise TickpackError(f"{path}: {error}") from None
 

@@ -12,7 +12,7 @@ from tickpack.vliw.sim.compares import Expected, check_compares
 from tickpack.vliw.sim.core import Code, Event, Stop
 from tickpack.vliw.sim.encoder import encode
 from tickpack.vliw.sim.faults import Fault
-from tickpack.vliw.sim.images import Words, as_words
+from tickpack.vliw.sim.images import Words, as_memory
 from tickpack.vliw.sim.table import Integers, SlotTable
 
 MAX_CYCLES = 100_000_000
@@ -150,7 +150,7 @@ def simulate(
     turns debug compares on, and holds their values by key. `record` keeps the run's `path` and `addresses`.
     """
     table, code = encode(program, machine)
-    return Simulation(table, code, as_words(memory)[np.newaxis], max_cycles, pauses, expected, record).resume(stop_at)
+    return Simulation(table, code, as_memory(memory)[np.newaxis], max_cycles, pauses, expected, record).resume(stop_at)
 
 
 class Batch(NamedTuple):
@@ -165,7 +165,7 @@ def simulate_many(
 ) -> Batch:
     """Run `program` to its end on a copy of each row of `memories`. A `Fault` gives its row as `run`."""
     table, code = encode(program, machine)
-    images = as_words(memories, dimensions=2)
+    images = as_memory(memories, dimensions=2)
     cycles = np.zeros(len(images), dtype=np.int64)
 
     def run_together(rows: slice) -> None:

@@ -2,17 +2,23 @@
 
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from tickpack.cli.main import app
 from tickpack.vliw.machine import load_machine
 
-DOCS = Path(__file__).parents[3] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = [f"vliw-{topic}.md" for topic in ("language", "running", "profiling", "machine", "compiler")]
+SLOW_OR_WITHOUT_FILES = ("tree-hash", "explore", "ladder", "before.py")
 
 
 def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    found = re.findall(r"```(\w*)\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    return [text for kind, text in found if kind == language]
 
 
 def test_the_tutorial_reaches_its_bound(tickpack, tmp_path):
@@ -33,10 +39,18 @@ def test_the_tutorial_reaches_its_bound(tickpack, tmp_path):
     assert "<svg" in (tmp_path / "ladder.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", ["vliw-machine.md", "vliw-profiling.md"])
-def test_the_python_example_holds(page):
-    [example] = blocks(page, "python")
-    exec(example, {})
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("kernels.py").write_text(blocks("../README.md", "python")[0])
+    for example in blocks(page, "python"):
+        exec(example, {})
+    for line in "".join(blocks(page, "")).splitlines():
+        if line.startswith("tickpack "):
+            only_parse = ["--help"] * any(word in line for word in SLOW_OR_WITHOUT_FILES)
+            done = CliRunner().invoke(app, shlex.split(line)[1:] + only_parse, catch_exceptions=False)
+            assert done.exit_code == 0, f"{line}\n{done.output}"
 
 
 def test_the_example_machine_file_loads(tmp_path):
