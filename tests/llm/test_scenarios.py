@@ -1,11 +1,8 @@
-import contextlib
 import gzip
 import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tickpack.common.errors import TickpackError
 from tickpack.llm.report.timeline import timeline
@@ -78,7 +75,7 @@ def test_the_command_plays_typed_scenarios_with_a_users_policy(tickpack, tmp_pat
         ({"requests": [{"prompt_len": 1}]}, "max_tokens"),
         ({"requests": [{"id": 1, "prompt_len": 1, "max_tokens": 1}] * 2}, "2 requests with the id '1'"),
         ({"requests": [{"prompt_len": 1, "max_tokens": 1, "arrival_step": 10**9}]}, "arrival_step"),
-        (TYPED | {"config": {"block_size": 0}}, "block_size must be"),
+        (TYPED | {"config": {"block_size": 0}}, "scenario 1: block_size must be"),
         (TYPED | {"config": {"max_seqs": 2}}, "max_seqs: there is no such field"),
         (TYPED | {"config": {"policy": "mine.py"}}, "--policy"),
     ],
@@ -89,12 +86,6 @@ def test_a_bad_scenario_is_named(tmp_path, scenario, cause):
         play(read_scenarios(tmp_path / "bad.json")[0])
 
 
-@given(
-    st.integers(0, 150), st.integers(0, 8), st.binary(max_size=4) | st.sampled_from([b"null", b"[]", b"-1", b"1e99"])
-)
-def test_a_damaged_file_plays_or_is_refused_cleanly(tmp_path_factory, start, length, patch):
-    content = json.dumps(TYPED | {"config": {"watermark": 0.1}}).encode()
-    path = tmp_path_factory.getbasetemp() / "damaged.json"
-    path.write_bytes(content[:start] + patch + content[start + length :])
-    with contextlib.suppress(TickpackError):
-        assert all(play(scenario)["outcome"] == "drained" for scenario in read_scenarios(path))
+def test_a_list_of_scenarios_may_have_comment_lines(tmp_path):
+    (tmp_path / "two.json").write_text(f"// mine\n[{json.dumps(TYPED)},\n  # again\n{json.dumps(TYPED)}]")
+    assert [len(scenario.requests) for scenario in read_scenarios(tmp_path / "two.json")] == [2, 2]

@@ -88,8 +88,9 @@ def test_a_simulation_says_when_it_extrapolates():
     assert "2 requests pass a context of 16,384" in notes(20_000)
 
 
-def test_a_config_gives_the_built_in_shape(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
+@pytest.mark.parametrize("typed", [{}, {"model_type": "Llama", "hidden_size": 4096.0, "tie_word_embeddings": "false"}])
+def test_a_config_gives_the_built_in_shape(tmp_path, typed):
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG | typed))
     assert replace(models.load_model(str(tmp_path)), name=LLAMA.name) == LLAMA
     assert LLAMA.weight_bytes(1) == pytest.approx(2 * 8.03e9, rel=1e-3)
 
@@ -104,9 +105,10 @@ def test_a_config_gives_the_built_in_shape(tmp_path):
         ({"hidden_size": "big"}, "hidden_size"),
     ],
 )
-def test_what_is_not_modelled_is_refused(change, cause):
+def test_what_is_not_modelled_is_refused(tmp_path, change, cause):
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG | change))
     with pytest.raises(TickpackError, match=cause):
-        models.from_config("mine", CONFIG | change)
+        models.load_model(str(tmp_path))
 
 
 def test_calibration_learns_unseen_steps_and_survives_saving(tmp_path):

@@ -38,6 +38,13 @@ def test_a_bad_row_is_named_by_its_line(tmp_path, row):
         read(tmp_path, f"time,input_len,output_len\n0,10,5\n1,10,5\n{row}\n3,10,5\n")
 
 
+def test_mooncakes_names_with_what_look_like_seconds_need_a_unit(tmp_path):
+    text = "timestamp,input_length,output_length\n0,10,5\n0.25,10,5\n1.5,10,5\n"
+    with pytest.raises(TickpackError, match="seconds or milliseconds: give --time-unit"):
+        read(tmp_path, text)
+    assert read(tmp_path, text, time_unit="s").arrivals.tolist() == [0, 0.25, 1.5]
+
+
 def test_unknown_columns_can_be_named(tmp_path):
     with pytest.raises(TickpackError, match="--columns"):
         read(tmp_path, "a,b,c\n0,2,3\n500,5,6\n")

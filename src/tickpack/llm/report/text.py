@@ -2,6 +2,7 @@
 
 import shlex
 from typing import Any
+from unicodedata import normalize
 
 LATENCIES = {
     "ttft_ms": "time to first token",
@@ -14,7 +15,7 @@ LATENCIES = {
 
 def simulation_text(summary: dict[str, Any]) -> str:
     lines = [
-        f"{summary['step_times']['model']}, {_count(summary['replicas'], 'replica')}, {summary['policy']}",
+        f"{printable(summary['step_times']['model'])}, {_count(summary['replicas'], 'replica')}, {summary['policy']}",
         f"{_count(summary['requests'], 'request')} over {summary['last_arrival_s']:,.1f} s: "
         f"{summary['finished']:,} finished by {summary['duration_s']:,.1f} s, {summary['rejected']:,} rejected",
         *(f"  {count:,} rejected: {cause}" for cause, count in summary["rejections"].items()),
@@ -48,7 +49,7 @@ def plan_text(summary: dict[str, Any], priced: bool) -> str:
         for name, excess in closest["misses"].items():
             label = LATENCIES[name.replace("p99", "ms")]
             lines.append(f"  p99 {label} is {figure(closest[name + '_ms'])} ms, {excess:.0%} over its limit")
-        return "\n".join([*lines, f"  {closest['obstacle']}"] if closest["obstacle"] else lines)
+        return "\n".join([*lines, f"  {printable(closest['obstacle'])}"] if closest["obstacle"] else lines)
     headroom, slower = best["headroom"], best["pessimistic"]
     remedy = f"; {slower['gpus_that_hold']} GPUs in such replicas would" if slower["gpus_that_hold"] else ""
     lines += [
@@ -76,8 +77,13 @@ def figure(milliseconds: float | None) -> str:
     return "-" if milliseconds is None else f"{milliseconds:,.1f}"
 
 
+def printable(name: str) -> str:
+    """A name from a user's file, which cannot steer the terminal."""
+    return normalize("NFC", name) if name.isprintable() else ascii(name)
+
+
 def _trust(step_times: dict[str, Any]) -> list[str]:
-    notes = [f"Extrapolated: {note}" for note in step_times["extrapolation"]]
+    notes = [f"Extrapolated: {printable(note)}" for note in step_times["extrapolation"]]
     return [f"Step times are good to about {step_times['error']:.0%}; queueing can magnify that.", *notes]
 
 
@@ -92,7 +98,7 @@ def _latencies(values: dict[str, Any]) -> str:
 def _deployment(trial: dict[str, Any], priced: bool) -> str:
     cost = f" costing {trial['cost']:g}" if priced else ""
     return (
-        f"{trial['gpus']} x {trial['gpu']}{cost} "
+        f"{trial['gpus']} x {printable(trial['gpu'])}{cost} "
         f"({_count(trial['replicas'], 'replica')} of {trial['tensor_parallel_size']}, "
         f"budget {trial['max_num_batched_tokens']}, {trial['max_num_seqs']} sequences)"
     )

@@ -1,7 +1,8 @@
 """A played scenario, drawn as requests by step."""
 
 from typing import Any
-from unicodedata import normalize
+
+from tickpack.llm.report.text import printable
 
 LEGEND = "N prefill of N tokens   d decode   . waiting   x preempted   - paused   ! aborted or rejected"
 
@@ -16,7 +17,7 @@ def timeline(played: dict[str, Any], width: int = 100) -> str:
         column |= {name: "d" if name in emitted_last else str(count) for name, count in step["scheduled"].items()}
         emitted_last |= set(step["emitted"])
         cells.append(column)
-    labels = {name: _printable(name) for name in played["summary"]}
+    labels = {name: printable(name)[:60] for name in played["summary"]}
     order = {name: place for place, name in enumerate(labels)}
     totals = {
         "tokens": [sum(step["scheduled"].values()) for step in steps],
@@ -25,9 +26,7 @@ def timeline(played: dict[str, Any], width: int = 100) -> str:
     margin = max(map(len, [*labels.values(), *totals]))
     size = 1 + len(str(max([len(steps), *totals["tokens"], *totals["free blocks"]])))
     per_page = max(8, (width - margin) // size)
-    lines = [
-        f"{_printable(played['name'] or 'scenario')}: {_printable(played['config']['policy'])}, {len(steps)} steps"
-    ]
+    lines = [f"{printable(played['name'] or 'scenario')}: {printable(played['config']['policy'])}, {len(steps)} steps"]
     for first in range(0, len(steps), per_page):
         page = slice(first, first + per_page)
         names = sorted({name for column in cells[page] for name in column}, key=order.__getitem__)
@@ -40,7 +39,3 @@ def timeline(played: dict[str, Any], width: int = 100) -> str:
         counts = f"output {ending['output_tokens']}, preemptions {ending['preemptions']}"
         lines.append(f"{labels[name]:{margin}} {counts}, {ending['finish']}{cause}")
     return "\n".join(lines)
-
-
-def _printable(name: str) -> str:
-    return (normalize("NFC", name) if name.isprintable() else ascii(name))[:60]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tickpack.common.errors import TickpackError
 from tickpack.common.tables import Table, read_table
 from tickpack.llm.scheduler.settings import MAX_TOKENS, check_count
-from tickpack.llm.sim.workload import MAX_SECONDS, Ints, Prefixes, Workload, shared_prefixes
+from tickpack.llm.sim.workload import MAX_REQUESTS, MAX_SECONDS, Ints, Prefixes, Workload, shared_prefixes
 
 DEMO = Path(__file__).with_name("demo") / "azure_conversation.csv"
 COUNT = "(token|tok|len|length|size|count)s?"
@@ -32,6 +32,8 @@ def read_trace(
 ) -> Workload:
     """`columns` names the arrival time and the two lengths, where their names do not tell."""
     table = read_table(DEMO if str(path) == "demo" and not Path(path).is_file() else path)
+    if len(table) > MAX_REQUESTS:
+        raise TickpackError(f"{table.path} has more than the limit of {MAX_REQUESTS:,} requests")
     if columns is not None and len(columns) != len(PATTERNS):
         raise TickpackError(f"name three columns, in this order: {', '.join(PATTERNS)}")
     time, *lengths = [table.column(name) for name in columns] if columns else [_guess(table, role) for role in PATTERNS]
@@ -61,7 +63,9 @@ def _guess(table: Table, role: str) -> str:
 def _whole_numbers(table: Table, name: str, least: int) -> Ints:
     values = table.numbers(name)
     is_good = (values >= least) & (values <= MAX_TOKENS) & (values == np.floor(values))
-    table.require(is_good, f"{name!r} must be a whole number from {least:,} to {MAX_TOKENS:,}")
+    if not is_good.all():
+        cell = table.text(name)[row := int(is_good.argmin())] or ""
+        table.fail(row, f"{name!r} must be a whole number from {least:,} to {MAX_TOKENS:,}, not {cell[:60]!r}")
     return values.astype(np.int64)
 
 
@@ -77,7 +81,12 @@ def _arrivals(table: Table, name: str, unit: str | None, usual_unit: str) -> NDA
         values = table.numbers(name)
         table.require(np.isfinite(values), f"{name!r} must be a time")
         as_unix_time = (known for known, scale in UNITS.items() if 1e9 < values.min() * scale < 5e9)
-        seconds = (values - values.min()) * UNITS[unit or next(as_unix_time, usual_unit)]
+        if not (unit := unit or next(as_unix_time, None)):
+            unit = usual_unit
+            # Mooncake counts whole milliseconds. Fractions at over a thousand requests a second look like seconds.
+            if unit == "ms" and (values % 1).any() and np.ptp(values) < len(values) - 1:
+                raise TickpackError(f"{name!r} in {table.path} may be in seconds or milliseconds: give --time-unit")
+        seconds = (values - values.min()) * UNITS[unit]
     else:
         times = table.times(name)
         table.require(~np.isnat(times), f"{name!r} must be a time")

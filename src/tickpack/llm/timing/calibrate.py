@@ -13,9 +13,10 @@ from scipy.optimize import nnls
 
 from tickpack.common.errors import TickpackError
 from tickpack.llm.timing.correction import Floats, learn
+from tickpack.llm.timing.measurements import MOST_STEPS
 from tickpack.llm.timing.step_model import AXES, BATCHES, CONTEXTS, TOKENS, Step, StepModel, rising
 
-FEWEST_STEPS, MOST_STEPS = 20, 200_000
+FEWEST_STEPS = 20
 ROUNDS = 2
 LEAST_ERROR = 0.01
 Tables = dict[str, Floats]

@@ -35,7 +35,7 @@ class Stored(BaseModel, extra="forbid"):
     caveats: list[str]
     calibrated: bool
     padding: Amount
-    defaults: dict[ServerOption, bool | int]
+    defaults: dict[ServerOption, int | bool]
 
 
 def save_step_model(model: StepModel, path: str | Path) -> None:
@@ -49,7 +49,8 @@ def load_step_model(path: str | Path) -> StepModel:
     if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
         raise TickpackError(f"{path} is not a step-time model; `tickpack llm calibrate` makes one")
     if (version := content.pop("version", None)) != VERSION:
-        raise TickpackError(f"{path} has format version {version!r}, and this tickpack reads {VERSION}: upgrade it")
+        cause = "upgrade tickpack" if isinstance(version, int) and version > VERSION else "the file is damaged"
+        raise TickpackError(f"{path} has format version {version!r}, and this tickpack reads {VERSION}: {cause}")
     fields = validate(Stored, content, str(path)).model_dump()
     tables = fields["tables"]
     for name, axes in AXES.items():
