@@ -1,8 +1,10 @@
 """Time every command and public function, as whole processes, on a small input and on ten times the usual one.
 
-    python benchmarks/everything.py [vliw] [llm] [trees] [engine] [--peers TRACES [--aisimulate COMMAND]]
+    python benchmarks/everything.py [vliw] [llm] [trees] [engine] [--only WORD]... [--size small|large]
+    python benchmarks/everything.py [PART]... --peers TRACES [--aisimulate COMMAND] [--only nothing]
 
-Each is run once before it is timed, so the JIT is warm. `--peers` goes on to the benchmarks that run beside peers.
+Each is run once on the small input before it is timed, so the JIT is warm. `--peers` goes on to the benchmarks that run
+beside peers. The engine's model must have been downloaded.
 """
 
 import argparse
@@ -15,7 +17,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from llm_speed import process
+from processes import process
 
 KERNEL = """
 from tickpack.vliw import *
@@ -32,6 +34,21 @@ STIR_IN_PYTHON = "import numpy as np; from stir import stir; n = {n};"
 FOREST_IN_PYTHON = "import numpy as np; X = np.random.default_rng(0).random(({n}, 20));"
 DEPLOYMENT = "--model Qwen/Qwen3-32B --gpu h100"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOL_OPTIONS = "--dtype bfloat16"
+SERVE_AND_ASK = f"""import concurrent.futures, json, subprocess, sys, urllib.request
+command = [sys.executable, *"-m tickpack llm serve {SMOL} {SMOL_OPTIONS} --port 0".split()]
+server = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+try:
+    url = next(line for line in server.stderr if line.startswith("Serving")).split()[-1].removesuffix("/v1")
+    def ask(k):
+        body = json.dumps(dict(model="{SMOL}", prompt=[k + 9] * 64, max_tokens=32)).encode()
+        headers = dict([("Content-Type", "application/json")])
+        urllib.request.urlopen(urllib.request.Request(url + "/v1/completions", body, headers)).read()
+    list(concurrent.futures.ThreadPoolExecutor(64).map(ask, range({{n}})))
+finally:
+    server.terminate()
+    server.communicate()
+"""
 
 # For each part: the small and the large size, and what to time. A line that starts with `import` is Python.
 PARTS = {
@@ -50,6 +67,10 @@ PARTS = {
             "a kernel, eagerly": STIR_IN_PYTHON + "stir(np.arange(64, dtype='u4'), np.arange(n, dtype='u4'))",
             "compile, simulate": STIR_IN_PYTHON
             + "from tickpack.vliw import simulate; simulate(stir.compile(table=64, x=n), np.arange(64 + n))",
+            "simulate_many, 1,000 runs": STIR_IN_PYTHON + "from tickpack.vliw import Program, simulate_many;"
+            "simulate_many(Program.load('program.json'), np.ones((1000, 64 + n), 'u4'))",
+            "report.profile": STIR_IN_PYTHON + "from tickpack.vliw import Program, report;"
+            "report.profile(Program.load('program.json'), np.arange(64 + n))",
         },
     ),
     "llm": (
@@ -60,6 +81,9 @@ PARTS = {
             "llm simulate --html --csv": f"llm simulate trace.csv {DEPLOYMENT} --html report.html --csv requests.csv",
             "llm plan": f"llm plan trace.csv {DEPLOYMENT}",
             "llm calibrate": "llm calibrate steps.csv --output steps.json",
+            "read_trace, simulate": "import tickpack.llm.sim as sim; from tickpack.llm.timing import gpus, models;"
+            "parts = models.load_model('Qwen/Qwen3-32B'), gpus.load_gpu('h100');"
+            "sim.simulate(sim.read_trace('trace.csv'), sim.deploy(*parts, replicas=2)).summary()",
         },
     ),
     "trees": (
@@ -71,15 +95,32 @@ PARTS = {
             "C(n_jobs=-1).fit(X, X[:, 0] > X[:, 1]).save('python.forest')",
             "Forest.load, predict": FOREST_IN_PYTHON
             + "from tickpack.trees import Forest; Forest.load('python.forest').predict(X)",
+            "Forest.load, spread": FOREST_IN_PYTHON
+            + "from tickpack.trees import Forest; Forest.load('python.forest').spread(X)",
+            "fit, to_sklearn": FOREST_IN_PYTHON + "from tickpack.trees import ExtraTreesClassifier as C;"
+            "C(n_jobs=-1).fit(X.astype('f4'), X[:, 0] > X[:, 1]).to_sklearn()",
         },
     ),
     "engine": (
-        (1, 320),
+        (2, 320),
         {
             "Engine.generate": "import tickpack.llm.engine as e;"
             f"e.Engine('{SMOL}', dtype='bfloat16').generate([[k + 9] * 64 for k in range({{n}})], max_tokens=32)",
+            "llm serve": SERVE_AND_ASK,
+            "llm profile --seconds 10": f"llm profile {SMOL} {SMOL_OPTIONS} --seconds 10 --output smol.json",
+            "llm validate": f"llm validate prompts.csv --model {SMOL} {SMOL_OPTIONS} --step-model smol.json",
         },
     ),
+}
+# What makes the files that another needs.
+NEEDS = {
+    "vliw simulate": "vliw run",
+    "simulate_many, 1,000 runs": "vliw run",
+    "report.profile": "vliw run",
+    "trees predict": "trees fit",
+    "Forest.load, predict": "fit, save",
+    "Forest.load, spread": "fit, save",
+    "llm validate": "llm profile --seconds 10",
 }
 
 
@@ -102,6 +143,8 @@ def write_inputs(part, n):
     elif part == "trees":
         X = random.random((n, 20))
         table("table.csv", ",".join([*(f"x{column}" for column in range(20)), "y"]), X, X[:, 0] > X[:, 1])
+    elif part == "engine":
+        table("prompts.csv", "time,isl,osl", np.arange(n) / 20, np.full((n, 2), (64, 32)))
 
 
 def timed(line, n):
@@ -112,28 +155,43 @@ def timed(line, n):
     return f"{seconds:.2f} s, {megabytes:,.0f} MB"
 
 
+def time_part(part, names, n):
+    lines = PARTS[part][1]
+    wanted = {*names, *map(NEEDS.get, names)}
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        write_inputs(part, n)
+        return {name: timed(line, n) for name, line in lines.items() if name in wanted}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--only", metavar="WORD", action="append", help="the rows whose names have this in them")
+    parser.add_argument("--size", choices=["small", "large"], help="one of the two inputs")
+    parser.add_argument("--already-warm", action="store_true", help="leave out the run that warms the JIT")
     parser.add_argument("--peers", metavar="TRACES", help="the folder of traces that llm_speed.py takes")
     parser.add_argument("--aisimulate", metavar="COMMAND")
     arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
     print(f"`--help`: {timed('--help', 0)}")
     for part in arguments.parts:
         (small, large), lines = PARTS[part]
-        results = {}
-        for n in (small, small, large):
-            with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-                write_inputs(part, n)
-                results[n] = {name: timed(line, n) for name, line in lines.items()}
-        print(f"\n| {part} | {small:,} | {large:,} |\n|---|---|---|")
-        for name in lines:
-            print(f"| {name} | {results[small][name]} | {results[large][name]} |", flush=True)
+        names = [name for name in lines if any(word in name for word in arguments.only or [""])]
+        if not names:
+            continue
+        if not arguments.already_warm:
+            time_part(part, names, small)
+        sizes = {"small": [small], "large": [large], None: [small, large]}[arguments.size]
+        columns = [time_part(part, names, n) for n in sizes]
+        print(f"\n| {part} | {' | '.join(f'{n:,}' for n in sizes)} |\n|---{'|---' * len(sizes)}|")
+        for name in names:
+            print(f"| {name} | {' | '.join(column[name] for column in columns)} |", flush=True)
     if arguments.peers:
         peer = ["--peer", arguments.aisimulate] if arguments.aisimulate else []
         scripts = {
             "vliw": ["vliw_sim.py"],
-            "llm": ["llm_speed.py", arguments.peers, *peer],
+            "llm": ["llm_speed.py", arguments.peers, "--only", "scheduler", "--only", "traces", *peer],
             "trees": ["trees.py", "fit", "predict", "one-row", "size"],
             "engine": ["engine.py"],
         }
