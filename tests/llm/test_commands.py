@@ -54,6 +54,7 @@ def test_a_calibrated_model_simulates_without_a_gpu(tickpack, tmp_path):
     [
         (("simulate", *ON_H100), "give a trace"),
         (("simulate", "demo", *ON_H100, "--concurrency", 4), "cannot go with a trace"),
+        (("simulate", "demo", *ON_H100, "--csv", "out", "--html", "./out"), "would overwrite another output"),
         (("plan", "demo", *ON_H100, "--itl-p99", "100"), "with its unit"),
         (("plan", "demo", *ON_H100, "--gpu", "l4", "--price", "h100=2"), "one --price for each"),
     ],

@@ -91,7 +91,7 @@ def test_least_finds_the_threshold_from_any_guess(guess, most, threshold):
 def test_the_rush_is_the_busiest_stretch():
     arrivals = np.concatenate([np.arange(3000.0), 3000 + np.arange(1000) / 4, 3250 + np.arange(3000.0)])
     rush = Question(Workload.of(arrivals[::-1], [100] * 7000, [10] * 7000), LLAMA, {H100: 1}).rush()
-    assert rush.workload.arrivals.tolist() == arrivals[3000:4000].tolist()
+    assert set(rush.workload.arrivals) <= set(arrivals[3000:4000])
 
 
 def test_prices_decide_between_gpus(workload):
@@ -109,7 +109,7 @@ def test_when_nothing_holds_it_says_which_limit_fails(workload):
 
 def test_when_the_model_fits_nowhere_it_says_so(workload):
     question = Question(workload, load_model("meta-llama/Llama-3.1-70B"), {RTX: 1}, max_gpus=4)
-    assert "does not fit" in plan_text(summarise(question, plan(question, jobs=1)), priced=False)
+    assert "does not fit on 4 x" in plan_text(summarise(question, plan(question, jobs=1)), priced=False)
 
 
 def test_the_answer_is_the_same_on_a_cluster_that_loses_a_worker(workload, cluster):

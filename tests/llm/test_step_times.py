@@ -122,6 +122,19 @@ def test_calibration_learns_unseen_steps_and_survives_saving(tmp_path):
     assert error < fitted.error < 0.05
 
 
+def test_decodes_are_not_free_for_having_been_measured_only_beside_prefills():
+    sizes = np.random.default_rng(0).integers(1, (2048, 256, 4096), (100, 3)).tolist()
+    steps = [Step(decodes, decodes * context, context, [(new, 0)]) for new, decodes, context in sizes]
+    fitted = calibrate(steps, [0.008 + step.prefills[0][0] * 5e-5 + step.context * 2e-8 for step in steps], "mine")
+    assert fitted.seconds(50, 50_000, 1000, []) == pytest.approx(0.009, rel=0.1)
+    assert fitted.caveats == ["no step of decodes alone was measured"]
+
+
+def test_an_instruct_model_has_the_shape_of_its_base():
+    name = "meta-llama/Llama-3.1-8B-Instruct"
+    assert models.load_model(name) == replace(LLAMA, name=name)
+
+
 def test_impossible_measurements_do_not_make_a_model_beat_the_limit():
     steps = list(random_steps(40, 0))
     fitted = calibrate(steps, [1e-4] * len(steps), "too fast", physical_limits(LLAMA, H100))

@@ -80,7 +80,7 @@ def profile(
     as_json: JsonFlag = False,
 ) -> None:
     """Time the engine's steps on this machine, and fit a model for `simulate --step-model`."""
-    _check_output(output)
+    options.check_outputs([output])
     from tickpack.llm import measure
     from tickpack.llm.measure.noise import OtherLoad, noise_notes
     from tickpack.llm.timing.storage import save_step_model
@@ -133,8 +133,7 @@ def validate(
     """Replay a trace on the engine and in the simulator, and score one against the other."""
     if load is not None and (rate_scale is not None or not 0 < load <= 1000):
         raise TickpackError("--load must be above 0 and at most 1000, and cannot go with --rate-scale")
-    if html:
-        _check_output(html, Path(trace), *filter(None, [step_model]))
+    options.check_outputs([html], [trace, step_model])
     limits, times = options.limits(ttft_p99, itl_p99), _step_model(step_model)
     workload = options.traced_workload(context, trace)
     from tickpack.common.files import write_text
@@ -180,11 +179,3 @@ def _engine(context: typer.Context, times: "StepModel | None" = None) -> "Engine
     if times:
         check_measured_on(engine, times)
     return engine
-
-
-def _check_output(output: Path, *inputs: Path) -> None:
-    """Before minutes of measuring, not after."""
-    if output.is_dir() or not output.parent.is_dir():
-        raise TickpackError(f"cannot write {output}: it must be a file in a folder that exists")
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise TickpackError(f"writing {output} would overwrite an input")

@@ -60,9 +60,8 @@ def calibrate(
     from tickpack.llm.timing.measurements import read_steps
     from tickpack.llm.timing.storage import save_step_model
 
+    options.check_outputs([output], [measurements, model, gpu])
     steps, seconds = read_steps(measurements)
-    if output.exists() and output.samefile(measurements):
-        raise TickpackError(f"writing {output} would overwrite the measurements")
     if bool(model) != bool(gpu):
         raise TickpackError("give both --model and --gpu, or neither")
     gpus = 1 if tensor_parallel_size is None else tensor_parallel_size

@@ -1,5 +1,7 @@
 """Options that several `llm` commands share. A scheduler setting that is left out is None, so defaults live once."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -54,6 +56,17 @@ def deployment_options(context: typer.Context) -> dict[str, Any]:
 
     names = ("tensor_parallel_size", "replicas", "routing", "policy", "async_scheduling", "gpu_memory_utilization")
     return given(context, *names, *Settings.__dataclass_fields__)
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None] = ()) -> None:
+    """Before the long work, not after it."""
+    taken = {Path(each).resolve(): "an input" for each in inputs if each}
+    for output in filter(None, outputs):
+        if output.is_dir() or not output.parent.is_dir():
+            raise TickpackError(f"cannot write {output}: it must be a file in a folder that exists")
+        if other := taken.get(output.resolve()):
+            raise TickpackError(f"writing {output} would overwrite {other}")
+        taken[output.resolve()] = "another output"
 
 
 def limits(ttft: str, itl: str) -> "Limits":

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tickpack.llm.timing.gpus import Gpu
 
 app = typer.Typer()
+FEW_REQUESTS = 500  # planning for these takes less time than starting other processes
 
 
 @app.command(epilog="Example: tickpack llm plan demo --model Qwen/Qwen3-32B --gpu h100 --ttft-p99 2s --itl-p99 100ms")
@@ -63,7 +64,7 @@ def plan(
         fixed,
     )
     with cluster(address), progress("Planning") as report:
-        answer = planner.plan(question, jobs or -1, report)
+        answer = planner.plan(question, jobs or (-1 if address or len(question.workload) > FEW_REQUESTS else 1), report)
     repeated = ["rate_scale", "trace_block_size", "time_unit", "columns", "quantization"]
     repeated += ["ttft_p99", "itl_p99"] if policy else []
     summary = summarise(question, answer, fixed | options.given(context, *repeated), offered if len(gpu) > 1 else None)
@@ -87,7 +88,7 @@ def _prices(entries: list[str], offered: list["Gpu"]) -> dict["Gpu", float]:
             value = 0
         if not name or not 0 < value < inf:
             raise TickpackError(f"{entry!r} is not a GPU and a positive price, as in h100=2.50")
-        prices[load_gpu(name)] = value
+        prices[next((gpu for gpu in offered if gpu.name == name), None) or load_gpu(name)] = value
     if prices.keys() != set(offered):
         raise TickpackError("give one --price for each --gpu")
     return {gpu: prices[gpu] for gpu in offered}

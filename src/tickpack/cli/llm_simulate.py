@@ -68,9 +68,7 @@ def simulate(
     from tickpack.llm import sim
     from tickpack.llm.report.text import simulation_text
 
-    for output in filter(None, (csv, html)):
-        if trace and output.exists() and Path(trace).exists() and output.samefile(trace):
-            raise TickpackError(f"writing {output} would overwrite the trace")
+    options.check_outputs([csv, html], [trace, model, gpu, step_model])
     deployment = _deployment(context, model, gpu, step_model)
     if trace and (extra := options.given(context, *SYNTHETIC)):
         raise TickpackError(
@@ -108,6 +106,8 @@ def _deployment(context: typer.Context, model: str | None, gpu: str | None, step
         raise TickpackError(
             "give --model and --gpu, such as --model meta-llama/Llama-3.1-8B --gpu h100, or --step-model"
         )
+    if context.params["quantization"]:
+        raise TickpackError("--quantization cannot change measured step times; with --gpu, it sizes the KV cache")
     if "num_blocks" not in chosen | chosen["step_model"].defaults:
         notice(
             "The KV cache's size is unknown, so it is taken as 65,536 blocks; give --gpu or --num-gpu-blocks-override."

@@ -173,5 +173,5 @@ class _Search:
         return results
 
 
-def _promise(trial: Trial) -> tuple[float, float, int]:
-    return trial.strain, -trial.survived, -trial.candidate.gpus
+def _promise(trial: Trial) -> tuple[float, ...]:
+    return trial.strain, -trial.survived, -trial.candidate.gpus, trial.candidate.replicas

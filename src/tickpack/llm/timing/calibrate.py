@@ -19,6 +19,7 @@ from tickpack.llm.timing.step_model import AXES, BATCHES, CONTEXTS, TOKENS, Step
 FEWEST_STEPS = 20
 ROUNDS = 2
 LEAST_ERROR = 0.01
+SPECIAL_PENALTY = 0.02
 Tables = dict[str, Floats]
 
 
@@ -33,7 +34,10 @@ def calibrate(steps: Sequence[Step], seconds: Sequence[float], name: str, limits
     held, kept = order[: len(order) // 5], order[len(order) // 5 :]
     trial = _model(_fit(_Steps([steps[index] for index in kept]), times[kept], limits or {}))
     error = np.abs([trial.seconds(*steps[index]) for index in held] / times[held] - 1).mean()
-    kinds = {"prefill": any(step.prefills for step in steps), "decode": any(step.decodes for step in steps)}
+    kinds = {
+        "prefill": any(step.prefills for step in steps),
+        "step of decodes alone": not all(step.prefills for step in steps),
+    }
     every = _Steps(steps)
     return replace(
         _model(_fit(every, times, limits or {})),
@@ -48,28 +52,31 @@ def calibrate(steps: Sequence[Step], seconds: Sequence[float], name: str, limits
     )
 
 
-def _terms() -> list[Tables]:
+def _terms() -> tuple[list[Tables], list[Tables]]:
+    """The costs that any step has, and those that only some kinds of step have."""
     batch, context = np.meshgrid(BATCHES, CONTEXTS, indexing="ij")
     once = np.ones_like(batch)
-    return [
+    general = [
         {"tokens": np.ones_like(TOKENS)},  # reading the weights
         {"tokens": TOKENS},  # multiplying by them
         *({"tokens": np.maximum(TOKENS - ridge, 0)} for ridge in (64, 128, 256)),  # which reading may hide at first
         {"sequences": TOKENS},
-        {"prefill": once},
         {"prefill": context},
         {"prefill": batch * (context + batch / 2)},
         {"decode": batch * context, "mixed": batch * context},
-        {"mixed": batch * context},
-        {"mixed": once},
     ]
+    return general, [{"prefill": once}, {"prefill": batch}, {"mixed": once}, {"mixed": batch * context}]
 
 
 def _fit(steps: "_Steps", times: Floats, limits: Tables) -> Tables:
-    terms = _terms()
+    general, special = _terms()
+    terms = general + special
     design = np.column_stack([steps.seconds(term) / times for term in terms])
     norms = np.maximum(np.linalg.norm(design, axis=0), 1e-30)
-    scales = nnls(design / norms, np.ones(len(times)))[0] / norms
+    # Where the steps cannot tell the two apart, a cost is general. Otherwise an unmeasured kind of step would be free.
+    penalties = SPECIAL_PENALTY * np.eye(len(terms))[len(general) :]
+    wanted = np.concatenate([np.ones(len(times)), np.zeros(len(special))])
+    scales = nnls(np.vstack([design / norms, penalties]), wanted)[0] / norms
     scales[0] = max(scales[0], times.min() / 1000)  # no step is free
     tables = {name: np.zeros_like(table) for term in terms for name, table in term.items()}
     for scale, term in zip(scales, terms, strict=True):

@@ -1,6 +1,6 @@
 """The shapes of the language models that can be priced."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,8 @@ def load_model(name: str) -> Model:
     """A built-in model, a `config.json` or its folder, or else a name on the Hugging Face hub."""
     if name.lower() in BUILT_IN:
         return BUILT_IN[name.lower()]
+    if base := BUILT_IN.get(name.lower().removesuffix("-instruct")):
+        return replace(base, name=name)
     from tickpack.llm.timing.configs import read_shape
 
     return Model(name, **read_shape(name, [model.name for model in BUILT_IN.values()]))
