@@ -58,7 +58,7 @@ PARTS = {
             "vliw list": "vliw list",
             "vliw run": f"vliw run {STIR} --emit program.json --save-memory memory.json",
             "vliw simulate": "vliw simulate program.json --memory memory.json",
-            "vliw verify": f"vliw verify {STIR}",
+            "vliw verify": f"vliw verify {STIR} --seed 1",
             "vliw profile --html": f"vliw profile {STIR} --html profile.html",
             "vliw diff": f"vliw diff stir.py:stir {STIR} --b-machine dsp",
             "vliw ladder": f"vliw ladder {STIR}",

@@ -89,6 +89,15 @@ def test_a_new_value_can_be_written(compute, key):
     check(compute, write)
 
 
+def test_a_write_in_very_many_pieces(compute):
+    def interleave(x):
+        both = np.zeros_like(np.tile(x, 6))
+        both[1::2] = np.tile(x, 3)
+        return both
+
+    check(compute, interleave, shape=(120,))
+
+
 @given(st.data(), array_shapes(max_dims=3, max_side=9))
 def test_any_slice_of_a_copy_can_be_written(data, shape):
     key = data.draw(basic_indices(shape, allow_newaxis=True))

@@ -19,6 +19,7 @@ _WORDS_AT_ONCE_IN_LOOPS = 1 << 25  # where the time goes to Python, once for all
 _MOST_CASES_AT_ONCE = 4096
 _BARREN_CASES = 64  # so many failures in a row, and the way of drawing changes
 _BARREN_WORDS = 1 << 22
+_KEPT_BYTES = 30 << 20
 
 
 class Cases(NamedTuple):
@@ -57,6 +58,8 @@ class Sampler:
         given: Mapping[str, Any] | None = None,
         scramble_outputs: bool = True,
     ) -> None:
+        # Once glibc has freed a block this large, it keeps smaller ones. Else half the time goes to page faults.
+        np.empty(_KEPT_BYTES, np.uint8)
         graph = instance.trace()
         self._instance, self._given, self._scramble_outputs = instance, given or {}, scramble_outputs
         self._rng = np.random.default_rng(seed)
