@@ -7,35 +7,19 @@ from `pip install --only-binary :all: aisimulate` in another environment.
 import argparse
 import gzip
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from processes import process
 
 from tickpack.llm.scheduler import Prompt, Scheduler, Settings
 from tickpack.llm.sim import read_trace
 
 LLAMA_8B, LLAMA_70B = "meta-llama/Llama-3.1-8B", "meta-llama/Llama-3.1-70B"
 AZURE, MOONCAKE = "azure_conversation.csv", "mooncake_conversation.jsonl.gz"
-
-
-def process(*command, repeats=1):
-    """The best wall time of a whole process, with its CPU time and peak memory."""
-    runs = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            list(map(str, command)), stdout=subprocess.DEVNULL, env=os.environ | {"HF_HUB_OFFLINE": "1"}
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(f"failed: {command}")
-        runs.append((time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
-    return min(runs)
 
 
 def tickpack(*arguments, repeats=1):
@@ -165,7 +149,8 @@ def scale(arguments, scratch):
 
 
 def plan(arguments, scratch):
-    show("plan, Azure, 70B", tickpack("plan", arguments.traces / AZURE, "--model", LLAMA_70B, "--gpu", "h100"))
+    for name, model in [(AZURE, LLAMA_70B), (MOONCAKE, LLAMA_8B)]:
+        show(f"plan, {name}", tickpack("plan", arguments.traces / name, "--model", model, "--gpu", "h100"))
 
 
 def main():

@@ -1,7 +1,6 @@
 import gzip
 import json
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,6 @@ CONFIG = {
     "vocab_size": 128256,
     "max_position_embeddings": 131072,
 }
-cached_step_model = cache(step_model)
 
 
 def least_seconds(model, gpu, count, step):
@@ -64,7 +62,7 @@ def random_steps(count, seed):
 def test_no_step_beats_the_gpus_physical_limit(model, gpu, count, fp8, decodes, context, prefills):
     model, gpu, decodes = replace(model, fp8=fp8), gpus.load_gpu(gpu), decodes if prefills else decodes + 1
     step = Step(decodes, decodes * context, context, prefills)
-    assert cached_step_model(model, gpu, count).seconds(*step) >= least_seconds(model, gpu, count, step) * (1 - 1e-9)
+    assert step_model(model, gpu, count).seconds(*step) >= least_seconds(model, gpu, count, step) * (1 - 1e-9)
 
 
 def test_a_data_sheet_gpu_is_marked_and_has_a_wider_error_bar(tmp_path):

@@ -60,13 +60,14 @@ def deployment_options(context: typer.Context) -> dict[str, Any]:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None] = ()) -> None:
     """Before the long work, not after it."""
-    taken = {Path(each).resolve(): "an input" for each in inputs if each}
-    for output in filter(None, outputs):
+    read, written = [Path(each) for each in inputs if each], [each for each in outputs if each]
+    if len({output.resolve() for output in written}) < len(written):
+        raise TickpackError(f"writing {written[0]} would overwrite another output")
+    for output in written:
         if output.is_dir() or not output.parent.is_dir():
             raise TickpackError(f"cannot write {output}: it must be a file in a folder that exists")
-        if other := taken.get(output.resolve()):
-            raise TickpackError(f"writing {output} would overwrite {other}")
-        taken[output.resolve()] = "another output"
+        if output.exists() and any(each.exists() and output.samefile(each) for each in read):
+            raise TickpackError(f"writing {output} would overwrite an input")
 
 
 def limits(ttft: str, itl: str) -> "Limits":

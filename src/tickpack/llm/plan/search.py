@@ -1,7 +1,7 @@
 """The search. What it tries depends only on earlier results, so any number of workers gives the same answer.
 
-A trial that holds must run to its end, and one that fails is soon given up. So the busiest stretch of the workload
-guesses at the answer, few trials that hold confirm it, and many that fail rule out whatever is cheaper.
+A trial that holds must run to its end, and one that fails is soon given up. So the rush, the workload's busiest
+stretch, guesses at the answer, a few trials that hold confirm it, and many that fail rule out whatever is cheaper.
 """
 
 from bisect import bisect_right
@@ -43,9 +43,11 @@ def plan(question: Question, jobs: int = -1, progress: Progress | None = None) -
         raise TickpackError(f"every request is longer than the context of {question.model.name}")
     with Parallel(n_jobs=jobs, return_as="generator", batch_size=1) as parallel:
         search = _Search(question, parallel, progress or (lambda done, total: None))
-        search.rule_out_cheaper(search.scout())
+        search.scout()
+        search.rule_out_cheaper()
         if not search.holding():
             return search.explain()
+        search.find_rivals()
         search.polish()
         return search.confirm()
 
@@ -55,6 +57,7 @@ class _Search:
         self._question, self._cost, self._parallel, self._progress = question, question.cost, parallel, progress
         self._rush = question.rush()
         self._trials: walks.Known = {}
+        self._guesses: list[list[Candidate]] = []  # for each kind of GPU and size of replica, the likeliest last
         self._rounds = 0
 
     def holding(self) -> list[Trial]:
@@ -62,31 +65,34 @@ class _Search:
         trials = [trial for trial in self._trials.values() if trial.holds]
         return sorted(trials, key=lambda trial: (self._cost(trial.candidate), trial.strain))
 
-    def scout(self) -> list[Candidate]:
-        """Return a guess for each kind of GPU and size of replica, and follow up those that are not too dear."""
+    def scout(self) -> None:
+        """Guess from the rush for each kind of GPU and size of replica, and follow up the cheapest guesses."""
         question = self._question
         sizes = [size for size in PARALLEL_SIZES if size <= question.max_gpus and question.model.splits_over(size)]
         starts = [walks.first_guess(question, gpu, size) for gpu in question.prices for size in sizes]
-        climbs = self._run(partial(walks.climb, self._rush, start, self._most(start), {}) for start in starts)
+        climbs = self._run(partial(walks.climb, self._rush, [start], self._most(start), {}) for start in starts)
         if self._rush is question:
             self._learn(chain(*climbs))
-        guesses = []
         for start, trials in zip(starts, climbs, strict=True):
             held = [trial.candidate for trial in trials if trial.holds]
-            guesses.append(min(held, key=self._cost, default=start._replace(replicas=self._most(start))))
-        cheapest, *others = sorted(guesses, key=self._cost)
-        bound = RUNNER_UP_COST * self._cost(cheapest)
-        rivals = {guess: self._most(guess, bound) for guess in others if self._cost(guess) <= bound}
-        self._climb({cheapest: self._most(cheapest), **rivals})
-        return guesses
+            guess = min(held, key=self._cost, default=start._replace(replicas=self._most(start)))
+            # One replica fewer has to be tried in any case, and if it holds, the guess need not run.
+            nearly = [trial for trial in reversed(trials) if trial.candidate.replicas == guess.replicas - 1]
+            self._guesses.append([*(trial.candidate for trial in sorted(nearly, key=_promise)[:1]), guess])
+        self._follow_up(min(self._cost(guesses[-1]) for guesses in self._guesses), inf)
 
-    def rule_out_cheaper(self, guesses: list[Candidate]) -> None:
+    def rule_out_cheaper(self) -> None:
         """Sweep the largest deployments that would be cheaper than the best. More replicas are taken not to hurt."""
-        while guesses:
-            bound = nextafter(min((self._cost(trial.candidate) for trial in self.holding()), default=inf), 0)
-            self._sweep([guess._replace(replicas=count) for guess in guesses if (count := self._most(guess, bound))])
-            guesses = [trial.candidate for trial in self._leaders() if self._cost(trial.candidate) <= bound]
-            self._climb({guess: guess.replicas for guess in guesses})
+        suspects = [guesses[-1] for guesses in self._guesses]
+        while suspects:
+            bound = nextafter(self._lowest_cost(), 0)
+            self._sweep([each._replace(replicas=count) for each in suspects if (count := self._most(each, bound))])
+            suspects = [trial.candidate for trial in self._leaders() if self._cost(trial.candidate) <= bound]
+            self._climb([([each], each.replicas) for each in suspects])
+
+    def find_rivals(self) -> None:
+        bound = RUNNER_UP_COST * self._lowest_cost()
+        self._follow_up(bound, bound)
 
     def polish(self) -> None:
         """Let the rush choose the budget that leaves the winner the most room, and try that."""
@@ -103,9 +109,8 @@ class _Search:
         ]
         slower, headroom = self._run(checks)
         alike = [trial for trial in others if trial.candidate[:3] == best[:3]]
-        rivals = [
-            each for each in self._leaders()[1:] if self._cost(each.candidate) <= RUNNER_UP_COST * self._cost(best)
-        ]
+        bound = RUNNER_UP_COST * self._lowest_cost()
+        rivals = [trial for trial in self._leaders()[1:] if self._cost(trial.candidate) <= bound]
         runners_up = sorted([*rivals, *alike][:RUNNERS_UP], key=others.index)
         return Answer(len(self._trials), winner, tuple(runners_up), headroom, tuple(slower))
 
@@ -113,6 +118,9 @@ class _Search:
         """Nothing holds: see by how much the most promising trials miss."""
         promising = [trial.candidate for trial in sorted(self._trials.values(), key=_promise)[: len(BUDGETS)]]
         return Answer(len(self._trials), self._least_strained(self._question, promising))
+
+    def _lowest_cost(self) -> float:
+        return min((self._cost(trial.candidate) for trial in self.holding()), default=inf)
 
     def _leaders(self) -> list[Trial]:
         """Of those that hold, the best for each kind of GPU and size of replica."""
@@ -126,11 +134,15 @@ class _Search:
         counts = range(self._question.max_gpus // candidate.tensor_parallel_size + 1)
         return max(count for count in counts if self._cost(candidate._replace(replicas=count)) <= cost)
 
-    def _climb(self, most_replicas: dict[Candidate, int]) -> None:
-        known = self._trials.copy()
-        self._learn(
-            chain(*self._run(partial(walks.climb, self._question, *each, known) for each in most_replicas.items()))
-        )
+    def _follow_up(self, first_cost: float, last_cost: float) -> None:
+        """Climb from the guesses that start at up to one cost, as far as another, unless their like already holds."""
+        settled = {trial.candidate[:2] for trial in self._leaders()}
+        chosen = [each for each in self._guesses if self._cost(each[0]) <= first_cost and each[0][:2] not in settled]
+        self._climb([(guesses, self._most(guesses[0], last_cost)) for guesses in chosen])
+
+    def _climb(self, starts: list[tuple[list[Candidate], int]]) -> None:
+        climb = partial(walks.climb, self._question, known=self._trials.copy())
+        self._learn(chain(*self._run(partial(climb, guesses, most) for guesses, most in starts)))
 
     def _sweep(self, deployments: list[Candidate]) -> None:
         """Try every budget, then every sequence limit that can matter with the two budgets that came closest."""
@@ -150,9 +162,8 @@ class _Search:
         """The first runs to its end, and the others for as long as they may beat it."""
         first, *others = dict.fromkeys(candidates)
         [pace] = self._run([partial(run_trial, question, first, inf)])
-        return min(
-            [pace, *self._run(partial(run_trial, question, other, pace.strain) for other in others)], key=_promise
-        )
+        rivals = self._run(partial(run_trial, question, other, pace.strain) for other in others)
+        return min([pace, *rivals], key=_promise)
 
     def _of(self, deployment: Candidate) -> walks.Known:
         return {candidate: trial for candidate, trial in self._trials.items() if candidate[:3] == deployment[:3]}

@@ -30,16 +30,17 @@ def first_guess(question: Question, gpu: Gpu, size: int) -> Candidate:
     return Candidate(gpu, size, 1, budget, min(USUAL_SEQUENCES, budget))
 
 
-def climb(question: Question, guess: Candidate, most: int, known: Known) -> list[Trial]:
-    """Seek the fewest replicas, up to `most`, for which a short walk finds settings that hold."""
+def climb(question: Question, guesses: list[Candidate], most: int, known: Known) -> list[Trial]:
+    """From the first guess, seek the fewest replicas, up to `most`, for which a short walk finds settings that hold."""
     trials: list[Trial] = []
 
     def holds(replicas: int) -> bool:
-        start = next((trial.candidate for trial in reversed(trials) if trial.holds), guess)
+        hints = [*(trial.candidate for trial in trials if trial.holds), *guesses]
+        start = min(hints, key=lambda hint: abs(hint.replicas - replicas))
         trials.extend(walk(question, any_settings, start._replace(replicas=replicas), known))
         return trials[-1].holds
 
-    least(holds, guess.replicas, most)
+    least(holds, guesses[0].replicas, most)
     return trials
 
 
@@ -65,9 +66,13 @@ def other_limits(trial: Trial) -> Iterator[Candidate]:
 
 
 def any_settings(trial: Trial) -> Iterator[Candidate]:
-    """A larger budget brings first tokens sooner, and a smaller one shortens gaps."""
+    """A larger budget brings first tokens sooner, and a smaller one shortens gaps.
+
+    Where requests wait for the KV cache, a much smaller one frees it sooner: decodes and prefills then share steps.
+    """
     yield from other_limits(trial)
-    place = BUDGETS.index(trial.candidate.max_num_batched_tokens) + (1 if trial.slow_to_start else -1)
+    move = -1 if not trial.slow_to_start else -2 if trial.cramped else 1
+    place = BUDGETS.index(trial.candidate.max_num_batched_tokens) + move
     if 0 <= place < len(BUDGETS) and not trial.obstacle:
         yield trial.candidate.with_settings(BUDGETS[place], trial.candidate.max_num_seqs)
 
