@@ -15,25 +15,86 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
+import joblib
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import make_classification, make_friedman1
 
 LIBRARIES = {"tickpack": "tickpack.trees", "sklearn": "sklearn.ensemble", "intelex": "sklearnex.ensemble"}
-# Estimator, rows, features, trees.
-CASES = {
-    "class-small": ("Classifier", 1_000, 20, 100),
-    "class-medium": ("Classifier", 50_000, 50, 20),
-    "class-large": ("Classifier", 200_000, 28, 10),
-    "class-wide": ("Classifier", 2_000, 2_000, 50),
-    "number-small": ("Regressor", 1_000, 10, 100),
-    "number-medium": ("Regressor", 20_000, 8, 20),
-    "number-large": ("Regressor", 50_000, 50, 6),
-    "number-wide": ("Regressor", 2_000, 1_000, 6),
-}
 PREDICTED_ROWS = 10_000
+
+
+def classes(rows, features, count=2):
+    return make_classification(rows, features, n_informative=min(features // 2, 20), n_classes=count, random_state=0)
+
+
+def numbers(rows, features):
+    return make_friedman1(rows, features, noise=1.0, random_state=0)
+
+
+def whole_numbers(rows, features):
+    X, y = classes(rows, features, 26)
+    return X.round(), y
+
+
+def mostly_zeros(rows, features):
+    X, y = classes(rows, features)
+    return np.expm1(np.maximum(X / X.std(axis=0) - 0.8, 0)).round(2), y
+
+
+def with_gaps(rows, features):
+    X, y = classes(rows, features)
+    return np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X), y
+
+
+def five_outputs(rows, features):
+    X, y = numbers(rows, features)
+    return X, np.column_stack([y, np.sin(6 * X[:, :4]) + X[:, 4:8]])
+
+
+def words(rows, features):
+    """Counts of 120 words a row, by Zipf's law. Each of four classes spells a fifth of them in its own way."""
+    random = np.random.default_rng(0)
+    y, row = random.integers(4, size=rows), np.arange(rows).repeat(120)
+    word = (features ** random.random(len(row))).astype(np.int32)
+    word = np.where(random.random(len(row)) < 0.2, (word + 37 * y[row]) % features, word)
+    return sparse.csr_matrix((np.ones(len(row)), (row, word)), (rows, features)), y
+
+
+class Case(NamedTuple):
+    make: Callable
+    rows: int
+    features: int
+    trees: int
+    parameters: tuple = ()
+
+
+CASES = {
+    "class-small": Case(classes, 1_000, 20, 100),
+    "class-medium": Case(classes, 50_000, 50, 20),
+    "class-large": Case(classes, 200_000, 28, 10),
+    "class-wide": Case(classes, 2_000, 2_000, 50),
+    "number-small": Case(numbers, 1_000, 10, 100),
+    "number-medium": Case(numbers, 20_000, 8, 20),
+    "number-large": Case(numbers, 50_000, 50, 6),
+    "number-wide": Case(numbers, 2_000, 1_000, 6),
+    "class-words": Case(words, 10_000, 50_000, 10),
+    "class-26": Case(whole_numbers, 20_000, 16, 20),
+    "class-zeros": Case(mostly_zeros, 5_000, 57, 50),
+    "class-gaps": Case(with_gaps, 20_000, 30, 20),
+    "class-entropy": Case(classes, 20_000, 30, 20, (("criterion", "entropy"),)),
+    "class-leaf-5": Case(classes, 20_000, 30, 20, (("min_samples_leaf", 5),)),
+    "class-depth-8": Case(classes, 20_000, 30, 50, (("max_depth", 8),)),
+    "class-bootstrap": Case(classes, 20_000, 30, 20, (("bootstrap", True),)),
+    "class-weights": Case(classes, 20_000, 30, 20, (("class_weight", {0: 1, 1: 2.5}),)),
+    "number-leaf-5": Case(numbers, 20_000, 20, 10, (("min_samples_leaf", 5),)),
+    "number-outputs": Case(five_outputs, 20_000, 20, 10),
+}
 
 
 def installed(module):
@@ -41,23 +102,25 @@ def installed(module):
 
 
 def make_data(case, dtype, extra_rows=0):
-    kind, rows, features, _ = CASES[case]
-    if kind == "Classifier":
-        X, y = make_classification(rows + extra_rows, features, n_informative=min(features // 2, 20), random_state=0)
-    else:
-        X, y = make_friedman1(rows + extra_rows, features, noise=1.0, random_state=0)
-    X = np.ascontiguousarray(X, dtype)
+    make, rows, features, *_ = CASES[case]
+    X, y = make(rows + extra_rows, features)
+    X = X.astype(dtype) if sparse.issparse(X) else np.ascontiguousarray(X, dtype)
     return X[:rows], y[:rows], X[rows:]
 
 
 def make_estimator(library, case, threads=1, trees=None):
-    kind, _, _, usual_trees = CASES[case]
-    estimator = getattr(importlib.import_module(LIBRARIES[library]), f"ExtraTrees{kind}")
-    return estimator(trees or usual_trees, n_jobs=threads, random_state=0)
+    name = "ExtraTreesClassifier" if case.startswith("class") else "ExtraTreesRegressor"
+    estimator = getattr(importlib.import_module(LIBRARIES[library]), name)
+    return estimator(trees or CASES[case].trees, n_jobs=threads, random_state=0, **dict(CASES[case].parameters))
 
 
-def make_estimators(case, threads, trees=None):
-    return {name: make_estimator(name, case, threads, trees) for name in LIBRARIES if installed(LIBRARIES[name])}
+def libraries():
+    return [name for name, module in LIBRARIES.items() if installed(module)]
+
+
+def fit_for_prediction(library, case):
+    X, y, _ = make_data(case, "float32", PREDICTED_ROWS)
+    return make_estimator(library, case, trees=100).fit(X, y)
 
 
 def race(title, contestants, repeats, clock, calls=1):
@@ -91,15 +154,19 @@ def onnx_predictor(model, X, threads):
 def time_fit(case, dtype, threads, options):
     X, y, _ = make_data(case, dtype)
     make_estimator("tickpack", case, trees=1).fit(X[:100], y[:100])
-    contestants = {name: partial(model.fit, X, y) for name, model in make_estimators(case, threads).items()}
+    contestants = {name: partial(make_estimator(name, case, threads).fit, X, y) for name in libraries()}
     race(f"fit {case} {dtype} x{threads}", contestants, options.repeats, options.clock)
 
 
 def time_predict(case, dtype, threads, options, rows=PREDICTED_ROWS):
-    X, y, new = make_data(case, dtype, rows)
-    models = {name: model.fit(X, y) for name, model in make_estimators(case, threads, trees=100).items()}
+    new = make_data(case, dtype, PREDICTED_ROWS)[2][:rows]
+    models = {name: options.fit(name, case).set_params(n_jobs=threads) for name in libraries()}
     contestants = {name: partial(model.predict, new) for name, model in models.items()}
-    if installed("skl2onnx") and len(models["tickpack"].forest_.nodes) <= options.onnx_nodes:
+    if (
+        installed("skl2onnx")
+        and not sparse.issparse(new)
+        and len(models["tickpack"].forest_.nodes) <= options.onnx_nodes
+    ):
         contestants["onnxruntime"] = onnx_predictor(models["sklearn"], new, threads)
     if rows == 1:
         contestants["tickpack"] = partial(models["tickpack"].forest_.predict, new)
@@ -162,13 +229,15 @@ def main():
         "--cpu-time",
         dest="clock",
         action="store_const",
-        const=time.process_time,
+        const=time.thread_time,
         default=time.perf_counter,
         help="for one thread on a busy machine",
     )
     parser.add_argument("--onnx-nodes", type=int, default=500_000, help="larger forests take minutes to convert")
+    parser.add_argument("--keep", metavar="FOLDER", help="keep the forests that predict here, for the next run")
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    options.fit = lru_cache(len(LIBRARIES))(joblib.Memory(options.keep, verbose=0).cache(fit_for_prediction))
     if options.child:
         return child(*options.child)
     for part in options.parts or [*parts, "jit"]:

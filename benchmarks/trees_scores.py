@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, cross_val_score
 
 from tickpack import trees
 from tickpack.common.tables import read_table
-from tickpack.trees.tabular import read_dataset
+from tickpack.trees.tabular.columns import read_dataset
 
 
 def main():

@@ -7,8 +7,10 @@ import pytest
 
 from tickpack.common.errors import TickpackError
 from tickpack.common.tables import read_table
-from tickpack.trees import ExtraTreesRegressor, Forest
-from tickpack.trees.tabular import predict_columns, read_dataset, read_rows, train
+from tickpack.trees import ExtraTreesClassifier, ExtraTreesRegressor, Forest
+from tickpack.trees.tabular.columns import read_dataset, read_rows
+from tickpack.trees.tabular.predictions import predict_columns
+from tickpack.trees.tabular.training import train
 
 
 @pytest.fixture
@@ -80,6 +82,15 @@ def test_the_score_is_on_rows_that_the_forest_never_saw(tmp_path):
     training = train(data, 0.2, 0, lambda done, total: None, n_estimators=10)
     assert training.score < 0.1
     np.testing.assert_allclose(training.forest.predict(data.X), data.y)
+
+
+@pytest.mark.parametrize(("target", "kind"), [("price", ExtraTreesRegressor), ("town", ExtraTreesClassifier)])
+def test_the_forest_and_its_score_are_the_estimators(tmp_path, houses, target, kind):
+    data = read_dataset(table_of(tmp_path, houses.to_csv()), target)
+    training, model = train(data, 0.2, 7, lambda done, total: None, n_estimators=5), kind(5, random_state=7)
+    np.testing.assert_array_equal(training.forest.nodes, model.fit(data.X, data.y).forest_.nodes)
+    is_held = np.random.default_rng(7).permutation(300) < 60
+    assert training.score == pytest.approx(model.fit(data.X, data.y, ~is_held).score(data.X[is_held], data.y[is_held]))
 
 
 def test_a_stray_word_among_numbers_is_named_unless_the_column_is_text(tmp_path):

@@ -130,6 +130,28 @@ def test_to_sklearn_refuses_what_float32_would_ruin():
         ExtraTreesRegressor(2).fit(times, np.arange(60)).to_sklearn()
 
 
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson", "absolute_error"])
+def test_monotonic_constraints_hold_and_fit_as_well_as_scikit_learns(criterion):
+    random = np.random.default_rng(0)
+    rows = random.random((1200, 3))
+    y = 6 + 3 * rows[:, 0] - 2 * rows[:, 1] + np.sin(9 * rows[:, 2]) + random.normal(0, 0.5, 1200)
+    kind, y = (ExtraTreesClassifier, y > 6.5) if criterion in ("gini", "entropy") else (ExtraTreesRegressor, y)
+    model = kind(10, criterion=criterion, monotonic_cst=[1, -1, 0], random_state=0, warm_start=True)
+    model.fit(rows[:600], y[:600]).set_params(n_estimators=30).fit(rows[:600], y[:600])
+    before = outputs(model, rows).reshape(1200, -1)[:, -1]
+    for step in [0.02, 0, 0], [0, -0.02, 0]:
+        assert (outputs(model, rows + step).reshape(1200, -1)[:, -1] >= before).all()
+    theirs = twin(model).fit(rows[:600], y[:600])
+    assert model.score(rows[600:], y[600:]) > theirs.score(rows[600:], y[600:]) - 0.02
+
+
+@pytest.mark.parametrize("problem", ["classes", "two-numbers"])
+def test_monotonic_constraints_need_one_order(problem):
+    kind, y = PROBLEMS[problem]
+    with pytest.raises(TickpackError, match="monotonic_cst needs one output"):
+        kind(monotonic_cst=[1] * 10).fit(X, y)
+
+
 def test_a_grid_search_over_a_pipeline():
     rows, y = make_friedman1(200, random_state=0)
     pipeline = make_pipeline(StandardScaler(), ExtraTreesRegressor(10, random_state=0))
@@ -140,14 +162,14 @@ def test_a_grid_search_over_a_pipeline():
 @pytest.mark.parametrize(
     "parameters",
     [
-        {"monotonic_cst": [1] * 10},
+        {"monotonic_cst": [1] * 9},
+        {"monotonic_cst": [2] * 10},
         {"criterion": "gini"},
         {"n_estimators": 0},
         {"max_features": 1.5},
         {"min_samples_split": 1},
         {"oob_score": True},
         {"max_samples": 0.5},
-        {"ccp_alpha": 0.1, "criterion": "absolute_error"},
         {"criterion": "poisson"},
     ],
     ids=str,

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 from tickpack.common.errors import TickpackError
 from tickpack.trees import ExtraTreesClassifier, ExtraTreesRegressor, Forest
@@ -50,6 +51,19 @@ def test_the_walk_follows_the_documented_arrays(forest, count, missing, dtype, t
     np.testing.assert_array_equal(forest.predict(X, threads), votes.cumsum(axis=1)[:, -1] / 70)
     np.testing.assert_allclose(forest.spread(X, threads), votes.std(axis=1))
     np.testing.assert_allclose(forest.quantiles(X, [0.1, 0.5], threads), np.quantile(votes, [0.1, 0.5], axis=1).T)
+
+
+@pytest.mark.parametrize("count", [1, 64, 200])
+@pytest.mark.parametrize("density", [0.01, 0.3])
+def test_sparse_rows_reach_the_leaves_that_dense_ones_do(count, density):
+    X = sparse.random_array((400, 300), density=density, rng=0, format="csr")
+    X.data -= 0.5
+    X.data[::20], X.data[1::20] = np.nan, 0
+    forest = ExtraTreesRegressor(70, max_features=5, random_state=0).fit(X[200:], np.arange(200)).forest_
+    np.testing.assert_array_equal(forest.apply(X[:count]), naive_leaves(forest, X[:count].toarray()))
+    np.testing.assert_array_equal(forest.predict(X[:count]), forest.predict(X[:count].toarray()))
+    with pytest.raises(TickpackError, match="infinity"):
+        forest.predict(sparse.vstack([X, sparse.csr_array([[np.inf] + [0] * 299])]))
 
 
 @pytest.mark.parametrize(

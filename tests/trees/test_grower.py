@@ -1,5 +1,7 @@
 """The SIMD grower against the definitions, worked out node by node in plain NumPy."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,6 +10,7 @@ from scipy import sparse, stats
 from sklearn import ensemble
 
 from tickpack.trees import ExtraTreesClassifier, ExtraTreesRegressor
+from tickpack.trees.fit import data
 
 CRITERIA = ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
 
@@ -80,19 +83,19 @@ def test_every_node_is_what_the_definitions_say(
     random = np.random.default_rng(seed)
     X = np.round(random.normal(size=(30, n_features)) * random.choice([0, 0.5, 50], n_features)).astype(dtype)
     X[random.random(X.shape) < missing] = np.nan
-    y = random.integers(1, 5, (30, 1 if criterion == "absolute_error" else n_outputs))
+    y = random.integers(1, 5, (30, n_outputs))
     weights = random.choice([0, 0.3, 1, 2.5], 30) if weighted else np.ones(30)
     limits = {"min_samples_leaf": min_rows, "min_weight_fraction_leaf": min_share}
     model = make_model(criterion, n_estimators=1, max_features=max_features, random_state=seed, **limits)
-    fitted, forest = model.fit(X, y, weights)._fitted, model.forest_
+    known, forest = model.fit(X, y, weights)._fitted.statistics, model.forest_
     for node, rows, right in visit(forest, X.astype(np.float64), np.flatnonzero(weights)):
-        assert fitted.rows[node] == len(rows) >= min_rows
-        assert fitted.weight[node] == pytest.approx(weights[rows].sum())
-        assert fitted.weight[node] >= min_share * weights.sum() * (1 - 1e-9)
+        assert known[node]["rows"] == len(rows) >= min_rows
+        assert known[node]["weight"] == pytest.approx(weights[rows].sum())
+        assert known[node]["weight"] >= min_share * weights.sum() * (1 - 1e-9)
         if not forest.is_leaf[node]:
-            assert fitted.loss[node] == pytest.approx(naive_gain(criterion, y[rows], weights[rows], right), abs=1e-9)
+            assert known[node]["loss"] == pytest.approx(naive_gain(criterion, y[rows], weights[rows], right), abs=1e-9)
             continue
-        assert fitted.loss[node] == pytest.approx(naive_loss(criterion, y[rows], weights[rows]), abs=1e-9)
+        assert known[node]["loss"] == pytest.approx(naive_loss(criterion, y[rows], weights[rows]), abs=1e-9)
         is_pure = (y[rows] == y[rows[0]]).all()
         assert is_pure or not has_a_cut(X[rows], weights[rows], min_rows, min_share * weights.sum())
         one_hot = [y[rows, output, None] == labels for output, labels in enumerate(forest.classes)]
@@ -117,7 +120,7 @@ def test_the_best_candidate_wins(criterion):
         if not model.forest_.is_leaf[node]:
             cuts = [column > 0 for column in X[rows].T if np.ptp(column)]
             best = max(naive_gain(criterion, y[rows, None], weights[rows], right) for right in cuts)
-            assert model._fitted.loss[node] == pytest.approx(best, abs=1e-9)
+            assert model._fitted.statistics[node]["loss"] == pytest.approx(best, abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -141,8 +144,17 @@ def test_limits_give_scikit_learns_tree_where_chance_has_no_part(criterion, limi
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
 
 
-def test_absolute_error_predicts_the_median():
-    assert make_model("absolute_error").fit([[0]] * 4, [1, 2, 4, 100]).predict([[0]]) == 3
+def test_absolute_error_predicts_each_outputs_median():
+    model = make_model("absolute_error").fit([[0]] * 4, [[1, 9], [2, -50], [4, 7], [100, 3]])
+    assert model.predict([[0]]).tolist() == [[3, 5]]
+
+
+def test_a_pruned_branch_predicts_the_median_of_its_rows():
+    X, y, _ = binary_problem("absolute_error", 400, 6)
+    model = make_model("absolute_error", n_estimators=1, ccp_alpha=0.01).fit(X, y)
+    leaves = model.apply(X)[:, 0]
+    assert 2 < len(set(leaves)) < 20
+    np.testing.assert_allclose(model.predict(X), [np.median(y[leaves == leaf]) for leaf in leaves])
 
 
 @pytest.mark.parametrize(("min_rows", "low", "high"), [(1, 0, 19**2), (4, 3**2, 16**2)])
@@ -167,16 +179,56 @@ def test_exactly_max_features_candidates_compete():
         assert np.mean(forest.feature[forest.roots] == 0) == pytest.approx(max_features / 20, abs=0.025)
 
 
-def test_wide_sparse_rows_grow_right_trees_without_becoming_dense():
+def awkward_columns(random, n_rows):
+    normal = random.normal(size=(n_rows, 11))
+    changes = [
+        *(np.round, np.sign, np.zeros_like),
+        lambda x: np.round(x, 1),
+        lambda x: np.maximum(x, 0),
+        lambda x: np.exp(8 * x),
+        lambda x: np.round(x * 1e5),
+        lambda x: 1 + np.round(x) * 2.0**-22,
+        lambda x: np.tanh(x) * 3e38,
+        lambda x: np.where(x > 2.5, 1e9, x),
+    ]
+    return np.column_stack([normal[:, -1], *(change(x) for change, x in zip(changes, normal.T, strict=False))])
+
+
+@settings(max_examples=40)
+@given(
+    seed=st.integers(0, 1000),
+    criterion=st.sampled_from(CRITERIA),
+    max_features=st.sampled_from([1, 3, 10]),
+    missing=st.sampled_from([0, 0.01, 0.9]),
+    min_rows=st.sampled_from([1, 2, 9]),
+    bootstrap=st.booleans(),
+    size=st.sampled_from([np.float32(1), np.float64(1e-315), np.float64(5e269)]),
+)
+def test_codes_change_no_digit(seed, criterion, max_features, missing, min_rows, bootstrap, size):
+    random = np.random.default_rng(seed)
+    X, y = awkward_columns(random, 1500).astype(size.dtype) * size, random.integers(1, 4, 1500)
+    X[random.random(X.shape) < missing] = np.nan
+    model = make_model(criterion, max_features=max_features, min_samples_leaf=min_rows, bootstrap=bootstrap)
+    plain = model.fit(X, y).forest_
+    encode = mock.Mock(wraps=data.encode)
+    with mock.patch.multiple(data, MIN_CODED_ROWS=0, MIN_CODED_BYTES=0, MIN_CODED_SHARE=0.01, encode=encode):
+        coded = model.fit(X, y).forest_
+    assert encode.called
+    np.testing.assert_array_equal(coded.nodes, plain.nodes)
+    np.testing.assert_array_equal(coded.missing_right, plain.missing_right)
+
+
+@pytest.mark.parametrize("limit", [{}, {"max_leaf_nodes": 300}, {"max_features": None}], ids=str)
+def test_wide_sparse_rows_grow_right_trees_without_becoming_dense(limit):
     X = sparse.random_array((200, 3000), density=0.004, rng=0, format="csr")
     X.data -= 0.5
     X.data[::50] = np.nan
     dense, y = X.toarray(), 1 + np.arange(200) % 3
-    model = make_model("gini", n_estimators=1).fit(X, y)
+    model = make_model("gini", **limit).fit(X, y)
     for node, rows, right in visit(model.forest_, dense, np.arange(200)):
-        assert model._fitted.rows[node] == len(rows)
+        assert model._fitted.statistics[node]["rows"] == len(rows)
         if not model.forest_.is_leaf[node]:
-            assert model._fitted.loss[node] == pytest.approx(
+            assert model._fitted.statistics[node]["loss"] == pytest.approx(
                 naive_gain("gini", y[rows, None], np.ones(len(rows)), right)
             )
     np.testing.assert_array_equal(model.predict(X), y)

@@ -50,7 +50,8 @@ def fit(
     """Score a forest on held-out rows, then fit one to the whole table and save it."""
     from tickpack.common.parallel import cluster
     from tickpack.common.tables import read_table
-    from tickpack.trees.tabular import read_dataset, train
+    from tickpack.trees.tabular.columns import read_dataset
+    from tickpack.trees.tabular.training import train
 
     _check_output(output, table)
     classify = None if task is None else task == Task.classification
@@ -94,7 +95,8 @@ def predict(
     """Print CSV with a prediction for each row of a table, in order."""
     from tickpack.common.tables import read_table, write_csv
     from tickpack.trees.forest import Forest
-    from tickpack.trees.tabular import predict_columns, read_rows
+    from tickpack.trees.tabular.columns import read_rows
+    from tickpack.trees.tabular.predictions import predict_columns
 
     if output:
         _check_output(output, table, model)

@@ -20,6 +20,7 @@ _NO_MEAN, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int64)
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 Floats = NDArray[np.float64]
+Classes = tuple[NDArray[Any], ...]  # each output's labels; none for regression
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +39,7 @@ class Forest:
     roots: NDArray[np.int64]
     values: Floats
     features: Features
-    classes: tuple[NDArray[Any], ...] = ()  # each output's labels; none for regression
+    classes: Classes = ()
     target_name: str | None = None
 
     @staticmethod
@@ -80,18 +81,17 @@ class Forest:
     def is_leaf(self) -> NDArray[np.bool_]:
         return np.asarray(self.nodes["jump"] == 0)
 
-    def levels(self) -> Iterator[NDArray[np.int64]]:
-        """The nodes of all trees at depth 0, then at depth 1, and so on."""
+    def splits_by_level(self) -> Iterator[NDArray[np.int64]]:
+        """The nodes of all trees that split at depth 0, then at depth 1, and so on."""
         level, jump = self.roots, self.nodes["jump"]
-        while len(level):
-            yield level
-            left = (level + jump[level])[jump[level] > 0]
-            level = np.column_stack([left, left + 1]).ravel()
+        while len(splits := level[jump[level] > 0]):
+            yield splits
+            level = np.add.outer(splits + jump[splits], [0, 1]).ravel()
 
     @property
     def depth(self) -> int:
         """The most steps from a root to a leaf."""
-        return sum(1 for _ in self.levels()) - 1
+        return sum(1 for _ in self.splits_by_level())
 
     def span(self, tree: int) -> slice:
         """Where a tree's nodes are."""
@@ -169,37 +169,18 @@ class Forest:
             shares = [slice(start, start + step) for start in range(0, X.shape[0], step)]
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(lambda rows: self._walk(X[rows], mean[rows], leaves[rows], 1), shares))
-        elif type(X) is np.ndarray:
-            self._walk_dense(X, X, mean, leaves)
-        else:
-            for rows, dense, stored in _dense_chunks(X):
-                self._walk_dense(dense, stored, mean[rows], leaves[rows])
-
-    def _walk_dense(self, X: Matrix, stored: Matrix, mean: Floats, leaves: NDArray[np.int64]) -> None:
-        walker, trees = _walker(), (self.nodes, self.missing_right, self.value_index, self.roots, self.values)
-        if not walker.walk(trees, X, stored, walker.scratch(), mean, leaves):
+        elif not _walker()(
+            (self.nodes, self.missing_right, self.value_index, self.roots, self.values), X, mean, leaves
+        ):
             raise TickpackError("X contains infinity; use NaN for a missing value")
 
 
 @cache
 def _walker() -> Any:
     """Numba takes longer to import than a forest does to load, so it waits for the first prediction."""
-    from tickpack.trees import walk
+    from tickpack.trees.walk import walk
 
     return walk
-
-
-def _dense_chunks(X: Matrix) -> Iterator[tuple[slice, Floats, Floats]]:
-    """Sparse rows in one reused buffer, so that the time goes with the stored values and not with the width."""
-    step = max(1, min(X.shape[0], CELLS_PER_CHUNK // X.shape[1]))
-    buffer = np.zeros((step, X.shape[1]))
-    for start in range(0, X.shape[0], step):
-        edges = X.indptr[start : start + step + 1]
-        entries, n_rows = slice(edges[0], edges[-1]), len(edges) - 1
-        places = np.repeat(np.arange(n_rows) * X.shape[1], np.diff(edges)) + X.indices[entries]
-        buffer.reshape(-1)[places] = stored = X.data[entries].astype(np.float64)
-        yield slice(start, start + step), buffer[:n_rows], stored[None]
-        buffer.reshape(-1)[places] = 0.0
 
 
 def _deviation(votes: Floats) -> Floats:

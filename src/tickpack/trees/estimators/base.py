@@ -2,7 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Collection
+from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -16,20 +17,19 @@ from sklearn.utils.validation import validate_data
 
 from tickpack.common.errors import TickpackError
 from tickpack.trees.estimators import export
-from tickpack.trees.estimators.fitted import Assembly, Fitted, Origin
-from tickpack.trees.estimators.parameters import check_parameters, count_draws, make_rules
-from tickpack.trees.estimators.training import check_weights, make_inputs, safe_scale
+from tickpack.trees.estimators.checks import check_parameters, check_weights
 from tickpack.trees.features import Features, Matrix, as_table
-from tickpack.trees.forest import Floats, Forest
-from tickpack.trees.grow.batches import Job, grow_forest, threads_for
-from tickpack.trees.grow.sampling import Sampling
-from tickpack.trees.grow.state import Criterion, Targets
-
-Classes = tuple[NDArray[Any], ...]
+from tickpack.trees.fit.batches import threads_for
+from tickpack.trees.fit.data import TrainingSet
+from tickpack.trees.fit.fitted import Fitted
+from tickpack.trees.fit.parameters import Parameters
+from tickpack.trees.fit.training import Report, fit_forest
+from tickpack.trees.forest import Classes, Floats, Forest
+from tickpack.trees.grow.state import Targets
 
 
 class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc]
-    _criteria: ClassVar[dict[str, tuple[Criterion, float]]]  # by name, with the unit of scikit-learn's impurity
+    _criteria: ClassVar[Collection[str]]
     _target_type: ClassVar[Any]
     _fitted: Fitted
 
@@ -48,9 +48,7 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
         """Grow the forest. X may be an array, a sparse matrix or a DataFrame, with text and missing values."""
         return self.fit_with_progress(X, y, lambda done, total: None, sample_weight)
 
-    def fit_with_progress(
-        self, X: Any, y: Any, report: Callable[[int, int], None], sample_weight: ArrayLike | None = None
-    ) -> Self:
+    def fit_with_progress(self, X: Any, y: Any, report: Report, sample_weight: ArrayLike | None = None) -> Self:
         """Like `fit`, calling `report(trees done, trees in all)` on the way."""
         check_parameters(vars(self), self._criteria)
         earlier = getattr(self, "_fitted", None) if self.warm_start else None
@@ -58,36 +56,17 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
         targets, classes, weights = self._read_targets(y, check_weights(sample_weight, len(y)))
         if earlier:
             self._check_warm_start(earlier.forest, X, targets, classes)
-        features = (
-            earlier.forest.features if earlier else Features.learn(X if hasattr(X, "columns") else table, weights > 0)
-        )
-        matrix = features.encode(table)
-
-        criterion, unit = self._criteria[self.criterion]
-        scale = safe_scale(targets.table)
-        loss_scale = scale * scale if criterion == Criterion.SQUARED else scale
-        shape = int(np.count_nonzero(weights)), features.count
-        rules = make_rules(self, shape, criterion, unit / y.shape[1], loss_scale)
-        balances = getattr(self, "class_weight", None) == "balanced_subsample"
-        sampling = Sampling(weights * safe_scale(weights), count_draws(self, weights), balances)
-        job = Job(make_inputs(matrix, weights > 0), targets._replace(table=targets.table * scale), rules, sampling)
-
-        done = earlier.forest.n_trees if earlier else 0
-        seeds = check_random_state(self.random_state).randint(2**64, size=self.n_estimators, dtype=np.uint64)[done:]
-        if len(seeds):
-            assembly = Assembly(earlier, targets.table, int(self.n_estimators))
-            for batch in grow_forest(job, seeds, self.n_jobs, self.verbose):
-                assembly.add(batch._replace(values=batch.values / scale))
-                del batch
-                report(assembly.trees_done, self.n_estimators)
-            origins = (earlier.origins if earlier else []) + [Origin(sampling, seed) for seed in seeds]
-            fitted = assembly.finish(features, classes, origins)
-            for stale in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, stale)
-            self._fitted, self.n_outputs_ = fitted, y.shape[1]
-            validate_data(self, X if hasattr(X, "columns") else table, skip_check_array=True)
+        named = X if hasattr(X, "columns") else table
+        features = earlier.forest.features if earlier else Features.learn(named, weights > 0)
+        data = TrainingSet(features, features.encode(table), targets, classes, weights)
+        parameters = Parameters(**{each.name: getattr(self, each.name, None) for each in fields(Parameters)})
+        fitted = fit_forest(data, parameters, check_random_state(self.random_state), report, earlier)
+        for stale in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, stale)
+        self._fitted, self.n_outputs_ = fitted, y.shape[1]
+        validate_data(self, named, skip_check_array=True)
         if self.oob_score:
-            self._score_out_of_bag(matrix, y, weights > 0)
+            self._score_out_of_bag(data.matrix, y, weights > 0)
         return self
 
     def _check_shapes(self, X: Any, y: Any) -> tuple[Any, NDArray[Any]]:
@@ -128,10 +107,8 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
     def _out_of_bag_score(self, default: Any, y: NDArray[Any], mean: Floats, is_scored: NDArray[np.bool_]) -> float:
         if not is_scored.any():
             return np.nan
-        metric, predicted = (
-            self.oob_score if callable(self.oob_score) else default,
-            self.forest_.decide(mean[is_scored]),
-        )
+        metric = self.oob_score if callable(self.oob_score) else default
+        predicted = self.forest_.decide(mean[is_scored])
         return float(metric(y[is_scored].reshape(predicted.shape), predicted))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -209,7 +186,7 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
     def decision_path(self, X: Any) -> tuple[Any, NDArray[np.int64]]:
         """A sparse matrix of the nodes that each row passes, and where each tree's columns start."""
         leaves = self.forest_.apply(self._check_columns(X), self._threads())
-        return self._fitted.paths(leaves), np.append(self.forest_.roots, len(self.forest_.nodes))
+        return export.decision_paths(self.forest_, leaves), np.append(self.forest_.roots, len(self.forest_.nodes))
 
     def to_sklearn(self) -> Any:
         """The same trees as a scikit-learn forest. Give it text and dates through `forest_.features.encode`."""

@@ -1,32 +1,29 @@
 """`ExtraTreesClassifier`."""
 
-import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from tickpack.common.errors import TickpackError
-from tickpack.trees.estimators.base import BaseExtraTrees, Classes
-from tickpack.trees.estimators.training import check_weights, distinct_rows
-from tickpack.trees.forest import Floats
-from tickpack.trees.grow.sampling import balancing_factors
-from tickpack.trees.grow.state import Criterion, Target, Targets
+from tickpack.trees.estimators.base import BaseExtraTrees
+from tickpack.trees.estimators.checks import check_weights
+from tickpack.trees.fit.data import class_targets
+from tickpack.trees.fit.parameters import CLASS_CRITERIA
+from tickpack.trees.fit.sampling import balancing_factors
+from tickpack.trees.forest import Classes, Floats
+from tickpack.trees.grow.state import Targets
 
 
 class ExtraTreesClassifier(ClassifierMixin, BaseExtraTrees):  # type: ignore[misc]
     """Extremely Randomized Trees for classes, with the parameters of scikit-learn's class of this name."""
 
-    _criteria: ClassVar = {
-        "gini": (Criterion.SQUARED, 1.0),
-        "entropy": (Criterion.DIVERGENCE, 1 / math.log(2)),
-        "log_loss": (Criterion.DIVERGENCE, 1 / math.log(2)),
-    }
+    _criteria = CLASS_CRITERIA
     _target_type = None
 
     def __init__(
@@ -50,7 +47,7 @@ class ExtraTreesClassifier(ClassifierMixin, BaseExtraTrees):  # type: ignore[mis
         class_weight: str | dict[Any, float] | list[dict[Any, float]] | None = None,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
-        monotonic_cst: None = None,
+        monotonic_cst: ArrayLike | None = None,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -80,14 +77,9 @@ class ExtraTreesClassifier(ClassifierMixin, BaseExtraTrees):  # type: ignore[mis
     def _read_targets(self, y: NDArray[Any], weights: Floats) -> tuple[Targets, Classes, Floats]:
         if y.dtype.kind not in "biuU":
             check_classification_targets(y)
-        classes, codes = zip(*(np.unique(column, return_inverse=True) for column in y.T), strict=True)
-        counts = [len(labels) for labels in classes]
-        if self.oob_score and len(counts) > 1 and set(counts) != {2}:
+        targets, classes = class_targets(y)
+        if self.oob_score and len(classes) > 1 and set(map(len, classes)) != {2}:
             raise TickpackError("oob_score is not supported with several outputs unless each has two classes")
-        combinations, label, order = distinct_rows(np.column_stack(codes).astype(np.min_scalar_type(max(counts))))
-        one_hot = np.zeros((len(combinations), sum(counts)))
-        np.put_along_axis(one_hot, combinations + np.cumsum([0, *counts[:-1]]), 1.0, axis=1)
-        targets = Targets(one_hot, label, order, int(Target.CLASS if len(classes) == 1 else Target.VECTOR), True)
         if isinstance(self.class_weight, dict | list):
             weights = check_weights(weights * compute_sample_weight(self.class_weight, y), len(y))
         elif self.class_weight == "balanced" or (self.class_weight and not self.bootstrap):

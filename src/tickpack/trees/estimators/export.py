@@ -1,16 +1,17 @@
-"""Rebuilds a fitted forest as scikit-learn's own, for the tools that read its trees."""
+"""Gives a fitted forest's trees and paths the forms that scikit-learn's have, for the tools that read them."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn import ensemble, tree
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 
 from tickpack.common.errors import TickpackError
-from tickpack.trees.estimators.fitted import Fitted
-from tickpack.trees.estimators.parameters import count_features
+from tickpack.trees.fit.fitted import Fitted, node_means
+from tickpack.trees.fit.parameters import count_features
 from tickpack.trees.forest import Floats, Forest
 
 COPIED_ATTRIBUTES = (
@@ -39,6 +40,19 @@ def to_sklearn(estimator: Any, fitted: Fitted) -> Any:
     return model
 
 
+def decision_paths(forest: Forest, leaves: NDArray[np.int64]) -> Any:
+    """A sparse matrix with a one for each node that each row passes on the way to its leaves."""
+    left, splits = forest.left, np.flatnonzero(~forest.is_leaf)
+    parent = np.full(len(left), -1)
+    parent[left[splits]] = parent[left[splits] + 1] = splits
+    steps = [(np.repeat(np.arange(len(leaves)), leaves.shape[1]), leaves.ravel())]
+    while len(steps[-1][0]):
+        rows, above = steps[-1][0], parent[steps[-1][1]]
+        steps.append((rows[above >= 0], above[above >= 0]))
+    rows, nodes = map(np.concatenate, zip(*steps, strict=True))
+    return sparse.csr_matrix((np.ones(len(rows), np.int64), (rows, nodes)), (len(leaves), len(left)))
+
+
 def _check_float32(forest: Forest) -> None:
     is_cut = np.abs(forest.threshold) < np.finfo(np.float64).max  # not a leaf, and not a test for a missing value
     low, high = np.full(forest.n_features, np.inf), np.full(forest.n_features, -np.inf)
@@ -54,24 +68,18 @@ def _check_float32(forest: Forest) -> None:
 
 
 def _convert_tree(estimator: Any, fitted: Fitted, index: int) -> Any:
-    forest, span = fitted.forest.tree(index), fitted.forest.span(index)
-    is_leaf, left, weight = forest.is_leaf, forest.left, fitted.weight[span]
-    values, loss = forest.values[forest.value_index], fitted.loss[span].copy()
-    for level in reversed(list(forest.levels())):
-        splits = level[~is_leaf[level]]
-        children = np.stack([left[splits], left[splits] + 1])
-        values[splits] = (values[children] * (weight[children] / weight[splits])[..., None]).sum(axis=0)
-        loss[splits] += loss[children].sum(axis=0)
+    forest, statistics = fitted.forest.tree(index), fitted.statistics[fitted.forest.span(index)]
+    is_leaf, left, weight = forest.is_leaf, forest.left, statistics["weight"]
+    values, loss = node_means(forest, weight), statistics["loss"].copy()
+    for splits in reversed(list(forest.splits_by_level())):
+        loss[splits] += loss[left[splits]] + loss[left[splits] + 1]
     nodes = np.zeros(len(left), NODE_DTYPE)
     nodes["left_child"] = np.where(is_leaf, TREE_LEAF, left)
     nodes["right_child"] = np.where(is_leaf, TREE_LEAF, left + 1)
     nodes["feature"] = np.where(is_leaf, TREE_UNDEFINED, forest.feature.astype(np.int64))
     nodes["threshold"] = np.where(is_leaf, TREE_UNDEFINED, np.minimum(forest.threshold, FLOAT32_MAX))
-    nodes["impurity"], nodes["n_node_samples"], nodes["weighted_n_node_samples"] = (
-        loss / weight,
-        fitted.rows[span],
-        weight,
-    )
+    nodes["impurity"], nodes["n_node_samples"] = loss / weight, statistics["rows"]
+    nodes["weighted_n_node_samples"] = weight
     nodes["missing_go_to_left"] = ~is_leaf & ~forest.missing_right
 
     max_features = count_features(estimator.max_features, forest.n_features)

@@ -1,29 +1,25 @@
 """`ExtraTreesRegressor`."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from tickpack.common.errors import TickpackError
-from tickpack.trees.estimators.base import BaseExtraTrees, Classes
-from tickpack.trees.estimators.training import distinct_rows
-from tickpack.trees.forest import Floats
-from tickpack.trees.grow.state import Criterion, Target, Targets
+from tickpack.trees.estimators.base import BaseExtraTrees
+from tickpack.trees.fit.data import number_targets
+from tickpack.trees.fit.parameters import NUMBER_CRITERIA
+from tickpack.trees.forest import Classes, Floats
+from tickpack.trees.grow.state import Targets
 
 
 class ExtraTreesRegressor(RegressorMixin, BaseExtraTrees):  # type: ignore[misc]
     """Extremely Randomized Trees for numbers, with the parameters of scikit-learn's class of this name."""
 
-    _criteria: ClassVar = {
-        "squared_error": (Criterion.SQUARED, 1.0),
-        "friedman_mse": (Criterion.SQUARED, 1.0),
-        "absolute_error": (Criterion.ABSOLUTE, 1.0),
-        "poisson": (Criterion.DIVERGENCE, 1.0),
-    }
+    _criteria = NUMBER_CRITERIA
     _target_type = np.float64
 
     def __init__(
@@ -46,21 +42,14 @@ class ExtraTreesRegressor(RegressorMixin, BaseExtraTrees):  # type: ignore[misc]
         warm_start: bool = False,
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
-        monotonic_cst: None = None,
+        monotonic_cst: ArrayLike | None = None,
     ) -> None:
         self._keep_parameters(locals())
 
     def _read_targets(self, y: NDArray[Any], weights: Floats) -> tuple[Targets, Classes, Floats]:
         if self.criterion == "poisson" and (y.min() < 0 or not y.any()):
             raise TickpackError("criterion='poisson' needs targets that are not negative and not all zero")
-        if self.criterion == "absolute_error" and y.shape[1] > 1:
-            raise TickpackError("criterion='absolute_error' is not supported with several outputs")
-        kind = Target.NUMBER if y.shape[1] == 1 else Target.VECTOR
-        needs_order = kind == Target.VECTOR or self.criterion == "absolute_error"
-        table, label, order = distinct_rows(y, needs_order)
-        if not needs_order:
-            order = np.arange(len(y), dtype=np.uint32)  # X is read fastest from top to bottom
-        return Targets(table, label, order, int(kind), is_one_hot=False), (), weights
+        return number_targets(y, needs_medians=self.criterion == "absolute_error"), (), weights
 
     def _keep_out_of_bag(self, y: NDArray[Any], mean: Floats, is_scored: NDArray[np.bool_]) -> None:
         self.oob_prediction_ = self.forest_.decide(mean)

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from tickpack.trees.grow.blocks import higher, lower
-from tickpack.trees.grow.lanes import Lanes, load, repeat, store, uniform, where
+from tickpack.trees.compiled.jit import Array, inner
+from tickpack.trees.compiled.lanes import Lanes, higher, load, lower, repeat, store, uniform, where
 from tickpack.trees.grow.state import Workspace, weight_of
-from tickpack.trees.jit import Array, inner
 
 ABOVE_ALL = float(np.finfo(np.float64).max)  # a threshold that parts the missing values from the rest
 

@@ -2,8 +2,9 @@
 
 import math
 
+from tickpack.trees.compiled.jit import Array, inner
+from tickpack.trees.grow.medians import median
 from tickpack.trees.grow.state import Criterion, Target, Targets, Workspace, label_of, weight_of
-from tickpack.trees.jit import Array, inner
 
 
 @inner
@@ -28,7 +29,8 @@ def weigh(work: Workspace, samples: Array) -> float:
 def summarise(targets: Targets, criterion: int, work: Workspace, samples: Array, weight: float, value: Array) -> float:
     """Write the prediction for rows with several targets into `value`, and return their loss."""
     if criterion == Criterion.ABSOLUTE:
-        value[0] = _median(targets.table, work, samples, weight)
+        for column in range(len(value)):
+            value[column] = median(targets.table, column, work, samples, weight)
     else:
         _average(targets, work, samples, weight, value)
     loss = 0.0
@@ -60,14 +62,3 @@ def _average(targets: Targets, work: Workspace, samples: Array, weight: float, v
                 value[column] += weight_of(work, sample) * targets.table[label_of(sample), column]
     for column in range(len(value)):
         value[column] /= weight
-
-
-@inner
-def _median(table: Array, work: Workspace, samples: Array, weight: float) -> float:
-    """Of rows in rising or falling order of target."""
-    i, passed = 0, weight_of(work, samples[0])
-    while passed < weight / 2:
-        i += 1
-        passed += weight_of(work, samples[i])
-    other = i + 1 if passed == weight / 2 else i
-    return float(table[label_of(samples[i]), 0] + table[label_of(samples[other]), 0]) / 2

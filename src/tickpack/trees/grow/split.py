@@ -2,12 +2,25 @@
 
 import numpy as np
 
-from tickpack.trees.grow.blocks import fill_block, link_sparse_columns, unlink_sparse_columns
-from tickpack.trees.grow.cuts import between, draw_awkward_cuts
+from tickpack.trees.compiled.jit import Array, inner
+from tickpack.trees.compiled.lanes import (
+    LANES,
+    Lanes,
+    count_bits,
+    first_bit,
+    lane_of,
+    largest,
+    load,
+    store,
+    uniform,
+    where,
+)
+from tickpack.trees.grow.blocks import fill_block, mark_sides
+from tickpack.trees.grow.codes import choose_extreme_rows, copy_codes, mark_sides_by_codes
+from tickpack.trees.grow.cuts import ABOVE_ALL, between, draw_awkward_cuts
 from tickpack.trees.grow.gains import score_cuts
-from tickpack.trees.grow.lanes import LANES, count_bits, first_bit, lane_of, largest, store, uniform, where
-from tickpack.trees.grow.state import Inputs, Rules, Targets, Workspace
-from tickpack.trees.jit import Array, inner
+from tickpack.trees.grow.sparse import link_columns
+from tickpack.trees.grow.state import Inputs, Rules, Targets, Workspace, label_of
 
 # A draft's count of constant features, while every feature is a candidate and is read in order, without the pool.
 IN_ORDER = -1
@@ -22,10 +35,11 @@ def split_node(
 ) -> bool:
     """Record the best cut in `draft`, and part its rows into the other copy of the row order. False if it has none."""
     samples = work.samples[draft.side, draft.start : draft.end]
-    is_sparse, in_order = len(inputs.sparse_starts) > 0, draft.constants == IN_ORDER
-    size = link_sparse_columns(inputs, work, samples) if is_sparse else inputs.n_features
-    constants = 0 if is_sparse or in_order else draft.constants
-    first, wanted = constants, rules.max_features
+    parted = work.samples[1 - draft.side, draft.start : draft.end]
+    size = link_columns(inputs, work, draft, samples) if len(inputs.sparse_starts) else inputs.n_features
+    wanted, in_order = rules.max_features, draft.constants == IN_ORDER
+    is_coded = len(samples) >= inputs.codes.min_rows and not in_order
+    first = constants = max(draft.constants, 0)
     best_score, best_lane, best_sides, has_missing, missing_left = 0.0, -1, 0, 0, 0
     is_missing_seen = False
     while wanted > 0 and first < size:
@@ -33,18 +47,30 @@ def split_node(
         drawn = (1 << count) - 1
         if wanted < size - first:
             _draw_features(work, first, count, size)
-        low, high = fill_block(inputs, work, samples, first, count, in_order)
+        rows = samples
+        if is_coded:
+            copy_codes(inputs.codes, work, samples, first, count)
+            rows = parted[: choose_extreme_rows(inputs, work, samples, first, count, rules.min_rows_leaf, parted)]
+        low, high = fill_block(inputs, work, rows, first, count, in_order)
         if inputs.has_missing or rules.min_rows_leaf > 1 or min_weight > 0:
             min_leaf = (rules.min_rows_leaf, min_weight)
-            threshold, usable, has_missing, missing_left = draw_awkward_cuts(work, samples, low, high, drawn, min_leaf)
+            threshold, usable, has_missing, missing_left = draw_awkward_cuts(work, rows, low, high, drawn, min_leaf)
         else:
             threshold, usable = between(low, high, work.random), drawn & (low < high)
         candidates = _lowest_bits(usable, wanted)
         if candidates:
             wanted -= count_bits(candidates)
-            gain, draft.weight = score_cuts(
-                targets, rules.criterion, work, samples, threshold, work.sides[1 - best_sides]
-            )
+            sides = work.sides[1 - best_sides]
+            if is_coded:
+                mark_sides_by_codes(inputs, work, samples, first, (threshold, candidates, missing_left), sides)
+            else:
+                mark_sides(work.block, len(samples), threshold, sides)
+            gain, left_share, draft.weight = score_cuts(targets, rules.criterion, work, samples, sides)
+            if len(rules.directions):
+                rise = _mean_rise(targets, work, samples, threshold, left_share)
+                for lane in range(count):
+                    feature = first + lane if in_order else work.pool[first + lane]
+                    candidates &= ~((rules.directions[feature] * lane_of(rise, lane) < 0) << lane)
             score = where(candidates, (gain + TINY_GAIN) * (1.0 + TIE_WIDTH * uniform(work.random)), 0.0)
             if largest(score) > best_score:
                 best_score, best_sides = largest(score), 1 - best_sides
@@ -57,19 +83,23 @@ def split_node(
         else:
             constants = _retire_features(work.pool, first, drawn & ~usable, constants)
         first += count
-    if is_sparse:
-        unlink_sparse_columns(work, size)
     if not in_order:
         draft.constants = constants
     elif 2 * constants > size:  # from here down, skipping the constant features pays for gathering the rest
         draft.constants = 0
     if best_lane >= 0:
-        parted = work.samples[1 - draft.side, draft.start : draft.end]
         n_left = _part_rows(samples, work.sides[best_sides], best_lane, parted)
         draft.middle = draft.start + n_left
         if not is_missing_seen:  # then one that comes later follows most rows
             draft.missing_right = 2 * n_left < len(samples)
     return best_lane >= 0
+
+
+@inner
+def _mean_rise(targets: Targets, work: Workspace, samples: Array, threshold: Lanes, left_share: Lanes) -> Lanes:
+    """Positive where the mean is higher right of the cut. Parting the missing values has no direction."""
+    rise = where(threshold < ABOVE_ALL, left_share * work.sums[0] - load(work.left_sums, 0), 0.0)
+    return 0.0 - rise if targets.is_one_hot and label_of(samples[0]) == 0 else rise  # the first row's class is summed
 
 
 @inner

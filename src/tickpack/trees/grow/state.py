@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tickpack.trees.grow.lanes import LANES
-from tickpack.trees.jit import Array, inner
+from tickpack.trees.compiled.jit import Array, inner
+from tickpack.trees.compiled.lanes import LANES, WORD
+from tickpack.trees.forest import NODE
 
 
 class Criterion(IntEnum):
@@ -21,6 +22,14 @@ class Target(IntEnum):
     VECTOR = 2  # several outputs of either kind
 
 
+class Codes(NamedTuple):
+    """X in 16 bits a cell, as `codes.py` describes."""
+
+    columns: Array
+    scales: Array
+    min_rows: int  # of a node that reads them
+
+
 class Inputs(NamedTuple):
     """X in one of three forms, the others being empty, so that one compiled grower serves all."""
 
@@ -29,6 +38,7 @@ class Inputs(NamedTuple):
     sparse_values: Array  # compressed sparse rows
     sparse_columns: Array
     sparse_starts: Array
+    codes: Codes
     n_features: int
     has_missing: bool
 
@@ -54,6 +64,7 @@ class Rules(NamedTuple):
     cost_per_leaf: float
     max_leaves: int  # 0 for no limit
     loss_unit: float  # turns the criterion's sums into scikit-learn's impurity times weight
+    directions: Array  # monotonic_cst, or empty
 
 
 # A node while its tree grows. Its rows are `samples[side, start:end]`, and its children are `child` and `child + 1`.
@@ -81,8 +92,13 @@ class Workspace(NamedTuple):
     sides: Array  # a bit for each lane in which the row goes left: for the best block so far, and for this one
     left_sums: Array  # the sums of each column of the targets, left of each lane's cut
     sums: Array  # the same for the whole node
-    sparse_links: Array  # for each stored value in the node: the last in its column, and its row's place
-    sparse_heads: Array
+    codes: Array  # the codes of eight features, a feature to a row
+    flags: Array  # a bit for each row in the node
+    links: Array  # for each stored value of a sparse X: the one before it in its column, and its row
+    heads: Array  # the last in each column
+    linked: Array
+    places: Array  # where each row is in the node, if it is
+    ranking: Array  # places in the node, in order of one output
 
     @staticmethod
     def allocate(inputs: Inputs, targets: Targets, is_weighted: bool) -> "Workspace":
@@ -101,8 +117,13 @@ class Workspace(NamedTuple):
             sides=np.empty((2, n_rows), np.uint8),
             left_sums=np.empty((width, LANES)),
             sums=np.empty(width),
-            sparse_links=np.empty((len(inputs.sparse_values), 2), np.int64),
-            sparse_heads=np.full(inputs.n_features, -1, np.int64),
+            codes=np.empty((LANES, n_rows + WORD), np.uint16),
+            flags=np.empty(n_rows // WORD + 1, np.int64),
+            links=np.empty((len(inputs.sparse_values), 2), np.int64),
+            heads=np.empty(inputs.n_features, np.int64),
+            linked=np.empty(3, np.int64),
+            places=np.empty(n_rows, np.uint32),
+            ranking=np.empty(n_rows, np.uint32),
         )
 
 
@@ -127,6 +148,10 @@ def weight_of(work: Workspace, sample: Array) -> float:
     return float(work.weights[row_of(sample)]) if work.is_weighted else 1.0
 
 
+# What training knows of a node. Its loss is impurity times weight: what a split removes, or what a leaf keeps.
+STATISTICS = np.dtype([("weight", np.float64), ("loss", np.float64), ("rows", np.uint32)])
+
+
 class Grown(NamedTuple):
     """Finished trees, end to end. `Forest` describes the first four arrays."""
 
@@ -135,6 +160,17 @@ class Grown(NamedTuple):
     value_index: Array  # a row of the targets' table or, counting on from its end, of `values`
     roots: Array
     values: Array  # of the leaves that hold several targets
-    rows: Array
-    weight: Array
-    loss: Array  # impurity times weight: what a split removes, or what a leaf keeps
+    statistics: Array
+
+    @staticmethod
+    def allocate(targets: Targets, n_trees: int) -> "Grown":
+        """Room for the largest possible trees, which costs nothing where it is never touched."""
+        n_rows = n_trees * len(targets.label)
+        return Grown(
+            nodes=np.empty(2 * n_rows, NODE),
+            missing_right=np.empty(2 * n_rows, np.bool_),
+            value_index=np.empty(2 * n_rows, np.uint32),
+            roots=np.empty(n_trees, np.int64),
+            values=np.empty((n_rows // 2, targets.table.shape[1])),
+            statistics=np.empty(2 * n_rows, STATISTICS),
+        )

@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from tickpack.trees.compiled.jit import Array, entry, inner
+from tickpack.trees.compiled.lanes import prefetch
 from tickpack.trees.grow.leaves import is_pure, summarise, weigh
+from tickpack.trees.grow.sparse import END, SIZE, START
 from tickpack.trees.grow.split import IN_ORDER, split_node
 from tickpack.trees.grow.state import Grown, Inputs, Rules, Targets, Workspace, label_of, make_sample
-from tickpack.trees.jit import Array, entry, inner
+
+DRAFTS_AHEAD = 16
 
 
 @entry
@@ -28,7 +32,8 @@ def grow_trees(
 def _start_tree(inputs: Inputs, targets: Targets, work: Workspace, seed: int, weights: Array) -> tuple[int, float]:
     work.random[0] = seed
     for feature in range(inputs.n_features):
-        work.pool[feature] = feature
+        work.pool[feature], work.heads[feature] = feature, -1
+    work.linked[START] = work.linked[END] = work.linked[SIZE] = 0
     n_rows, total_weight = 0, 0.0
     for row in targets.order:
         work.weights[row] = weights[row]
@@ -48,7 +53,9 @@ def _start_draft(draft: Array, start: int, end: int, depth: int, constants: int)
 def _grow_drafts(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace, n_rows: int, weight: float) -> int:
     """The queue holds a stack of nodes to look at from its front, and nodes with a split, by gain, from its back."""
     drafts, queue = work.drafts, work.queue
-    takes_all = rules.max_features >= inputs.n_features and len(inputs.sparse_starts) == 0
+    min_weight, min_gain = rules.min_weight_share * weight, rules.min_gain_share * weight
+    is_sparse = len(inputs.sparse_starts) > 0
+    takes_all = rules.max_features >= inputs.n_features and not is_sparse
     _start_draft(drafts[0], 0, n_rows, 0, IN_ORDER if takes_all else 0)
     queue[0] = 0
     n_drafts, n_stacked, best = 1, 1, len(queue)
@@ -56,32 +63,37 @@ def _grow_drafts(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace
         if n_stacked:
             n_stacked -= 1
             index = queue[n_stacked]
-            if not _try_split(inputs, targets, rules, work, drafts[index], weight):
+            draft = drafts[index]
+            if not _may_split(rules, work, draft, min_weight):
+                continue
+            if not split_node(inputs, targets, rules, work, draft, min_weight) or draft.gain < min_gain:
                 continue
             if rules.max_leaves:
                 # Other branches reorder the pool before this one goes on.
-                drafts[index].constants = min(drafts[index].constants, 0)
+                draft.constants = min(draft.constants, 0)
                 best = _insert_by_gain(drafts, queue, best, index)
                 continue
         else:
             index, best = queue[best], best + 1
         parent = drafts[index]
         parent.child = n_drafts
-        for start, end in (parent.start, parent.middle), (parent.middle, parent.end):
-            _start_draft(drafts[n_drafts], start, end, parent.depth + 1, parent.constants)
-            queue[n_stacked] = n_drafts
-            n_drafts, n_stacked = n_drafts + 1, n_stacked + (end - start >= rules.min_rows_split)
+        _start_draft(drafts[n_drafts], parent.start, parent.middle, parent.depth + 1, parent.constants)
+        _start_draft(drafts[n_drafts + 1], parent.middle, parent.end, parent.depth + 1, parent.constants)
+        # The larger side of sparse rows goes next, while its parent's chains still stand.
+        is_left_next = is_sparse and parent.middle - parent.start > parent.end - parent.middle
+        for child in n_drafts + is_left_next, n_drafts + 1 - is_left_next:
+            queue[n_stacked] = child
+            n_stacked += drafts[child].end - drafts[child].start >= rules.min_rows_split
+        n_drafts += 2
     return n_drafts
 
 
 @inner
-def _try_split(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace, draft: Array, weight: float) -> bool:
-    samples, min_weight = work.samples[draft.side, draft.start : draft.end], rules.min_weight_share * weight
+def _may_split(rules: Rules, work: Workspace, draft: Array, min_weight: float) -> bool:
+    samples = work.samples[draft.side, draft.start : draft.end]
     if len(samples) < rules.min_rows_split or draft.depth >= rules.max_depth or is_pure(samples):
         return False
-    if min_weight > 0 and weigh(work, samples) < 2 * min_weight:
-        return False
-    return split_node(inputs, targets, rules, work, draft, min_weight) and draft.gain >= rules.min_gain_share * weight
+    return min_weight == 0 or weigh(work, samples) >= 2 * min_weight
 
 
 @inner
@@ -118,22 +130,26 @@ def _write_tree(
     place, n_queued = 0, 1
     while place < n_queued:
         draft, at = work.drafts[work.queue[place]], np.uint64(root + place)
-        node = out.nodes[at]
-        out.rows[at] = draft.end - draft.start
+        if place + 2 * DRAFTS_AHEAD < n_queued:
+            prefetch(work.drafts, work.queue[place + 2 * DRAFTS_AHEAD])
+            later = work.drafts[work.queue[place + DRAFTS_AHEAD]]
+            prefetch(work.samples[later.side], later.start)
+        node, known = out.nodes[at], out.statistics[at]
+        known.rows = draft.end - draft.start
         if draft.child:
             node.threshold, node.feature, node.jump = draft.threshold, draft.feature, n_queued - place
             out.missing_right[at], out.value_index[at] = draft.missing_right, 0
-            out.weight[at], out.loss[at] = draft.weight, draft.gain * rules.loss_unit
+            known.weight, known.loss = draft.weight, draft.gain * rules.loss_unit
             work.queue[n_queued], work.queue[n_queued + 1] = draft.child, draft.child + 1
             n_queued += 2
         else:
             samples = work.samples[draft.side, draft.start : draft.end]
             node.threshold, node.feature, node.jump = np.inf, 0, 0
             out.missing_right[at], out.value_index[at] = False, label_of(samples[0])
-            out.weight[at], out.loss[at] = weigh(work, samples), 0.0
+            known.weight, known.loss = weigh(work, samples), 0.0
             if not is_pure(samples):
-                loss = summarise(targets, rules.criterion, work, samples, out.weight[at], out.values[n_values])
-                out.value_index[at], out.loss[at] = len(targets.table) + n_values, loss * rules.loss_unit
+                loss = summarise(targets, rules.criterion, work, samples, known.weight, out.values[n_values])
+                out.value_index[at], known.loss = len(targets.table) + n_values, loss * rules.loss_unit
                 n_values += 1
         place += 1
     return root + n_queued, n_values

@@ -1,5 +1,6 @@
 """Shares a forest's trees among joblib's workers. A tree depends on its seed alone, so the sharing changes nothing."""
 
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,12 +12,11 @@ import joblib
 import numpy as np
 from numpy.typing import NDArray
 
-from tickpack.trees.forest import NODE
-from tickpack.trees.grow.sampling import Sampling
+from tickpack.trees.fit.sampling import Sampling
 from tickpack.trees.grow.state import Grown, Inputs, Rules, Targets, Workspace
 from tickpack.trees.grow.tree import grow_trees
 
-ROWS_PER_BATCH = 200_000  # rows times trees: a fraction of a second, after which progress shows and Ctrl-C acts
+ROWS_PER_BATCH = 20_000  # rows times trees: few, so that a batch stays in the cache and threads end together
 VALUES_PER_BATCH = 1 << 25
 TASKS_PER_WORKER = 4  # few, because each task sent to a cluster carries the training data
 
@@ -45,51 +45,46 @@ def grow_forest(job: Job, seeds: NDArray[np.uint64], n_jobs: int | None, verbose
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
     is_local = getattr(backend, "uses_threads", False)
     workers = threads_for(n_jobs) if is_local else max(1, joblib.effective_n_jobs(n_jobs))
-    # As an argument, Dask would send the job to one worker ahead of the tasks, and lose it if that worker died.
-    task = partial(_grow_share, job)
     if verbose or not is_local:
         shares = np.array_split(seeds, min(len(seeds), workers * TASKS_PER_WORKER))
         parallel = joblib.Parallel(n_jobs, prefer="threads", verbose=verbose, return_as="generator", batch_size=1)
-        yield from chain.from_iterable(parallel(map(joblib.delayed(task), shares)))
+        # As an argument, Dask would send the job to one worker ahead of the tasks, and lose it if that worker died.
+        yield from chain.from_iterable(parallel(map(joblib.delayed(partial(_grow_share, job)), shares)))
     elif workers == 1:
-        yield from _grow_batches(job, seeds)
+        yield from map(_Grower(job), job.batches(seeds))
     else:
         pool = ThreadPoolExecutor(workers)  # joblib looks for results every 10 ms, which is a whole small fit
         try:
-            yield from chain.from_iterable(pool.map(task, job.batches(seeds, workers)))
+            yield from pool.map(_Grower(job), job.batches(seeds, workers))
         finally:
             pool.shutdown(cancel_futures=True)
 
 
 def _grow_share(job: Job, seeds: NDArray[np.uint64]) -> list[Grown]:
-    return list(_grow_batches(job, seeds))
+    return list(map(_Grower(job), job.batches(seeds)))
 
 
-def _grow_batches(job: Job, seeds: NDArray[np.uint64]) -> Iterator[Grown]:
-    inputs, targets = Inputs(*map(_read_only, job.inputs)), Targets(*map(_read_only, job.targets))
-    work = Workspace.allocate(inputs, targets, job.sampling.is_weighted)
-    for batch in job.batches(seeds):
-        # Room for the largest possible trees costs nothing where it is never touched.
-        n_rows = len(batch) * len(targets.label)
-        out = Grown(
-            nodes=np.empty(2 * n_rows, NODE),
-            missing_right=np.empty(2 * n_rows, np.bool_),
-            value_index=np.empty(2 * n_rows, np.uint32),
-            roots=np.empty(len(batch), np.int64),
-            values=np.empty((n_rows // 2, targets.table.shape[1])),
-            rows=np.empty(2 * n_rows, np.uint32),
-            weight=np.empty(2 * n_rows),
-            loss=np.empty(2 * n_rows),
+class _Grower(threading.local):
+    """Grows batches, in a workspace that each thread keeps."""
+
+    def __init__(self, job: Job) -> None:
+        self._inputs, self._targets, self._rules = map(_read_only, (job.inputs, job.targets, job.rules))
+        self._sampling = job.sampling
+        self._work = Workspace.allocate(job.inputs, job.targets, job.sampling.is_weighted)
+
+    def __call__(self, seeds: NDArray[np.uint64]) -> Grown:
+        out, weights = Grown.allocate(self._targets, len(seeds)), self._sampling.tree_weights(seeds, self._targets)
+        n_nodes, n_values = grow_trees(
+            self._inputs, self._targets, self._rules, self._work, _read_only(seeds), _read_only(weights), out
         )
-        weights = job.sampling.tree_weights(batch, targets)
-        n_nodes, n_values = grow_trees(inputs, targets, job.rules, work, _read_only(batch), _read_only(weights), out)
-        lengths = {"roots": len(batch), "values": n_values}
-        yield Grown(*(array[: lengths.get(name, n_nodes)] for name, array in out._asdict().items()))
-        del out  # before the next is made
+        lengths = {"roots": len(seeds), "values": n_values}
+        return Grown(*(array[: lengths.get(name, n_nodes)] for name, array in out._asdict().items()))
 
 
 def _read_only(value: Any) -> Any:
     """Numba would compile again for each mix of writable and read-only arrays."""
+    if isinstance(value, tuple):
+        return type(value)(*map(_read_only, value))
     if isinstance(value, np.ndarray):
         value = value.view(np.ndarray)
         value.flags.writeable = False

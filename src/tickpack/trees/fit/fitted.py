@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from tickpack.trees.features import Features
-from tickpack.trees.forest import Forest
-from tickpack.trees.grow.sampling import Sampling
+from tickpack.trees.fit.sampling import Sampling
+from tickpack.trees.forest import Classes, Floats, Forest
 from tickpack.trees.grow.state import Grown
 
 HEADROOM = 1.5  # over the size that the first trees foretell; room that is never touched takes no memory
@@ -28,44 +27,39 @@ class Origin(NamedTuple):
 @dataclass(frozen=True)
 class Fitted:
     forest: Forest
-    rows: NDArray[np.uint32]
-    weight: NDArray[np.float64]
-    loss: NDArray[np.float64]  # what a split removes, or what a leaf keeps
+    statistics: NDArray[np.void]  # of STATISTICS
     origins: list[Origin]
 
-    def paths(self, leaves: NDArray[np.int64]) -> Any:
-        """A sparse matrix with a one for each node that each row passes on the way to its leaves."""
-        left, splits = self.forest.left, np.flatnonzero(~self.forest.is_leaf)
-        parent = np.full(len(left), -1)
-        parent[left[splits]] = parent[left[splits] + 1] = splits
-        steps = [(np.repeat(np.arange(len(leaves)), leaves.shape[1]), leaves.ravel())]
-        while len(steps[-1][0]):
-            rows, above = steps[-1][0], parent[steps[-1][1]]
-            steps.append((rows[above >= 0], above[above >= 0]))
-        rows, nodes = map(np.concatenate, zip(*steps, strict=True))
-        return sparse.csr_matrix((np.ones(len(rows), np.int64), (rows, nodes)), (len(leaves), len(left)))
-
-    def importances(self) -> NDArray[np.float64]:
+    def importances(self) -> Floats:
         """Each feature's share of the loss that a tree removes, averaged over the trees."""
         forest, total = self.forest, np.zeros(self.forest.n_features)
-        gains = np.split(np.where(forest.is_leaf, 0.0, self.loss), forest.roots[1:])
+        gains = np.split(np.where(forest.is_leaf, 0.0, self.statistics["loss"]), forest.roots[1:])
         for features, gain in zip(np.split(forest.feature, forest.roots[1:]), gains, strict=True):
             if gain.any():
                 total += np.bincount(features, gain, len(total)) / gain.sum()
         return total / total.sum() if total.any() else total
 
 
+def node_means(forest: Forest, weight: Floats) -> Floats:
+    """For each node, the weighted mean of the values of the leaves below it."""
+    means, left = forest.values[forest.value_index], forest.left
+    for splits in reversed(list(forest.splits_by_level())):
+        children = np.add.outer([0, 1], left[splits])
+        means[splits] = (means[children] * (weight[children] / weight[splits])[..., None]).sum(axis=0)
+    return means
+
+
 class Assembly:
     """Joins batches of trees as they arrive, after those of an earlier fit, so the forest is never in memory twice."""
 
-    def __init__(self, earlier: Fitted | None, table: NDArray[np.float64], n_trees: int) -> None:
+    def __init__(self, earlier: Fitted | None, table: Floats, n_trees: int) -> None:
         """The batches' pure leaves point into `table`."""
         self._n_trees, self._table = n_trees, table
         self._arrays: dict[str, NDArray[Any]] = {}
         self._lengths = dict.fromkeys(Grown._fields, 0)
         if earlier:
-            old, statistics = earlier.forest, (earlier.rows, earlier.weight, earlier.loss)
-            self._append(Grown(old.nodes, old.missing_right, old.value_index, old.roots, old.values, *statistics))
+            old, statistics = earlier.forest, earlier.statistics
+            self._append(Grown(old.nodes, old.missing_right, old.value_index, old.roots, old.values, statistics))
         self._table_start = self._lengths["values"]
         self._extend("values", table, 1.0)
 
@@ -80,12 +74,12 @@ class Assembly:
             index = index + np.where(index < len(self._table), *shifts)
         self._append(batch._replace(value_index=index, roots=batch.roots + self._lengths["nodes"]))
 
-    def finish(self, features: Features, classes: tuple[NDArray[Any], ...], origins: list[Origin]) -> Fitted:
+    def finish(self, features: Features, classes: Classes, origins: list[Origin]) -> Fitted:
         trees = Grown(**{name: array[: self._lengths[name]] for name, array in self._arrays.items()})
         forest = Forest(
             trees.nodes, trees.missing_right, trees.value_index, trees.roots, trees.values, features, classes
         )
-        return Fitted(forest, trees.rows, trees.weight, trees.loss, origins)
+        return Fitted(forest, trees.statistics, origins)
 
     def _append(self, batch: Grown) -> None:
         done = self.trees_done + len(batch.roots)

@@ -13,6 +13,7 @@ from numba.core.typing.templates import signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
+WORD = 64  # codes compared at once
 Lanes = Any
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -49,9 +50,13 @@ class _Emitter:
     def mask(self, bits: Any) -> Any:
         return self.builder.bitcast(self.builder.trunc(bits, ir.IntType(LANES)), _MASK)
 
-    def repeat(self, scalar: Any) -> Any:
-        first = self.builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, _I32(0))
-        return self.builder.shuffle_vector(first, first, ir.VectorType(_I32, LANES)(None))
+    def repeat(self, scalar: Any, count: int = LANES) -> Any:
+        first = self.builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, _I32(0))
+        return self.builder.shuffle_vector(first, first, ir.VectorType(_I32, count)(None))
+
+    def data(self) -> Any:
+        """The address of the array that is the first argument."""
+        return self.context.make_array(self.types[0])(self.context, self.builder, self.values[0]).data
 
     def row(self) -> Any:
         """The address of `arguments[0][arguments[1]]`, in a C-ordered matrix."""
@@ -61,8 +66,10 @@ class _Emitter:
 
     def slot(self) -> Any:
         """Like `row`, for a matrix that is known to be eight wide."""
-        matrix = self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
-        return self.builder.gep(self.builder.bitcast(matrix.data, _VECTOR.as_pointer()), [self.integer(1)])
+        return self.builder.gep(self.builder.bitcast(self.data(), _VECTOR.as_pointer()), [self.integer(1)])
+
+    def extreme(self, symbol: str, a: Any, b: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(symbol, a, b), a, b)
 
     def widen(self, vector: Any) -> Any:
         return vector if vector.type == _VECTOR else self.builder.fpext(vector, _VECTOR)
@@ -125,6 +132,18 @@ def where(call: _Emitter) -> Any:
     return call.builder.select(call.mask(call.integer(0)), call.vector(1), call.vector(2))
 
 
+@_instruction(_lanes)
+def lower(call: _Emitter) -> Any:
+    """(a, b): the minimum, or `b` where `a` is NaN."""
+    return call.extreme("<", call.vector(0), call.vector(1))
+
+
+@_instruction(_lanes)
+def higher(call: _Emitter) -> Any:
+    """(a, b): the maximum, or `b` where `a` is NaN."""
+    return call.extreme(">", call.vector(0), call.vector(1))
+
+
 @_instruction(types.float64)
 def lane_of(call: _Emitter) -> Any:
     """(lanes, index): one lane's value."""
@@ -139,7 +158,7 @@ def largest(call: _Emitter) -> Any:
         other = call.builder.shuffle_vector(
             vector, vector, ir.VectorType(_I32, LANES)([i ^ distance for i in range(LANES)])
         )
-        vector = call.builder.select(call.builder.fcmp_ordered(">", other, vector), other, vector)
+        vector = call.extreme(">", other, vector)
     return call.builder.extract_element(vector, _I32(0))
 
 
@@ -191,10 +210,35 @@ def gather(call: _Emitter) -> Any:
 
 
 @_instruction(_lanes)
+def count_by_lane(call: _Emitter) -> Any:
+    """(bytes, i): for each lane, how many of `bytes[i : i + 8]` have its bit set."""
+    builder = call.builder
+    word = builder.load(builder.bitcast(builder.gep(call.data(), [call.integer(1)]), _I64.as_pointer()), align=1)
+    bits = builder.and_(call.repeat(word), _WORDS([0x0101010101010101 << lane for lane in range(LANES)]))
+    return builder.sitofp(call.call(f"llvm.ctpop.v{LANES}i64", _WORDS, bits), _VECTOR)
+
+
+@_instruction(types.int64)
+def codes_between(call: _Emitter) -> Any:
+    """(matrix, row, first, low, high): a bit for each uint16 of `matrix[row, first : first + 64]` from low to high."""
+    builder, vector = call.builder, ir.VectorType(ir.IntType(16), WORD)
+    codes = builder.load(builder.bitcast(builder.gep(call.row(), [call.integer(2)]), vector.as_pointer()), align=2)
+    low, high = (call.repeat(builder.trunc(call.integer(index), vector.element), WORD) for index in (3, 4))
+    return builder.bitcast(builder.icmp_unsigned("<=", builder.sub(codes, low), builder.sub(high, low)), _I64)
+
+
+@_instruction(types.none)
+def prefetch(call: _Emitter) -> Any:
+    """(array, i): start to bring the i-th item of a C-ordered array into the cache. It need not exist."""
+    address = call.builder.bitcast(call.builder.gep(call.data(), [call.integer(1)]), ir.IntType(8).as_pointer())
+    call.call("llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+    return call.context.get_dummy_value()
+
+
+@_instruction(_lanes)
 def uniform(call: _Emitter) -> Any:
     """(state): random numbers in [0, 1), from the next eight steps of SplitMix64 on `state[0]`."""
-    builder = call.builder
-    address = call.context.make_array(call.types[0])(call.context, builder, call.values[0]).data
+    builder, address = call.builder, call.data()
     state = builder.load(address)
     builder.store(builder.add(state, _I64(LANES * _GOLDEN_RATIO % 2**64)), address)
     words = builder.add(call.repeat(state), _WORDS([lane * _GOLDEN_RATIO % 2**64 for lane in range(LANES)]))

@@ -1,7 +1,7 @@
-"""Fits a forest to a user's table, and reads another table's rows for it."""
+"""Reads a table's columns as features and a target."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tickpack.common.errors import TickpackError
 from tickpack.common.tables import Table
 from tickpack.trees.features import Features, encode_categories, seconds
-from tickpack.trees.forest import Floats, Forest
+from tickpack.trees.forest import Floats
 
 MAX_GUESSED_CLASSES = 10  # a target of whole numbers with more values than this is taken for a quantity
 MAX_CLASSES = 2_000
@@ -26,14 +26,6 @@ class Dataset:
     y: NDArray[Any]
     is_classification: bool
     rows_without_target: int
-
-
-@dataclass(frozen=True)
-class Training:
-    forest: Forest
-    score: float | None  # accuracy or R², on rows that the scored forest never saw
-    held_out_rows: int
-    importances: dict[str, float]
 
 
 def read_dataset(
@@ -124,57 +116,3 @@ def _finite_numbers(table: Table, name: str) -> Floats:
         numbers = np.array([BOOLEANS[word] for word in words])
     table.require(~np.isinf(numbers), f"column {name!r} is infinite; leave the cell empty if it has no value")
     return numbers
-
-
-def train(
-    data: Dataset, holdout: float, seed: int, report: Callable[[float, float], None], **parameters: Any
-) -> Training:
-    """Score a forest on a held-out share of the rows, then fit the one to keep on them all."""
-    from tickpack.trees import ExtraTreesClassifier, ExtraTreesRegressor
-
-    model = (ExtraTreesClassifier if data.is_classification else ExtraTreesRegressor)(random_state=seed, **parameters)
-    n_held, score = int(holdout * len(data.y)), None
-    n_held *= n_held >= 2  # R² needs two rows
-    earlier_trees = model.n_estimators * (n_held > 0)
-    if n_held:
-        is_held = np.random.default_rng(seed).permutation(len(data.y)) < n_held
-        model.fit_with_progress(data.X, data.y, lambda done, total: report(done, 2 * total), sample_weight=~is_held)
-        score = float(model.score(data.X[is_held], data.y[is_held]))
-    model.fit_with_progress(data.X, data.y, lambda done, total: report(earlier_trees + done, earlier_trees + total))
-    importances = model.feature_importances_
-    return Training(
-        forest=replace(model.forest_, features=data.features, target_name=data.target_name),
-        score=score if score is not None and np.isfinite(score) else None,
-        held_out_rows=n_held,
-        importances={data.features.name(i): float(importances[i]) for i in np.argsort(-importances, kind="stable")},
-    )
-
-
-def predict_columns(
-    forest: Forest, X: Floats, proba: bool, spread: bool, quantiles: Sequence[float], threads: int
-) -> dict[str, NDArray[Any]]:
-    """The named columns of a prediction for an encoded matrix."""
-    forest = replace(forest, features=Features(forest.n_features))
-    if proba and not forest.classes:
-        raise TickpackError("--proba needs a classifier, and this model is a regression; try --spread or --quantile")
-    if forest.classes and (spread or quantiles):
-        raise TickpackError("--spread and --quantile need a regression, and this model is a classifier; try --proba")
-    mean = forest.mean(X, threads)
-    results = {"prediction": forest.decide(mean)}
-    if spread:
-        results["spread"] = forest.spread(X, threads)
-    if quantiles:
-        results |= zip(
-            (f"q{q:g}" for q in quantiles), np.moveaxis(forest.quantiles(X, quantiles, threads), -1, 0), strict=True
-        )
-    n_outputs = len(forest.classes) or mean.shape[1]
-    suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
-    columns = {
-        name + suffix: column
-        for name, result in results.items()
-        for suffix, column in zip(suffixes, result.reshape(len(X), -1).T, strict=True)
-    }
-    if proba:
-        for suffix, labels, shares in zip(suffixes, forest.classes, forest.by_output(mean), strict=True):
-            columns |= {f"proba{suffix}_{label}": column for label, column in zip(labels, shares.T, strict=True)}
-    return columns

@@ -1,0 +1,47 @@
+"""How the hot loops are compiled. None of them allocates, so they run without Numba's reference counts."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Array = Any  # Numba types its arrays when it compiles
+
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def entry(function: Function) -> Function:
+    """A loop that Python calls. It may call only what is in its own folder or in this file's.
+
+    Numba looks for changes in the function's own file alone, so the cache is named after all of those files.
+    """
+    folders = Path(function.__code__.co_filename).parent, Path(__file__).parent
+    sources = b"".join(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
+    function.__qualname__ += "_" + hashlib.sha256(sources).hexdigest()[:12]
+    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def inner(function: Function) -> Function:
+    """A function that only compiled code calls, inlined there so that vectors stay in registers."""
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(pipeline_class=_InnerCompiler, **options)(function))
+
+
+class _InnerLibrary(JITCodeLibrary):
+    """Code that is optimised and assembled only within its entry. Numba would do both again for each caller above."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration and any(b"alwaysinline" in each for each in function.attributes):
+                function.linkage = "available_externally"
+
+
+class _InnerCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _InnerLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()

@@ -1,0 +1,106 @@
+"""Lays out the training data for the grower."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickpack.common.errors import TickpackError
+from tickpack.trees.features import Features, Matrix, is_sparse
+from tickpack.trees.forest import Classes, Floats
+from tickpack.trees.grow.codes import encode
+from tickpack.trees.grow.state import Codes, Inputs, Target, Targets
+
+MAX_ROWS = 2**31 - 1
+# A sparse matrix is grown as a dense one if that takes at most this many cells a stored value, or little memory.
+DENSE_CELLS_PER_VALUE, SMALL_MATRIX = 4, 1 << 16
+# Codes pay on a tall X that the cache cannot hold, in the nodes that have a good share of its rows.
+MIN_CODED_ROWS, MIN_CODED_BYTES, MIN_CODED_SHARE = 20_000, 16 << 20, 1 / 12
+CODED_FEATURES_PER_TREE = 8  # so that they take less memory than the forest
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    features: Features
+    matrix: Matrix
+    targets: Targets
+    classes: Classes
+    weights: Floats
+
+
+def class_targets(y: NDArray[Any]) -> tuple[Targets, Classes]:
+    """From labels with a column for each output."""
+    classes, codes = zip(*(np.unique(column, return_inverse=True) for column in y.T), strict=True)
+    counts = [len(labels) for labels in classes]
+    combinations, label, order = _distinct_rows(np.column_stack(codes).astype(np.min_scalar_type(max(counts))))
+    one_hot = np.zeros((len(combinations), sum(counts)))
+    np.put_along_axis(one_hot, combinations + np.cumsum([0, *counts[:-1]]), 1.0, axis=1)
+    return Targets(one_hot, label, order, int(Target.CLASS if len(classes) == 1 else Target.VECTOR), True), classes
+
+
+def number_targets(y: Floats, needs_medians: bool = False) -> Targets:
+    """From numbers with a column for each output."""
+    kind = Target.NUMBER if y.shape[1] == 1 else Target.VECTOR
+    needs_order = kind == Target.VECTOR or needs_medians
+    table, label, order = _distinct_rows(y, needs_order)
+    if not needs_order:
+        order = np.arange(len(y), dtype=np.uint32)  # X is read fastest from top to bottom
+    return Targets(table, label, order, int(kind), is_one_hot=False)
+
+
+def _distinct_rows(
+    y: NDArray[Any], keep_order: bool = True
+) -> tuple[NDArray[Any], NDArray[np.uint32], NDArray[np.uint32]]:
+    """The distinct rows of y in rising order, which of them each row is, and the rows in that order.
+
+    Equal rows keep their order, unless that is given up for a faster sort.
+    """
+    order = y[:, 0].argsort() if y.shape[1] == 1 and not keep_order else np.lexsort(y.T[::-1])
+    ordered = y[order]
+    is_new = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+    label = np.empty(len(y), np.uint32)
+    label[order] = is_new.cumsum() - 1
+    return ordered[is_new], label, order.astype(np.uint32)
+
+
+def make_inputs(X: Matrix, has_weight: NDArray[np.bool_]) -> Inputs:
+    if X.shape[0] > MAX_ROWS:
+        raise TickpackError(f"X has more rows than the limit of {MAX_ROWS:,}")
+    if is_sparse(X) and X.shape[0] * X.shape[1] <= max(DENSE_CELLS_PER_VALUE * X.nnz, SMALL_MATRIX):
+        X = X.astype(np.result_type(X.dtype, np.float32), copy=False).toarray()
+    inputs = Inputs(
+        float32=np.empty((0, 0), np.float32),
+        float64=np.empty((0, 0)),
+        sparse_values=np.empty(0),
+        sparse_columns=np.empty(0, np.uint32),
+        sparse_starts=np.empty(0, np.int64),
+        codes=Codes(np.empty((0, 0), np.uint16), np.empty((0, 0)), min_rows=MAX_ROWS + 1),
+        n_features=X.shape[1],
+        has_missing=_has_missing(X, has_weight),
+    )
+    if is_sparse(X):
+        return inputs._replace(
+            sparse_values=np.ascontiguousarray(X.data, np.float64),
+            sparse_columns=X.indices.astype(np.uint32),
+            sparse_starts=X.indptr.astype(np.int64),
+        )
+    return inputs._replace(float32=X) if X.dtype == np.float32 else inputs._replace(float64=X)
+
+
+def with_codes(inputs: Inputs, n_trees: int) -> Inputs:
+    """The same inputs, with codes if they pay."""
+    X = inputs.float64 if len(inputs.float64) else inputs.float32
+    if len(X) < MIN_CODED_ROWS or X.nbytes < MIN_CODED_BYTES or X.shape[1] > CODED_FEATURES_PER_TREE * n_trees:
+        return inputs
+    return inputs._replace(codes=encode(X, int(MIN_CODED_SHARE * len(X))))
+
+
+def _has_missing(X: Matrix, has_weight: NDArray[np.bool_]) -> bool:
+    cells = X.data if is_sparse(X) else X.reshape(-1)
+    with np.errstate(all="ignore"):
+        if np.isfinite(np.einsum("i->", cells)):  # one fast pass, which settles the usual case
+            return False
+    if np.isinf(cells).any():
+        raise TickpackError("X contains infinity; use NaN for a missing value")
+    return bool(np.isnan(X[has_weight].data).any() if is_sparse(X) else np.isnan(X).any(axis=1)[has_weight].any())

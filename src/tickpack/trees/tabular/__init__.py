@@ -1,0 +1,1 @@
+"""Forests on users' tables: what `tickpack trees` does."""

@@ -1,0 +1,42 @@
+"""Lays out a forest's predictions as named columns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tickpack.common.errors import TickpackError
+from tickpack.trees.features import Features
+from tickpack.trees.forest import Floats, Forest
+
+
+def predict_columns(
+    forest: Forest, X: Floats, proba: bool, spread: bool, quantiles: Sequence[float], threads: int
+) -> dict[str, NDArray[Any]]:
+    """The named columns of a prediction for an encoded matrix."""
+    forest = replace(forest, features=Features(forest.n_features))
+    if proba and not forest.classes:
+        raise TickpackError("--proba needs a classifier, and this model is a regression; try --spread or --quantile")
+    if forest.classes and (spread or quantiles):
+        raise TickpackError("--spread and --quantile need a regression, and this model is a classifier; try --proba")
+    mean = forest.mean(X, threads)
+    results = {"prediction": forest.decide(mean)}
+    if spread:
+        results["spread"] = forest.spread(X, threads)
+    if quantiles:
+        results |= zip(
+            (f"q{q:g}" for q in quantiles), np.moveaxis(forest.quantiles(X, quantiles, threads), -1, 0), strict=True
+        )
+    n_outputs = len(forest.classes) or mean.shape[1]
+    suffixes = [f"_{output}" for output in range(n_outputs)] if n_outputs > 1 else [""]
+    columns = {
+        name + suffix: column
+        for name, result in results.items()
+        for suffix, column in zip(suffixes, result.reshape(len(X), -1).T, strict=True)
+    }
+    if proba:
+        for suffix, labels, shares in zip(suffixes, forest.classes, forest.by_output(mean), strict=True):
+            columns |= {f"proba{suffix}_{label}": column for label, column in zip(labels, shares.T, strict=True)}
+    return columns

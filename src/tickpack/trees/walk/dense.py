@@ -1,0 +1,104 @@
+"""Takes dense rows down the trees, many (row, tree) pairs at once, so that no step waits for the one before it."""
+
+import math
+
+import numpy as np
+
+from tickpack.trees.compiled.jit import Array, entry, inner
+from tickpack.trees.walk.results import record
+
+TILE = 256  # pairs in flight
+STEPS_PER_SWEEP = 4
+NODES_PER_CACHE_LINE = 4
+NODES_WORTH_A_ROW = 200  # reading this many nodes in order costs about as much as one row's cache misses
+SMALL_FOREST, CELLS_IN_CACHE, MIN_ROWS_PER_PASS = 1 << 17, 1 << 16, 64
+MAX_CELLS_PER_PASS = 1 << 30  # so that a cell's place fits 32 bits
+STATE, PAIR, LEAF = range(3)  # the rows of the scratch space; a state holds a row's first cell above a node
+
+
+@entry
+def walk_dense(trees: tuple[Array, ...], X: Array, pairs: Array, mean: Array, leaves: Array) -> bool:
+    nodes, missing_right, value_index, roots, _ = trees
+    tree_size, n_features, is_small = len(nodes) // len(roots), X.shape[1], len(nodes) <= SMALL_FOREST
+    # A small forest leaves the cache to the rows. A large tree needs many rows to repay its way into the cache.
+    rows_in_cache = min(4 * TILE, max(MIN_ROWS_PER_PASS, CELLS_IN_CACHE // n_features))
+    rows_per_pass = rows_in_cache if is_small else max(4 * TILE, 2 * tree_size)
+    rows_per_pass = max(1, min(rows_per_pass, MAX_CELLS_PER_PASS // n_features))
+    steps = int(math.log2(tree_size)) + 1  # few leaves are nearer
+    for start in range(0, len(X), rows_per_pass):
+        n_rows = min(rows_per_pass, len(X) - start)
+        cells = X.reshape(X.size)[start * n_features : (start + n_rows) * n_features]
+        has_missing, has_infinity = _scan(cells)
+        if has_infinity:
+            return False
+        trees_per_tile = max(1, TILE // n_rows)
+        for first_tree in range(0, len(roots), trees_per_tile):
+            tile_roots = roots[first_tree : first_tree + trees_per_tile]
+            if n_rows * NODES_WORTH_A_ROW > tree_size and n_rows >= TILE and not is_small:
+                end = roots[first_tree + 1] if first_tree + 1 < len(roots) else len(nodes)
+                pairs[LEAF, 0] = _read_into_cache(nodes[tile_roots[0] : end], value_index[tile_roots[0] : end])
+            for first_row in range(0, n_rows, TILE):
+                count = min(TILE, n_rows - first_row)
+                _start_pairs(pairs, tile_roots, first_row, count, n_features)
+                _descend(nodes, missing_right, cells, pairs, count * len(tile_roots), steps, has_missing)
+                rows = slice(start + first_row, start + first_row + count)
+                record(trees, first_tree, len(tile_roots), pairs[LEAF], mean[rows], leaves[rows])
+    return True
+
+
+@inner
+def _scan(cells: Array) -> tuple[bool, bool]:
+    has_missing, has_infinity = False, False
+    for i in range(len(cells)):
+        has_missing |= cells[i] != cells[i]
+        has_infinity |= abs(cells[i]) == np.inf
+    return has_missing, has_infinity
+
+
+@inner
+def _read_into_cache(nodes: Array, value_index: Array) -> int:
+    """The sum means nothing, but storing it keeps the compiler from dropping the reads."""
+    total = 0
+    for i in range(0, len(nodes), NODES_PER_CACHE_LINE):
+        total += nodes[np.uint64(i)].jump + value_index[np.uint64(i)]
+    return total
+
+
+@inner
+def _start_pairs(pairs: Array, roots: Array, first_row: int, n_rows: int, n_features: int) -> None:
+    for tree in range(len(roots)):
+        for row in range(n_rows):
+            pair = np.uint64(tree * n_rows + row)
+            pairs[STATE, pair], pairs[PAIR, pair] = (first_row + row) * n_features << 32 | roots[tree], pair
+
+
+@inner
+def _descend(
+    nodes: Array, missing_right: Array, cells: Array, pairs: Array, count: int, steps: int, has_missing: bool
+) -> None:
+    """Step every pair a few times, drop without a branch those that stand on a leaf, and repeat."""
+    states, owner, leaf = pairs[STATE], pairs[PAIR], pairs[LEAF]
+    while count:
+        for _ in range(steps):
+            if has_missing:
+                _step(nodes, missing_right, cells, states, count, True)
+            else:
+                _step(nodes, missing_right, cells, states, count, False)
+        kept = np.uint64(0)
+        for i in range(count):
+            state, pair = states[i], owner[i]
+            leaf[pair], states[kept], owner[kept] = np.uint32(state), state, pair
+            kept += np.uint64(nodes[np.uint32(state)].jump != 0)
+        count, steps = int(np.int64(kept)), STEPS_PER_SWEEP
+
+
+@inner
+def _step(nodes: Array, missing_right: Array, cells: Array, states: Array, count: int, has_missing: bool) -> None:
+    for i in range(count):
+        state = states[i]
+        node = nodes[np.uint32(state)]
+        value = cells[(state >> np.uint64(32)) + node.feature]
+        goes_right = not node.threshold >= value  # which compiles to an add with carry
+        if has_missing:
+            goes_right &= (value == value) | missing_right[np.uint32(state)]
+        states[i] = state + node.jump + np.uint64(goes_right)
