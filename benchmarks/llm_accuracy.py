@@ -41,6 +41,7 @@ def traced_run(folder):
 def closed_loop_errors(runs, coordination, spread=closed_loop_spread):
     """Relative errors of mean TTFT and TPOT, with ten requests a client and the default settings."""
     errors = []
+    compose.step_model.cache_clear()  # it would remember the last coordination
     with patch.object(compose, "COORDINATION_SECONDS", coordination):
         for run in runs.itertuples():
             model = replace(load_model(run.model), fp8=run.weights == "fp8")
