@@ -40,7 +40,7 @@ class _Writer:
             "a": n * rng.choice([1, 1, 2, 3]) + rng.choice([0, 0, 3, 9]),
             "table": rng.choice([1, 2, 4, 7, 16, 31, 64, 100]),
             "state": n + rng.choice([0, 0, 5]),
-            "spent": rng.choice([1, 8, n]),
+            "spent": rng.choice([1, 8, n, 2 * n + 3]),
         }
         self.arrays = dict(self.buffers)
         self.counters = []
@@ -73,7 +73,8 @@ class _Writer:
         rng = self.rng
         target = rng.choice(["state", "state", "spent"])
         size, length = self.buffers[target], self.length()
-        match rng.choices(["let", "write", "scatter", "chase", "repeat"], [6, 3, 1, 1, 1.5 * (depth < 3)])[0]:
+        kinds = {"let": 6, "write": 3, "scatter": 1, "chase": 1, "repeat": 1.5 * (depth < 3), "scalars": 1, "stages": 1}
+        match rng.choices(list(kinds), list(kinds.values()))[0]:
             case "let":
                 name = self.name("x")
                 self.emit(depth, f"{name} = {self.value(length, 3)}")
@@ -88,6 +89,41 @@ class _Writer:
                 self.chase(depth, length)
             case "repeat":
                 self.repeat(depth)
+            case "scalars":
+                self.scalars(depth, target)
+            case "stages":
+                self.stages(depth, length)
+
+    def scalars(self, depth, target):
+        """A Python loop over single words or short slices, which may read what it has written."""
+        rng, k, size = self.rng, self.name("k"), self.buffers[target]
+        width, outside = rng.choice([1, 1, 1, min(size, 3)]), dict(self.arrays)
+        self.emit(depth, f"for {k} in range({rng.choice([3, 9, 24])}):")
+        self.arrays = {"a": outside["a"]}
+        for source in rng.choices([name for name in outside if outside[name] >= width], k=3):
+            name, start = self.name("x"), f"({k} * {rng.choice([1, 1, 2, width])} + {rng.randrange(3)})"
+            self.emit(depth + 1, f"{name} = {source}[{start} % {outside[source] - width + 1}:][:{width}] ^ {k} % 5 + 1")
+            self.arrays[name] = width
+        value = f"({name} {rng.choice(_MIXING)} {self.value(width, 2)})"
+        start = f"{k} * {rng.choice([width, width, 1, 2 * width])} % {size - width + 1}"
+        self.emit(depth + 1, f"{target}[{start} : {start} + {width}] = {value}")
+        self.arrays = outside
+
+    def stages(self, depth, length):
+        """A value that is mixed, again and again, with itself in another order or with its own total."""
+        rng, x = self.rng, self.name("x")
+        self.emit(depth, f"{x} = {self.value(length, 2)}")
+        for _ in range(rng.randint(1, 3)):
+            cut = rng.choice([1, rng.randrange(length), length // 2])
+            other = [
+                f"concatenate([{x}[{cut}:], {x}[:{cut}]])",
+                f"concatenate([zeros({cut}), {x}[:{length - cut}]])",
+                f"concatenate([{x}[::2], {x}[1::2]])",
+                f"{x}[minimum(arange({length}) ^ {1 << rng.randrange(5)}, {length - 1})]",
+                f"{x}.reduce({rng.choice(_REDUCTIONS)!r})",
+            ]
+            self.emit(depth, f"{x} = ({x} >> 3 ^ {x}) * 5 {rng.choice(_MIXING[:3])} {rng.choice(other)}")
+        self.arrays[x] = length
 
     def chase(self, depth, length):
         """Gathers that each depend on the last and on one bit, as in a walk down a tree."""
@@ -195,8 +231,8 @@ class _Writer:
 
     def gather(self, length, depth, x, y):
         rng = self.rng
-        name = rng.choice(["table", "table", *(name for name, size in self.arrays.items() if size <= 64), "a", "state"])
-        size = self.arrays[name]
+        name = rng.choice(["table", "table", *self.arrays, "a", "state"])
+        size = (self.buffers | self.arrays)[name]
         words = [rng.getrandbits(32) for _ in range(rng.choice([2, 4, 8]))]
         return rng.choice(
             [

@@ -22,11 +22,14 @@ from tickpack.vliw.opt.assume import apply_assumptions
 from tickpack.vliw.opt.balance import balance
 from tickpack.vliw.opt.cuts import cut_writes
 from tickpack.vliw.opt.forward import forward_stores
+from tickpack.vliw.opt.joining.rewrite import join_scalars
 from tickpack.vliw.opt.lookups.search import lower_lookups
 from tickpack.vliw.opt.lookups.selects import select_from_values
+from tickpack.vliw.opt.parking.rewrite import park
 from tickpack.vliw.opt.reload import reload_long_values
 from tickpack.vliw.opt.simplify import simplify
 from tickpack.vliw.opt.steps import find_steps
+from tickpack.vliw.opt.widen import widen
 from tickpack.vliw.opt.xors import defer_xors
 from tickpack.vliw.options import Options
 
@@ -46,6 +49,10 @@ def _plain(run: Callable[[Graph], Graph]) -> Callable[[Graph, Machine, Options],
     return lambda graph, machine, options: run(graph)
 
 
+def _simplify(graph: Graph, machine: Machine, options: Options) -> Graph:
+    return simplify(graph, keep_joined=True)
+
+
 def _lookups(graph: Graph, machine: Machine, options: Options) -> Graph:
     hasty = replace(options, tuning=replace(options.tuning, effort=0.05))
 
@@ -63,18 +70,21 @@ RUNGS = ("vectorising", "algebra", "interleaving", "table caching", "scratch reu
 
 PASSES = (
     Pass("assume", "algebra", "turn promises into ranges", _plain(apply_assumptions)),
-    Pass("simplify", "algebra", "fold by identities, ranges and known bits", _plain(simplify)),
+    Pass("simplify", "algebra", "fold by identities, ranges and known bits", _simplify),
     Pass("forward", "algebra", "read what was written without going through memory", _plain(forward_stores)),
-    Pass("resimplify", "algebra", "fold what forwarding brought together", _plain(simplify)),
+    Pass("resimplify", "algebra", "fold what forwarding brought together", _simplify),
+    Pass("join", "vectorising", "do alike scalar work as array operations", join_scalars),
     Pass("xors", "algebra", "move xor constants to where they are free", _plain(defer_xors)),
     Pass("affine", "algebra", "collect sums, and fuse multiply-adds", _plain(combine_affine)),
-    Pass("steps", "algebra", "follow indices that step with a loop's counter", find_steps),
     Pass("reload", "vectorising", "read back long values whose sources are gone", reload_long_values),
+    Pass("park", "vectorising", "keep long values, and computed tables, in dead memory", park),
+    Pass("cut", "vectorising", "cut long writes into pieces that can share a loop", cut_writes),
+    Pass("widen", "vectorising", "do light work on interleaved words where they lie", widen),
+    Pass("steps", "algebra", "follow indices that step with a loop's counter", find_steps),
     Pass("lookups", "table caching", "do gathers by selects, and addresses from bits", _lookups),
     Pass("tables", "table caching", "join dependent gathers in tables built in dead memory"),
     Pass("displace", "table caching", "let a vload add a small part of the address"),
     Pass("balance", "table caching", "share work between flow and arithmetic", balance),
-    Pass("cut", "vectorising", "cut long writes into pieces that can share a loop", cut_writes),
     Pass("vectorise", "vectorising", "use vector operations"),
     Pass("roll", "vectorising", "do long arrays in loops"),
     Pass("interleave", "interleaving", "fill each bundle with independent operations"),

@@ -1,5 +1,6 @@
 """From word-level code to its place in time and in scratch: fit it in scratch, schedule each run, and allocate."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from tickpack.vliw.backend.prune import prune
 from tickpack.vliw.backend.schedule import Schedule, Scheduler
 from tickpack.vliw.backend.spare import SpareMemory
 from tickpack.vliw.backend.spill import spill
+from tickpack.vliw.ir.cost import least_cycles
 from tickpack.vliw.ir.graph import Graph
 from tickpack.vliw.ir.words import Block, Code
 from tickpack.vliw.machine import Machine
@@ -25,13 +27,17 @@ from tickpack.vliw.options import Options
 class _Attempt(NamedTuple):
     """A way to fit in scratch. Each gives up more speed than the one before."""
 
-    is_eager: bool  # whether to forward stores, chain vectors and advance groups in lockstep
+    is_eager: bool  # whether to forward stores, chain vectors, advance groups in lockstep and have few loops
     hoisted_share: float  # of scratch, for what stays the same round a loop
     share: float  # of scratch, for the operations done in order; the rest lets them interleave
     dearest_recipe: int
 
+    def room(self, machine: Machine) -> int:
+        return int(self.share * machine.scratch)
+
 
 _ATTEMPTS = (_Attempt(True, 0.5, 0.85, 48), _Attempt(False, 0.25, 0.7, 300), _Attempt(False, 0.0, 0.4, 300))
+_WORTH_ANOTHER_TRY = 1.2
 _HOPELESS = 4  # times the scratch
 
 
@@ -46,30 +52,46 @@ class Assembly:
 
 def assemble_graph(graph: Graph, machine: Machine, options: Options) -> Assembly:
     failures: list[DoesNotFitError] = []
-    for is_eager, hoisted_share, share, dearest_recipe in _ATTEMPTS:
-        room = int(share * machine.scratch)
-        code = lower(graph, machine, vectorise=options.on("vectorise"), roll=options.on("roll"), is_eager=is_eager)
-        prune(code.body)
-        hoist(code.body, int(hoisted_share * machine.scratch))
-        for region in regions(code.body):
-            region.run[:] = order_by_group(region, machine, room, lockstep=is_eager)
-        _fit(code, machine, room, dearest_recipe)
+    for code in _candidates(graph, machine, options):
         try:
             return assemble(code, machine, options)
         except DoesNotFitError as failure:
             failures.append(failure)
-            if failure.needed > _HOPELESS * machine.scratch and not is_eager:
+            if len(failures) > 1 and min(each.needed for each in failures) > _HOPELESS * machine.scratch:
                 break
     raise min(failures, key=lambda failure: failure.needed)
 
 
-def _fit(code: Code, machine: Machine, room: int, dearest_recipe: int) -> None:
-    found = regions(code.body)
+def _candidates(graph: Graph, machine: Machine, options: Options) -> Iterator[Code]:
+    """In the order of the attempts, unless the first has to spill so much that the second looks faster."""
+    first, *others = _ATTEMPTS
+    code = _ordered(graph, machine, options, first)
+    unspilled = least_cycles(code.body, machine)
+    codes = [_fitted(code, machine, first)]
+    later = (_fitted(_ordered(graph, machine, options, attempt), machine, attempt) for attempt in others)
+    if least_cycles(code.body, machine) > unspilled * _WORTH_ANOTHER_TRY:
+        codes.append(next(later))
+    yield from sorted(codes, key=lambda code: least_cycles(code.body, machine))
+    yield from later
+
+
+def _ordered(graph: Graph, machine: Machine, options: Options, attempt: _Attempt) -> Code:
+    code = lower(graph, machine, vectorise=options.on("vectorise"), roll=options.on("roll"), is_eager=attempt.is_eager)
+    prune(code.body)
+    hoist(code.body, int(attempt.hoisted_share * machine.scratch))
+    for region in regions(code.body):
+        region.run[:] = order_by_group(region, machine, attempt.room(machine), lockstep=attempt.is_eager)
+    return code
+
+
+def _fitted(code: Code, machine: Machine, attempt: _Attempt) -> Code:
+    found, room = regions(code.body), attempt.room(machine)
     if crowded := [region for region in found if region.peak() > room]:
         spare = SpareMemory(code.buffers, found, machine.lanes)
         for region in crowded:
-            region.run[:] = spill(region, spare, room, machine.lanes, dearest_recipe)
+            region.run[:] = spill(region, spare, room, machine.lanes, attempt.dearest_recipe)
         prune(code.body)
+    return code
 
 
 def assemble(code: Code, machine: Machine, options: Options) -> Assembly:

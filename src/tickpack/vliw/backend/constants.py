@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tickpack.vliw.backend.liveness import Region
-from tickpack.vliw.ir.cost import Cost
+from tickpack.vliw.ir.cost import Cost, cost_of_run
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.words import SHARED, Block, Op, Run, Word
 from tickpack.vliw.machine import Machine
@@ -30,7 +30,7 @@ def derive_constants(region: Region, machine: Machine, load_share: float | None)
             links[op] = base.dest, (op.constant - base.constant) & MASK
     popular = [step for step, uses in Counter(step for _, step in links.values()).most_common(_MOST_STEPS) if uses > 2]
 
-    cost = _cost(region.run, machine)
+    cost = cost_of_run(region.run, machine)
     fixed = [op for op in region.run if op in links and not advances[op] and links[op][1] in popular]
     derived = [op for op in links if advances[op]]
     _move(cost, len(derived))
@@ -46,12 +46,6 @@ def derive_constants(region: Region, machine: Machine, load_share: float | None)
         on_flow |= {op for number, op in enumerate(derived) if int((number + 1) * share) > int(number * share)}
     heads = {op: advance for op, advance in advances.items() if advance and op not in links}
     _rewrite(region, {op: links[op] for op in derived}, heads, on_flow)
-
-
-def _cost(run: Run, machine: Machine) -> Cost:
-    slots = Counter(op.engine for op in run)
-    lanes = sum(op.lanes for op in run if op.engine in ("alu", "valu"))
-    return Cost(machine, lanes, slots["alu"], 0, slots["load"], slots["store"], slots["flow"])
 
 
 def _move(cost: Cost, count: int) -> None:

@@ -32,6 +32,7 @@ def order_by_group(region: Region, machine: Machine, room: int, *, lockstep: boo
             waiting = _words_of_one_group(graph, order) - machine.lanes  # only the group at work holds a new result
             width = int(room * _LOCKSTEP_SHARE) // max(waiting, machine.lanes)
             orders += [walker.in_lockstep(order, width)] if width > 1 else []
+        orders.append(walker.freeing_first(orders[0]))
         orders.sort(key=lambda order: _words_reloaded(order.run, room))
     for op, group in zip(graph.ops, orders[0].groups, strict=True):
         if op:
@@ -76,6 +77,14 @@ class _Walker:
             rank[join] = -1  # it takes no slot, so it goes as soon as it can
         nodes = _valid_order(self.graph, rank)
         return _Order([op for node in nodes if (op := self.graph.ops[node])], nodes, groups)
+
+    def freeing_first(self, order: _Order) -> _Order:
+        """The same, but whatever frees as many words as it takes goes as soon as it can. Butterflies need that."""
+        rank = [0] * len(order.nodes)
+        for position, node in enumerate(order.nodes):
+            rank[node] = position
+        nodes = _valid_order(self.graph, rank, _Pressure(self.graph))
+        return _Order([op for node in nodes if (op := self.graph.ops[node])], nodes, order.groups)
 
     def in_lockstep(self, order: _Order, width: int) -> _Order:
         """Advance `width` groups together, so that what they share is used by all of them while it is in scratch."""
@@ -133,7 +142,30 @@ def _mark_shared(graph: Dependences, ends: dict[int, int], groups: list[int]) ->
                 highest[earlier] = max(highest[earlier], highest[node])
 
 
-def _valid_order(graph: Dependences, rank: list[int]) -> list[int]:
+class _Pressure:
+    """Follows which operations still use each block."""
+
+    def __init__(self, graph: Dependences) -> None:
+        self.blocks = [set(op.blocks()) if op else set() for op in graph.ops]
+        self.users: dict[Block, set[int]] = {}
+        self.begun: set[Block] = set()
+        for node, blocks in enumerate(self.blocks):
+            for block in blocks:
+                self.users.setdefault(block, set()).add(node)
+
+    def is_free(self, node: int) -> bool:
+        taken = sum(block.size for block in self.blocks[node] - self.begun)
+        return taken <= sum(block.size for block in self.blocks[node] if len(self.users[block]) == 1)
+
+    def do(self, node: int) -> list[int]:
+        """Returns the operations that are now the last to use a block."""
+        self.begun |= self.blocks[node]
+        for block in self.blocks[node]:
+            self.users[block].remove(node)
+        return sorted(last for block in self.blocks[node] if len(self.users[block]) == 1 for last in self.users[block])
+
+
+def _valid_order(graph: Dependences, rank: list[int], pressure: _Pressure | None = None) -> list[int]:
     """By rank, but a node waits for those that must precede it."""
     waiting = [len(before) for before in graph.before]
     after: list[list[int]] = [[] for _ in rank]
@@ -141,11 +173,16 @@ def _valid_order(graph: Dependences, rank: list[int]) -> list[int]:
         for earlier in before:
             after[earlier].append(node)
     ready = sorted((rank[node], node) for node, count in enumerate(waiting) if not count)
-    order = []
+    order: dict[int, None] = {}
     while ready:
-        order.append(heapq.heappop(ready)[1])
-        for later in after[order[-1]]:
+        if (node := heapq.heappop(ready)[1]) in order:
+            continue
+        order[node] = None
+        for later in after[node]:
             waiting[later] -= 1
             if not waiting[later]:
                 heapq.heappush(ready, (rank[later], later))
-    return order
+        for other in (*pressure.do(node), *after[node]) if pressure else ():
+            if pressure and not waiting[other] and pressure.is_free(other):
+                heapq.heappush(ready, (-1, other))
+    return list(order)

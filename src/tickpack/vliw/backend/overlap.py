@@ -12,6 +12,8 @@ from tickpack.vliw.backend.schedule import Schedule
 from tickpack.vliw.ir.timeline import overlaps
 from tickpack.vliw.ir.words import Loop
 
+_MOST_DELAYS = 6
+
 
 def overlap(problem: RunProblem, alone: Placement, loop: Loop, room: int) -> Schedule:
     """The shortest period found, or the schedule `alone` as it is."""
@@ -37,17 +39,22 @@ def _wrap(problem: RunProblem, order: Ints, alone: Placement, period: int, room:
     # The start would take every slot that the drain needs, so it leaves as many as the drain used when alone.
     draining = (alone.first >= period) & (problem.forward.engine != JOIN)
     np.subtract.at(slots, (problem.forward.engine[draining], alone.first[draining] - period), 1)
-    placement = place(problem.forward, order, np.maximum(slots, 0), room, period)
-    return placement if placement and placement.length <= 2 * period else None
+    release, blocks = problem.forward.release.copy(), problem.forward.touches.targets
+    for _ in range(_MOST_DELAYS):
+        placement = place(problem.forward._replace(release=release), order, np.maximum(slots, 0), room, period)
+        if placement is None or placement.length > 2 * period:
+            return None
+        # A block that would live into its own next iteration must be started later.
+        starts, ends = problem.intervals(placement)
+        is_too_old = problem.is_written & (ends - starts > period)
+        if not is_too_old.any():
+            return placement
+        np.maximum.at(release, problem.toucher, np.where(is_too_old, ends - period, 0)[blocks])
+    return None
 
 
 def _is_safe(problem: RunProblem, placement: Placement, period: int, room: int, carriers: list[Ints]) -> bool:
     starts, ends = problem.intervals(placement)
-    touches = problem.forward.touches
-    written = np.zeros(len(starts), bool)
-    written[touches.targets[touches.weights > 0]] = True
-    if (ends - starts)[written].max(initial=0) > period:
-        return False
     landing = placement.last + problem.latencies
     if any(landing[nodes].max() - placement.first[nodes].min() > period for nodes in carriers):
         return False

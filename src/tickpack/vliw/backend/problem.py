@@ -33,6 +33,7 @@ class RunProblem:
                 holds[-1][number[op.dest.block]] = cycles
         touches, waits = _links(holds), _links(graph.before)
         self.toucher = _owners(touches)
+        self.is_written = np.bincount(touches.targets, touches.weights, len(self.blocks)) > 0
 
         as_add = has_zero and machine.latency("flow", "add_imm") <= machine.latency("load", "const")
         engine = _ints([ENGINES.index(op.engine) if op else JOIN for op in graph.ops])

@@ -9,6 +9,8 @@ from tickpack.vliw.ir.timeline import overlaps
 from tickpack.vliw.ir.words import Access, Block, Op, Run, Word
 
 _SPILL_COST = 4  # operations a vector: a store, a load, and their addresses
+_DEARER_THAN_A_SPILL = 3  # times its operations, since it takes load and store slots, which are few
+_NEVER = 1 << 30
 
 
 @dataclass(eq=False)
@@ -20,6 +22,8 @@ class _Value:
     last_write: int = 0
     recipe_cost: int | None = 0  # None if it cannot be made again
     loads: frozenset[Access] = frozenset()  # what making it again reads
+    source: Block | None = None  # for a broadcast of a word that cannot be made again: that word, which is kept
+    stored: dict[int, int] = field(default_factory=dict)  # the address of each vector that the run stores for good
     now: Block | None = None  # where it is, if it is in scratch
     saved: list[tuple[int, int]] | None = None  # (offset, address) of each part that is in memory
 
@@ -61,9 +65,13 @@ class _Spiller:
         threshold = self.room
         for position, op in enumerate(self.region.run):
             self.position = position
+            if op.name == "vbroadcast":
+                self._keep_source(op)
             self._do(op, op)
             if op.dest and (value := self.values.get(op.dest.block)):
                 self._note_write(value, op)
+            elif op.name in ("store", "vstore"):
+                self._note_store(op)
             if self.words > threshold:
                 self._make_room()
                 # If that was not enough, wait for more to choose from, rather than look again at every operation.
@@ -87,8 +95,9 @@ class _Spiller:
             Op(op.engine, op.name, dest, sources, op.lanes, line, op.constant, op.access, cause.group, op.stream)
         )
         del held[len(held) - len(blocks) :]
-        for block in blocks:
-            if block not in held and self.values[block].uses[-1] < self.position + (op is cause):
+        for block in (*blocks, *filter(None, (self.values[block].source for block in blocks))):
+            is_dead = self.values[block].uses[-1] < self.position + (op is cause)
+            if is_dead and block not in held and block in self.resident:
                 self._release(block)
 
     def _moved(self, word: Word) -> Word:
@@ -99,7 +108,8 @@ class _Spiller:
         value = self.resident[block] = self.values[block]
         value.now = Block(block.size)
         self.words += block.size
-        if value.saved is not None:
+        # Past its own last use it is wanted only by a recipe, and its place in memory may have been let again.
+        if value.saved is not None and self.position <= value.uses[-1]:
             for offset, address in value.saved:
                 self._transfer("load", Word(value.now, offset), address, cause)
         else:
@@ -111,6 +121,28 @@ class _Spiller:
     def _release(self, block: Block) -> None:
         self.resident.pop(block).now = None
         self.words -= block.size
+
+    def _keep_source(self, broadcast: Op) -> None:
+        """A word is cheaper to keep than a vector of it."""
+        assert broadcast.dest is not None
+        block = broadcast.sources[0].block
+        source, value = self.values.get(block), self.values.get(broadcast.dest.block)
+        if source and value and source.recipe_cost is None and source.saved is None and block.size <= self.lanes:
+            is_only_write = not value.writers and value.last_write == self.position
+            if is_only_write and source.last_write < self.position and source.source is None:
+                value.source, source.uses = block, sorted({*source.uses, *value.uses})
+
+    def _note_store(self, store: Op) -> None:
+        """A block that the kernel stores for good need not be spilled."""
+        (block, offset), access = store.sources[1], store.access
+        assert access is not None
+        value = self.values.get(block)
+        if not value or not value.now or access.dynamic or access.advance or store.lanes < min(block.size, self.lanes):
+            return
+        if not self._is_stored_later(access) and self.spare.preserve(self.region, [access]):
+            value.stored[offset] = access.low
+            if value.last_write < self.position and value.stored.keys() >= set(self._parts(block)):
+                value.saved = [(part, value.stored[part]) for part in self._parts(block)]
 
     def _note_write(self, value: _Value, op: Op) -> None:
         sources = [self.values.get(word.block) for word in op.sources]
@@ -128,6 +160,9 @@ class _Spiller:
             value.loads = value.loads.union([op.access] if op.access else [], *(s.loads for s in sources if s))
         value.writers.append(op)
         value.saved = None
+        value.stored = {
+            at: to for at, to in value.stored.items() if not overlaps((at, at + self.lanes - 1), self._written(op))
+        }
 
     def _written(self, op: Op) -> tuple[int, int]:
         assert op.dest is not None
@@ -144,18 +179,29 @@ class _Spiller:
             value = self.resident[block]
             wait = value.uses[bisect_left(value.uses, self.position + 1)] - self.position
             saving = _SPILL_COST * len(self._parts(block)) / (2 if value.saved else 1)
-            return wait * block.size / (value.recipe_cost or saving)
+            return (
+                wait
+                * block.size
+                / (1 if value.source else min(value.recipe_cost or saving, saving * _DEARER_THAN_A_SPILL))
+            )
 
         can_save = True
         for block in sorted(self.resident, key=worth, reverse=True):
             value = self.resident[block]
-            can_return = value.saved is not None or (
-                value.recipe_cost is not None and self.spare.preserve(self.region, value.loads)
-            )
-            if can_return or (can_save := can_save and self._save(block, value)):
+            is_cheap = (value.recipe_cost or _NEVER) <= _DEARER_THAN_A_SPILL * _SPILL_COST * len(self._parts(block))
+            if (
+                value.saved is not None
+                or value.source
+                or (is_cheap and self._can_recompute(value))
+                or (can_save := can_save and self._save(block, value))
+                or self._can_recompute(value)
+            ):
                 self._release(block)
             if self.words <= self.room * 0.94:  # a little further, so that this runs less often
                 return
+
+    def _can_recompute(self, value: _Value) -> bool:
+        return value.recipe_cost is not None and self.spare.preserve(self.region, value.loads)
 
     def _parts(self, block: Block) -> list[int]:
         """The offsets of the vectors that cover a block, or of its words if it is shorter than one."""

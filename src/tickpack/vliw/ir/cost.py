@@ -1,11 +1,16 @@
 """An estimate, before lowering, of how busy a piece of the graph keeps each engine."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, GATHERS, Graph, Node, Role, Scatter, Statement, Write, flatten
+from tickpack.vliw.ir.words import Body, Run, runs
 from tickpack.vliw.machine import Machine
+
+WIDEST_STEP = 4
+"""Between the words of a strided value, for a vector operation on all of them to be worth its wasted lanes."""
 
 
 @dataclass
@@ -65,7 +70,7 @@ def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Ma
             cost.scalar += words * is_scattered
         if is_scattered and node.op in ("madd", "select"):
             cost.arithmetic += words
-        if node.op in ("select", "child"):
+        if node.op in ("select", "child") or (node.op == "reduce" and node.data in ("min", "max")):
             cost.selects += -(-words // lanes) * (2 if node.op == "child" else 1)
         if node.op in GATHERS:
             cost.loads += words
@@ -89,6 +94,20 @@ def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Ma
 
 def estimate_graph(graph: Graph, machine: Machine) -> Cost:
     return estimate(graph.nodes(), flatten(graph.statements), machine)
+
+
+def cost_of_run(run: Run, machine: Machine) -> Cost:
+    slots = Counter(op.engine for op in run)
+    lanes = sum(op.lanes for op in run if op.engine in ("alu", "valu"))
+    return Cost(machine, lanes, slots["alu"], 0, slots["load"], slots["store"], slots["flow"])
+
+
+def least_cycles(body: Body, machine: Machine) -> float:
+    """Of word-level code, if each run kept its busiest engine full. Addresses are taken to be free."""
+    return sum(
+        cost_of_run([op for op in run if not op.stream], machine).cycles * math.prod(loop.count for loop in loops)
+        for run, loops in runs(body)
+    )
 
 
 def critical_path(nodes: Iterable[Node], machine: Machine) -> float:

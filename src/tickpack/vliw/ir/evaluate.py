@@ -9,7 +9,20 @@ from numpy.typing import ArrayLike
 from tickpack.vliw.ir import arrays
 from tickpack.vliw.ir.arrays import Rows
 from tickpack.vliw.ir.facts import MASK
-from tickpack.vliw.ir.graph import Buffer, Graph, Node, Repeat, Scatter, Statement, Write, flatten, operands
+from tickpack.vliw.ir.graph import (
+    Buffer,
+    Builder,
+    Graph,
+    Node,
+    Repeat,
+    Role,
+    Scatter,
+    Statement,
+    Write,
+    flatten,
+    operands,
+    run,
+)
 
 
 class BrokenGraph(Exception):
@@ -19,10 +32,17 @@ class BrokenGraph(Exception):
 def evaluate(graph: Graph, memories: ArrayLike) -> Rows:
     """The memory that `graph` leaves, for one image or for each row of a table of images."""
     images = np.array(memories, dtype=np.uint32, order="C")
-    run = _Run(graph, images.reshape(-1, graph.memory_size))
-    run.reach(0)
-    run.execute(graph.statements)
+    execution = _Run(graph, images.reshape(-1, graph.memory_size))
+    execution.reach(0)
+    execution.execute(graph.statements)
     return images
+
+
+def evaluate_constant(node: Node) -> Rows:
+    """The words of a node that reads no memory and no loop's state."""
+    buffer = Buffer("", Role.OUT, 0, node.length)
+    graph = Graph(Builder(), (buffer,), (Write(1, buffer, run(0, node.length), node, node.line),))
+    return evaluate(graph, np.zeros(node.length))
 
 
 class _Run:

@@ -41,14 +41,19 @@ class Timeline:
 
     def is_overwritten_when_ready(self, gather: Node) -> bool:
         """Whether memory has moved on from the snapshot that a gather reads by the time its index is known."""
-        taken, until = self.ready[gather.args[0]], self.ready[gather]
+        return bool(self.writes_between(reach(gather), self.ready[gather.args[0]], self.ready[gather]))
+
+    def writes_between(self, span: tuple[int, int], since: float, until: float) -> list[Write | Scatter]:
+        """Those that may change these addresses after one time, and by another."""
+        until = self.last_time(since, until)
+        return [w for w in self.writes if since < self.time[w.point] <= until and overlaps(reach(w), span)]
+
+    def last_time(self, made: float, used: float) -> float:
+        """How long a value must last. If it is used in a loop that it was made before, that is to the loop's end."""
         for entry, repeat in self.repeats.items():
-            if taken < self.time[entry] <= until:
-                until = max(until, self.time[repeat.point])
-        low, high = reach(gather)
-        return any(
-            taken < self.time[write.point] <= until and overlaps(reach(write), (low, high)) for write in self.writes
-        )
+            if made < self.time[entry] <= used:
+                used = max(used, self.time[repeat.point])
+        return used
 
 
 def reach(access: Node | Write | Scatter) -> tuple[int, int]:

@@ -1,56 +1,145 @@
-"""Cut a long write into pieces that loops can do, where no loop could do the whole."""
+"""Cut long writes into pieces that loops can do, where no loop could do the whole."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from tickpack.vliw.ir.graph import Builder, Graph, Repeat, Statement, Strided, Write, reachable, run
+from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt import views
+from tickpack.vliw.opt.accesses import read, span
+from tickpack.vliw.opt.copies import drop_copies
+from tickpack.vliw.opt.seams import seams
+from tickpack.vliw.opt.simplify import simplify
 from tickpack.vliw.opt.strides import compose
 from tickpack.vliw.options import Options
 
 _FEW_ROWS = 32
 _LONG_ROW = 256  # vectors
+_SHORT_PIECE = 64  # words, which stay straight code
+_MOST_TOGETHER = 16
 
 
 def cut_writes(graph: Graph, machine: Machine, options: Options) -> Graph:
-    def cut(statements: Iterable[Statement]) -> Iterator[Statement]:
-        for statement in statements:
-            if isinstance(statement, Repeat):
-                yield replace(statement, body=tuple(cut(statement.body)))
-            elif isinstance(statement, Write) and statement.where.length > machine.scratch:
-                yield from _parts(graph.builder, statement, _cuts(statement, machine.lanes))
+    seen = {node.data[1] for node in graph.nodes() if node.op == "memory"}
+    were_cut = []
+
+    def cut(statements: Sequence[Statement]) -> Iterator[Statement]:
+        for group in _alike(statements, seen):
+            if isinstance(group, Repeat):
+                yield replace(group, body=tuple(cut(group.body)))
+            elif isinstance(group, list) and (pieces := _pieces(graph.builder, group, _cuts(group, machine))):
+                were_cut.append(group)
+                yield from pieces
             else:
-                yield statement
+                yield from group if isinstance(group, list) else [group]
 
-    return replace(graph, statements=tuple(cut(graph.statements)))
+    cut_graph = replace(graph, statements=tuple(cut(graph.statements)))
+    return _in_safe_order(drop_copies(simplify(cut_graph))) if were_cut else graph
 
 
-def _cuts(write: Write, lanes: int) -> list[Strided]:
-    """Which of its elements each piece takes."""
-    length = write.where.length
-    nodes = [node for node in reachable([write.value]) if node.length == length]
-    seams = {seam for node in nodes if node.op == "concat" for seam in accumulate(arg.length for arg in node.args)}
-    if 0 < len(seams) <= _FEW_ROWS:
-        return [run(start, end - start) for start, end in pairwise([0, *sorted(seams)])]
-    seen = [node for node in nodes if node.op == "view"]
-    rows = max(where.shape[0] * (len(where.shape) > 1) for where in (write.where, *(node.data for node in seen)))
-    if 1 < rows <= _FEW_ROWS and length // rows >= _LONG_ROW * lanes:  # a tile of whole rows would be too long
-        return [run(start, length // rows) for start in range(0, length, length // rows)]
-    own = [node.data for node in seen if node.args[0].op == "memory" and node.args[0].data[0] == write.buffer]
-    if any(where.strides == (-write.where.strides[-1],) for where in own):  # in place and mirrored: go from both ends
+def _alike(statements: Sequence[Statement], seen: set[int]) -> Iterator[Statement | list[Write]]:
+    """Writes in a row that are as good as simultaneous: one length, apart in memory, and no snapshot between them."""
+    group: list[Write] = []
+    sharing = Counter(each.point for each in statements)
+    for each in statements:
+        # A write may move to a later point only if it need keep no order with others there.
+        is_free = group and (each.point == group[0].point or sharing[each.point] == 1)
+        if group and not (is_free and isinstance(each, Write) and _joins(each, group, seen)):
+            yield group
+            group = []
+        if isinstance(each, Write):
+            group.append(each)
+        else:
+            yield each
+    yield from [group] * bool(group)
+
+
+def _joins(write: Write, group: list[Write], seen: set[int]) -> bool:
+    last = group[-1]
+    is_alike = len(group) < _MOST_TOGETHER and write.where.length == last.where.length and last.point not in seen
+    return is_alike and not any(overlaps(reach(write), reach(other)) for other in group)
+
+
+def _cuts(writes: list[Write], machine: Machine) -> list[Strided]:
+    """Which of their elements each piece takes."""
+    length, lanes = writes[0].where.length, machine.lanes
+    if length < lanes * lanes:
+        return []
+    values = [write.value for write in writes]
+    nodes = [node for node in reachable(values) if node.length == length]
+    layouts = [*(write.where for write in writes), *(node.data for node in nodes if node.op == "view")]
+    grids = [where for where in layouts if len(where.shape) > 1]
+    widths = {where.shape[-1] for where in grids}
+    if len(widths) == 1 and (width := min(widths)) <= lanes // 2 + 1:  # a vector would span many such rows
+        return [run(column, length // width, width) for column in range(width)]
+    if length <= machine.scratch:
+        return []
+
+    own = [found[1] for node in nodes if (found := read(node)) and found[0].data[0] in [w.buffer for w in writes]]
+    # A tile of whole rows would be too long; or rows share words that they overwrite, so they must go abreast.
+    go_abreast = own and any(where.strides[0] == 0 for where in grids)
+    width = math.gcd(*widths, length, *(seams(values, 1) if go_abreast else ()))
+    if 1 < length // width <= _FEW_ROWS and (width >= _LONG_ROW * lanes or go_abreast):
+        return [run(start, width) for start in range(0, length, width)]
+    edges = [0, *seams(values, math.lcm(*(length // where.shape[0] for where in grids))), length]
+    long = [piece for piece in pairwise(edges) if piece[1] - piece[0] > _SHORT_PIECE]
+    if len(edges) > 2 and 0 < len(long) <= _FEW_ROWS:
+        edges = sorted({0, length, *(edge for piece in long for edge in piece)})
+        return [run(start, end - start) for start, end in pairwise(edges)]
+    if any(where.strides == (-writes[0].where.strides[-1],) for where in own):  # mirrored in place: go from both ends
         half = length // 2
         return [run(0, half), run(length - 1, half, -1), *[run(half, 1)] * (length % 2)]
     return []
 
 
-def _parts(builder: Builder, write: Write, cuts: list[Strided]) -> list[Write]:
-    builder.line = write.line
-    value = builder.stretch(write.value, write.where.length)
-    parts = [
-        replace(write, where=where, value=views.view(builder, value, cut))
-        for cut in cuts
-        if (where := compose(write.where, cut))
-    ]
-    return parts if cuts and len(parts) == len(cuts) else [write]
+def _pieces(builder: Builder, writes: list[Write], cuts: list[Strided]) -> list[Write]:
+    """Piece by piece, so that the writes can still share each loop."""
+    pieces = []
+    for cut in cuts:
+        for write in writes:
+            builder.line = write.line
+            if (where := compose(write.where, cut)) is None:
+                return []
+            value = views.view(builder, builder.stretch(write.value, write.where.length), cut)
+            pieces.append(Write(writes[-1].point, write.buffer, where, value, write.line))
+    return pieces
+
+
+def _in_safe_order(graph: Graph) -> Graph:
+    """Among writes that share a point, short ones go last, and none goes before a long one that reads its words."""
+
+    def ordered(statements: Iterable[Statement]) -> Iterator[Statement]:
+        by_point: dict[int, list[Statement]] = {}
+        for each in statements:
+            by_point.setdefault(each.point, []).append(each)
+        for group in by_point.values():
+            if isinstance(group[0], Repeat):
+                yield replace(group[0], body=tuple(ordered(group[0].body)))
+            else:
+                yield from _readers_first([each for each in group if isinstance(each, Write)]) if group[1:] else group
+
+    return replace(graph, statements=tuple(ordered(graph.statements)))
+
+
+def _readers_first(writes: list[Write]) -> list[Write]:
+    long = [write for write in writes if write.where.length > _SHORT_PIECE]
+    if len(long) > _FEW_ROWS:
+        return writes
+    reads = {
+        write: [span(*found) for node in reachable([write.value]) if node.op != "memory" and (found := read(node))]
+        for write in long
+    }
+
+    def harm(write: Write) -> int:
+        others = (other for other in reads if other.where.length != write.where.length)
+        return sum(other.where.length for other in others if any(overlaps(reach(write), at) for at in reads[other]))
+
+    result = []
+    while reads:
+        result.append(min(reads, key=harm))
+        del reads[result[-1]]
+    return result + [write for write in writes if write not in long]

@@ -3,11 +3,9 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 
 from tickpack.vliw.ir.graph import (
     Buffer,
@@ -15,7 +13,6 @@ from tickpack.vliw.ir.graph import (
     Node,
     Repeat,
     Role,
-    Scatter,
     Statement,
     Strided,
     Write,
@@ -25,10 +22,9 @@ from tickpack.vliw.ir.graph import (
     run,
     substitute,
 )
+from tickpack.vliw.opt.accesses import Store, computed_from, entries, read, stores, written
 from tickpack.vliw.opt.strides import tidy
 from tickpack.vliw.opt.uses import all_nodes
-
-Store = Write | Scatter
 
 
 class _Event(NamedTuple):
@@ -44,44 +40,12 @@ def forward_stores(graph: Graph) -> Graph:
     return _drop_dead_writes(_redirect_reads(graph))
 
 
-def _words(array: NDArray[Any], where: Strided) -> NDArray[Any]:
-    return as_strided(array[where.start :], where.shape, [stride * array.itemsize for stride in where.strides])
-
-
-def _reach(index: Node, buffer: Buffer) -> Strided:
-    low, high = (min(end, buffer.length - 1) for end in (index.facts.low, index.facts.high))
-    return run(low, high - low + 1)
-
-
-def _written(store: Store) -> Strided:
-    return store.where if isinstance(store, Write) else _reach(store.index, store.buffer)
-
-
-def _read(node: Node) -> tuple[Node, Strided] | None:
-    """The `memory` node that `node` is or picks from, and the positions that it may pick."""
-    if node.op == "memory":
-        return node, run(0, node.length)
-    if node.op in ("view", "gather") and node.args[0].op == "memory":
-        memory = node.args[0]
-        return memory, node.data if node.op == "view" else _reach(node.args[1], memory.data[0])
-    return None
-
-
-def _stores(statements: Iterable[Statement]) -> list[Store]:
-    return [statement for statement in flatten(statements) if not isinstance(statement, Repeat)]
-
-
-def _inputs(node: Node) -> tuple[Node, ...]:
-    """The operands, less a `memory` of which only part is read."""
-    return node.args[1:] if _read(node) else node.args
-
-
 def _events(statements: Iterable[Statement], in_loop: bool = False) -> Iterator[_Event]:
     for statement in statements:
         if isinstance(statement, Repeat):
-            yield _Event(statement.entry, _stores(statement.body))
+            yield _Event(statement.entry, stores(statement.body))
             yield from _events(statement.body, in_loop=True)
-            yield _Event(statement.point, _stores(statement.body))
+            yield _Event(statement.point, stores(statement.body))
         else:
             yield _Event(statement.point, [statement], is_certain=True, in_loop=in_loop)
 
@@ -89,17 +53,17 @@ def _events(statements: Iterable[Statement], in_loop: bool = False) -> Iterator[
 def _last_events(graph: Graph) -> dict[Node, _Event]:
     """For each read, the last event that may have written one of its words."""
     events = [_Event(0, []), *_events(graph.statements)]
-    reads = [(node, *read) for node in all_nodes(graph) if (read := _read(node))]
-    reads.sort(key=lambda read: -read[1].data[1])
+    reads = [(node, *found) for node in all_nodes(graph) if (found := read(node))]
+    reads.sort(key=lambda each: -each[1].data[1])
     writers = {buffer: np.zeros(buffer.length, np.int32) for buffer in {memory.data[0] for _, memory, _ in reads}}
     last = {}
     for number, event in enumerate(events):
         for store in event.stores:
             if store.buffer in writers:
-                _words(writers[store.buffer], _written(store))[...] = number
+                entries(writers[store.buffer], written(store))[...] = number
         while reads and (event is events[-1] or reads[-1][1].data[1] < events[number + 1].point):
             node, memory, where = reads.pop()
-            last[node] = events[_words(writers[memory.data[0]], where).max()]
+            last[node] = events[entries(writers[memory.data[0]], where).max()]
     return last
 
 
@@ -125,7 +89,7 @@ def _redirect_reads(graph: Graph) -> Graph:
     pending = [*graph.assumptions, *reversed(graph.roots())]
     while pending:
         node = pending[-1]
-        inputs = (stored[node],) if node in stored else _inputs(node)
+        inputs = (stored[node],) if node in stored else computed_from(node)
         if missing := [arg for arg in inputs if arg not in new]:
             pending += reversed(missing)
             continue
@@ -133,8 +97,8 @@ def _redirect_reads(graph: Graph) -> Graph:
         builder.line, args = node.line, [new[arg] for arg in inputs]
         if node in stored:
             new[node] = builder.stretch(args[0], node.length)
-        elif read := _read(node):
-            memory = builder.memory(read[0].data[0], last[node].point)
+        elif found := read(node):
+            memory = builder.memory(found[0].data[0], last[node].point)
             new[node] = memory if node.op == "memory" else builder.like(node, [memory, *args])
         else:
             new[node] = builder.like(node, args)
@@ -144,7 +108,7 @@ def _redirect_reads(graph: Graph) -> Graph:
 
 def _drop_dead_writes(graph: Graph) -> Graph:
     """Walk backward, knowing which words someone will still look at. Loops stay whole."""
-    buffers = {store.buffer for store in _stores(graph.statements)}
+    buffers = {store.buffer for store in stores(graph.statements)}
     needed = {buffer: np.full(buffer.length, buffer.role not in (Role.CONSUMED, Role.TABLE)) for buffer in buffers}
     seen: set[Node] = set()
     reads: list[tuple[int, int, Buffer, Strided]] = []
@@ -154,17 +118,17 @@ def _drop_dead_writes(graph: Graph) -> Graph:
         while pending:
             if (node := pending.pop()) not in seen:
                 seen.add(node)
-                pending += _inputs(node)
-                if (read := _read(node)) and read[0].data[0] in needed:
-                    heapq.heappush(reads, (-read[0].data[1], node.id, read[0].data[0], read[1]))
+                pending += computed_from(node)
+                if (found := read(node)) and found[0].data[0] in needed:
+                    heapq.heappush(reads, (-found[0].data[1], node.id, found[0].data[0], found[1]))
 
     need(graph.assumptions)
     kept = []
     for statement in reversed(graph.statements):
         while reads and -reads[0][0] >= statement.point:
             _, _, buffer, where = heapq.heappop(reads)
-            _words(needed[buffer], where)[...] = True
-        if isinstance(statement, Repeat) or (words := _words(needed[statement.buffer], _written(statement))).any():
+            entries(needed[buffer], where)[...] = True
+        if isinstance(statement, Repeat) or (words := entries(needed[statement.buffer], written(statement))).any():
             kept.append(statement)
             need(node for inner in flatten([statement]) for node in operands(inner))
             if isinstance(statement, Write):

@@ -3,6 +3,8 @@
 from tickpack.vliw.ir.graph import ELEMENTWISE, Graph, Node, Strided
 from tickpack.vliw.opt.uses import all_nodes, find_users
 
+_SHORT_ROW = 5
+
 
 def narrow_to_views(graph: Graph) -> Graph:
     """Where only views of elementwise work are used, do the work on views of its operands."""
@@ -27,14 +29,19 @@ def narrow_to_views(graph: Graph) -> Graph:
 
 
 def _wanted_views(graph: Graph) -> dict[Node, list[Strided]]:
-    """One sparse view of any work; or, of work on broadcast rows, several that together are no more than the whole."""
+    """One sparse view of any work, or several that together are no more than the whole and make it simpler.
+
+    They do if they cut across rows, or cut a concatenation into runs.
+    """
     nodes = all_nodes(graph)
     users = find_users(graph, nodes)
     work = [node for node in nodes if node.length > 1 and (node.op in ELEMENTWISE or node.op in ("bounded", "gather"))]
-    broadcast = {node for node in nodes if node.op == "view" and len(node.data.shape) > 1 and 0 in node.data.strides}
+    in_rows = {node for node in nodes if node.op == "view" and _has_awkward_rows(node.data)}
+    joined = {node for node in nodes if node.op == "concat"}
     for node in work:
-        if not broadcast.isdisjoint(node.args):
-            broadcast.add(node)
+        for kind in (in_rows, joined):
+            if not kind.isdisjoint(node.args):
+                kind.add(node)
     wanted: dict[Node, list[Strided]] = {}
     for node in reversed(work):
         views: dict[Strided, None] = {}
@@ -48,6 +55,11 @@ def _wanted_views(graph: Graph) -> dict[Node, list[Strided]]:
             views |= dict.fromkeys([user.data] if user.op == "view" else wanted[user])
         else:
             total = sum(where.length for where in views)
-            if (total < node.length) if len(views) == 1 else (node in broadcast and total <= node.length):
+            simplifies = node in in_rows or (node in joined and all(where.strides == (1,) for where in views))
+            if (total < node.length) if len(views) == 1 else (simplifies and total <= node.length):
                 wanted[node] = list(views)
     return wanted
+
+
+def _has_awkward_rows(where: Strided) -> bool:
+    return len(where.shape) > 1 and (0 in where.strides or where.shape[-1] <= _SHORT_ROW)

@@ -11,13 +11,13 @@ from tickpack.vliw.opt.narrow import narrow_to_views
 from tickpack.vliw.opt.strides import compose, tidy
 
 
-def simplify(graph: Graph) -> Graph:
-    graph = _rebuild(graph)
+def simplify(graph: Graph, *, keep_joined: bool = False) -> Graph:
+    graph = _rebuild(graph, keep_joined)
     narrowed = narrow_to_views(graph)
-    return graph if narrowed is graph else _rebuild(narrowed)
+    return graph if narrowed is graph else _rebuild(narrowed, keep_joined)
 
 
-def simplest(algebra: Algebra, node: Node, args: tuple[Node, ...]) -> Node:
+def simplest(algebra: Algebra, node: Node, args: tuple[Node, ...], keep_joined: bool = True) -> Node:
     """`node` on these simplified operands, or the single word that it repeats."""
     builder = algebra.builder
     if node.facts.is_constant:
@@ -26,7 +26,7 @@ def simplest(algebra: Algebra, node: Node, args: tuple[Node, ...]) -> Node:
         return algebra.make(node.op, *args)
     match node.op:
         case "view":
-            new = views.view(builder, args[0], node.data)
+            new = views.view(builder, args[0], node.data, keep_joined=keep_joined)
         case "take":
             new = views.take(builder, args[0], node.data)
         case "gather":
@@ -42,9 +42,9 @@ def simplest(algebra: Algebra, node: Node, args: tuple[Node, ...]) -> Node:
     return builder.const(new.facts.low) if new.facts.is_constant else new
 
 
-def _rebuild(graph: Graph) -> Graph:
+def _rebuild(graph: Graph, keep_joined: bool) -> Graph:
     algebra = Algebra(graph.builder)
-    graph = graph.rewrite(lambda node, args: simplest(algebra, node, args))
+    graph = graph.rewrite(lambda node, args: simplest(algebra, node, args, keep_joined))
     return replace(graph, statements=tuple(_statements(algebra, graph.statements)))
 
 

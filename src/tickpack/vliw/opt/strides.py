@@ -1,6 +1,7 @@
 """Arithmetic on strided positions."""
 
-from collections.abc import Sequence
+import numpy as np
+from numpy.typing import NDArray
 
 from tickpack.vliw.ir.graph import Strided, run
 
@@ -21,6 +22,7 @@ def tidy(where: Strided) -> Strided:
 def compose(inner: Strided, outer: Strided) -> Strided | None:
     """The positions that `outer` picks among those of `inner`, unless its steps carry from axis to axis."""
     inner = tidy(inner)
+    outer = _in_rows(outer, inner.length // inner.shape[0])
     origin = _digits(outer.start, inner.shape)
     steps = [_digits(stride, inner.shape) for stride in outer.strides]
     for axis, size in enumerate(inner.shape):
@@ -31,11 +33,35 @@ def compose(inner: Strided, outer: Strided) -> Strided | None:
     return tidy(Strided(inner.at(outer.start), outer.shape, tuple(strides)))
 
 
-def as_run(positions: Sequence[int]) -> Strided | None:
-    """These positions, if they are evenly spaced."""
-    step = positions[1] - positions[0] if len(positions) > 1 else 1
-    even = all(position == positions[0] + step * k for k, position in enumerate(positions))
-    return run(positions[0], len(positions), step) if even else None
+def _in_rows(where: Strided, row: int) -> Strided:
+    """A run of several whole rows, with an axis for the rows."""
+    if where.strides == (1,) and where.length > row > 1 and where.start % row == where.length % row == 0:
+        return Strided(where.start, (where.length // row, row), (row, 1))
+    return where
+
+
+def as_grid(positions: NDArray[np.int64]) -> Strided | None:
+    """These positions, if they are evenly spaced along each of some axes."""
+    step = int(positions[1] - positions[0]) if len(positions) > 1 else 1
+    uneven = np.flatnonzero(np.diff(positions) != step)
+    if not len(uneven):
+        return run(int(positions[0]), len(positions), step)
+    width = int(uneven[0]) + 1
+    if len(positions) % width or (np.diff(positions.reshape(-1, width)) != step).any():
+        return None
+    rows = as_grid(positions[::width])
+    return rows and Strided(rows.start, (*rows.shape, width), (*rows.strides, step))
+
+
+def as_runs(positions: NDArray[np.int64], most: int) -> list[Strided] | None:
+    """These positions as evenly spaced runs, if that many will do."""
+    runs: list[Strided] = []
+    while len(positions) and len(runs) < most:
+        steps = np.diff(positions)
+        length = int(np.append(steps != steps[:1], True).argmax()) + 1
+        runs.append(run(int(positions[0]), length, int(steps[0]) if length > 1 else 1))
+        positions = positions[length:]
+    return None if len(positions) else runs
 
 
 def _digits(number: int, shape: tuple[int, ...]) -> list[int]:

@@ -2,16 +2,28 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tickpack.vliw.ir.evaluate import BrokenGraph, evaluate_constant
 from tickpack.vliw.ir.facts import signed
 from tickpack.vliw.ir.graph import Builder, Node, Strided, run
 from tickpack.vliw.opt.algebra import Algebra, unstretched
 from tickpack.vliw.opt.assume import bound
 from tickpack.vliw.opt.forms import affine_form
-from tickpack.vliw.opt.strides import as_run, compose, tidy
+from tickpack.vliw.opt.strides import as_grid, as_runs, compose, tidy
+
+_LONG, _WORTH_A_PATTERN, _MOST_TAKEN = 512, 64, 1024  # words
+_FEW_RUNS = 4
+_MOST_KNOWN_NODES = 200
 
 
-def view(builder: Builder, source: Node, where: Strided) -> Node:
-    """Those words of `source`, or the one word that they all are."""
+def view(builder: Builder, source: Node, where: Strided, *, keep_joined: bool = False) -> Node:
+    """Those words of `source`, or the one word that they all are.
+
+    To `keep_joined`, a long view stays one of a whole concatenation, which may then be parked as one.
+    """
+    keep_joined = keep_joined and where.length > _LONG
     promises = []
     while True:
         where = tidy(where) if any(where.strides) else run(where.start, 1)
@@ -20,7 +32,7 @@ def view(builder: Builder, source: Node, where: Strided) -> Node:
             source = source.args[0]
         elif source.op == "view" and (composed := compose(source.data, where)):
             source, where = source.args[0], composed
-        elif source.op == "concat" and (piece := _piece_holding(source, where)):
+        elif source.op == "concat" and not keep_joined and (piece := _piece_holding(source, where)):
             source, where = piece
         else:
             break
@@ -44,9 +56,19 @@ def take(builder: Builder, source: Node, positions: Sequence[int]) -> Node:
     while source.op in ("take", "view"):
         at = source.data.__getitem__ if source.op == "take" else source.data.at
         source, positions = source.args[0], [at(position) for position in positions]
-    if where := as_run(positions):
+    regular = _regular_words(builder, source, np.array(positions))
+    return regular or builder.node("take", source, data=tuple(positions), length=len(positions))
+
+
+def _regular_words(builder: Builder, source: Node, positions: NDArray[np.int64]) -> Node | None:
+    """Those words as a view, or as a few long ones end to end, which loops and vectors can follow."""
+    where = as_grid(positions)
+    if where and (len(where.shape) == 1 or where.length >= _WORTH_A_PATTERN):
         return view(builder, source, where)
-    return builder.node("take", source, data=tuple(positions), length=len(positions))
+    if len(positions) >= _WORTH_A_PATTERN and (runs := as_runs(positions, _FEW_RUNS)):
+        parts = (builder.stretch(view(builder, source, each), each.length) for each in runs)
+        return builder.node("concat", *parts, length=len(positions))
+    return None
 
 
 def gather(algebra: Algebra, table: Node, index: Node) -> Node:
@@ -55,8 +77,11 @@ def gather(algebra: Algebra, table: Node, index: Node) -> Node:
         return unstretched(table)
     if where := fixed_positions(algebra, index, table.length):
         return view(builder, table, where)
-    if index.op == "literal" and index.facts.high < table.length:
-        return take(builder, table, index.data)
+    if (positions := _known_words(index)) is not None and positions.max() < table.length:
+        if regular := _regular_words(builder, table, positions):
+            return regular
+        if index.op == "literal" or index.length <= _MOST_TAKEN:
+            return take(builder, table, positions.tolist())
     if table.op == "bounded":
         return bound(builder, gather(algebra, table.args[0], index), *table.data)
     index = unstretched(index)
@@ -66,6 +91,21 @@ def gather(algebra: Algebra, table: Node, index: Node) -> Node:
         index = algebra.make("+", bound(builder, index, 0, table.length - 1), builder.const(table.data.start))
         table = table.args[0]
     return builder.gather(table, index)
+
+
+def _known_words(node: Node) -> NDArray[np.int64] | None:
+    """Its words, if they are made of constants alone."""
+    seen, pending = {node}, [node]
+    while pending:
+        top = pending.pop()
+        if (not top.args and top.op not in ("const", "literal", "arange")) or len(seen) > _MOST_KNOWN_NODES:
+            return None
+        pending += set(top.args) - seen
+        seen.update(top.args)
+    try:
+        return evaluate_constant(node).astype(np.int64)
+    except BrokenGraph:  # a broken promise, which eager mode reports
+        return None
 
 
 def fixed_positions(algebra: Algebra, index: Node, limit: int) -> Strided | None:

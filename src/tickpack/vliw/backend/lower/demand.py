@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tickpack.vliw.backend.errors import NotRollableError
-from tickpack.vliw.backend.lower.structure import Structure, is_stepped
-from tickpack.vliw.ir.graph import Node, Strided
+from tickpack.vliw.ir.cost import WIDEST_STEP
+from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Strided
+from tickpack.vliw.ir.structure import Structure, is_stepped
 
 
 class Request(NamedTuple):
@@ -42,7 +43,7 @@ def demand(
     while heap:
         node = heapq.heappop(heap)[1]
         for advance, positions in wanted.pop(node).items():
-            need = Request(node, advance, own(Request(node, advance, sorted(positions))))
+            need = Request(node, advance, own(Request(node, advance, _in_vectors(node, sorted(positions)))))
             if not need.positions:
                 continue
             needs.append(need)
@@ -53,6 +54,14 @@ def demand(
                 for arg in structure.inputs(node):
                     want(Request(arg, advance, need.positions) if arg.length > 1 else Request(arg, 0, [0]))
     return needs[::-1]
+
+
+def _in_vectors(node: Node, positions: list[int]) -> Sequence[int]:
+    """Work that is wanted at every few words is done on those between too, as vectors."""
+    if node.op in ELEMENTWISE and len(positions) > 2 and 1 < (step := positions[1] - positions[0]) <= WIDEST_STEP:
+        every = range(positions[0], positions[-1] + 1)
+        return every if positions == list(every[::step]) else positions
+    return positions
 
 
 def moves_words(node: Node) -> bool:

@@ -3,8 +3,8 @@
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.backend.lower.plan import Piece
-from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Node, Role
+from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.ir.timeline import reach
 
 MAX_STRAIGHT_WORDS = 4_000_000  # computed by code that is written out in full

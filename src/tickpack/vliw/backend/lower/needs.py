@@ -7,8 +7,8 @@ from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.plan import Piece
 from tickpack.vliw.backend.lower.steps import hull
-from tickpack.vliw.backend.lower.structure import Structure, is_stepped
 from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Node
+from tickpack.vliw.ir.structure import Structure, is_stepped
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 
@@ -54,11 +54,13 @@ class _Finder:
             stale = [at for at in positions if any(advance or low <= base + at <= high for low, high in spans)]
         else:
             stale = list(positions) if any(overlaps(span, reach(node)) for span in spans) else []
-        if stale:
+        before = self.pieces[index - 1].tiling if index and not advance else None
+        carried = {at for halo in (before.last_halo() if before else ()) if halo.node is node for at in halo.positions}
+        if asked := [at for at in stale if at not in carried]:
             owner = self._first_able(node)
             if advance or owner >= index:
                 raise NotRollableError("one loop overwrites what a later one still needs")
-            self.pieces[owner].exports.append(Request(node, 0, stale))
+            self.pieces[owner].exports.append(Request(node, 0, asked))
         for halo in piece.tiling.halo if piece.tiling else ():
             stale += halo.positions if halo[:2] == (node, advance) else ()
         return sorted(set(positions) - set(stale))
@@ -73,7 +75,7 @@ class _Finder:
         if node.op not in ELEMENTWISE or lands_records or self._first_able(node) >= index:
             return False
         if node not in self._handed_on:
-            if sum(other.length for other in (node, *self._handed_on)) > self.machine.scratch // 4:
+            if sum(other.length for other in (node, *self._handed_on)) > self.machine.scratch // 2:
                 return False
             self._handed_on.add(node)
         self.pieces[self._first_able(node)].exports.append(request)

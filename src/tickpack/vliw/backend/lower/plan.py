@@ -9,9 +9,9 @@ from itertools import groupby
 from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.demand import Request
 from tickpack.vliw.backend.lower.steps import Portion, Step
-from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.backend.lower.tiles import Tiling, tile, tile_size
 from tickpack.vliw.ir.graph import Node, Repeat, Statement
+from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.machine import Machine
 
@@ -46,15 +46,18 @@ class Repeated:
 class Planner:
     """Straight pieces and loops alternate, with a straight piece at each end."""
 
-    def __init__(self, structure: Structure, machine: Machine, *, roll: bool) -> None:
-        self.structure, self.machine, self.roll = structure, machine, roll
+    def __init__(self, structure: Structure, machine: Machine, *, roll: bool, short_loops: bool = False) -> None:
+        """With `short_loops`, whatever would crowd scratch becomes a loop, however few cycles that leaves a tile."""
+        self.structure, self.machine, self.roll, self.short_loops = structure, machine, roll, short_loops
         self.time = structure.timeline.time
         self.reductions: dict[int, list[Step]] = {}
         for node, ready in sorted(structure.ready.items(), key=lambda item: item[1]):
             if node.op == "reduce":
                 self.reductions.setdefault(int(ready), []).append(Step(ready, node))
-        long_writes = sum(reach(w)[1] - reach(w)[0] > 1000 * machine.lanes for w in structure.timeline.writes)
-        self.body_cycles = max(150, 400 // max(1, long_writes // 4))  # many loops must still be few bundles
+        lengths = [reach(write)[1] - reach(write)[0] for write in structure.timeline.writes]
+        lengths += [step.length for steps in self.reductions.values() for step in steps]
+        long_steps = sum(length > machine.scratch for length in lengths)
+        self.body_cycles = max(100, 400 // max(1, long_steps // 2))  # many loops must still be few bundles
         self.stepped = {node.args[0].data[0] for node in structure.ready if node.op == "steps"}
         self.pieces: list[Piece] = []
         self.left_straight = ""
@@ -113,7 +116,8 @@ class Planner:
         low, high, count = 1, len(steps), len(steps)
         while low <= high:
             try:
-                size = tile_size(steps[:count], self.structure, self.machine, self.body_cycles)
+                must_roll = self.short_loops and steps[0].length > self.machine.scratch // 3
+                size = tile_size(steps[:count], self.structure, self.machine, self.body_cycles, must_roll=must_roll)
                 best = count, tile(steps[:count], self.structure, size, self.machine) if size else None
                 low = count + 1
             except NotRollableError as error:

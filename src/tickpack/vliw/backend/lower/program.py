@@ -12,10 +12,11 @@ from tickpack.vliw.backend.lower.needs import find_needs
 from tickpack.vliw.backend.lower.plan import Piece, Planner, Repeated, whole
 from tickpack.vliw.backend.lower.reduce import fold, identity
 from tickpack.vliw.backend.lower.steps import Portion
-from tickpack.vliw.backend.lower.structure import Lanewise, Structure
 from tickpack.vliw.backend.lower.values import Made, Values
 from tickpack.vliw.backend.lower.writer import Words, Writer
+from tickpack.vliw.ir.cost import estimate
 from tickpack.vliw.ir.graph import Graph, Node, Repeat, Scatter, Write
+from tickpack.vliw.ir.structure import Lanewise, Structure
 from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.ir.words import Access, Body, Code, Word
 from tickpack.vliw.machine import Machine
@@ -25,19 +26,18 @@ def lower(graph: Graph, machine: Machine, *, vectorise: bool, roll: bool, is_eag
     """If eager, stored words stay in scratch for later reads and vectors are chained. If not, less stays live."""
     structure = Structure(graph, machine.scratch)
     try:
-        parts = _plan(structure, machine, roll=roll)
+        parts = _plan(Planner(structure, machine, roll=roll, short_loops=not is_eager))
     except NotRollableError as error:
-        parts = _plan(structure, machine, roll=False, left_straight=str(error))
+        parts = _plan(Planner(structure, machine, roll=False), str(error))
     writer = Writer(machine.lanes, machine.scratch, vectorise=vectorise, chain=is_eager)
     body: Body = [writer.run]
-    _Lowering(structure, writer, is_eager).parts(parts, body)
+    _Lowering(structure, writer, machine, is_eager).parts(parts, body)
     writer.finish(body)
     return Code(graph.buffers, body)
 
 
-def _plan(structure: Structure, machine: Machine, *, roll: bool, left_straight: str = "") -> list[Piece | Repeated]:
-    planner = Planner(structure, machine, roll=roll)
-    parts = planner.plan()
+def _plan(planner: Planner, left_straight: str = "") -> list[Piece | Repeated]:
+    structure, machine, parts = planner.structure, planner.machine, planner.plan()
     check_size(planner.pieces, structure, left_straight or planner.left_straight)
     check_in_place_gathers(planner.pieces, structure, machine.scratch)
     find_needs(planner.pieces, structure, machine)
@@ -45,8 +45,8 @@ def _plan(structure: Structure, machine: Machine, *, roll: bool, left_straight: 
 
 
 class _Lowering:
-    def __init__(self, structure: Structure, writer: Writer, forward: bool) -> None:
-        self.structure, self.writer, self.forward = structure, writer, forward
+    def __init__(self, structure: Structure, writer: Writer, machine: Machine, forward: bool) -> None:
+        self.structure, self.writer, self.machine, self.forward = structure, writer, machine, forward
         self.builder = structure.graph.builder
         self.kept: Made = {}
         self.totals: dict[Node, Word] = {}
@@ -99,8 +99,14 @@ class _Lowering:
         else:
             words = values.words(action.args[0], advance, elements) if elements else []
             so_far = [self.totals.pop(action)] if action in self.totals else []
-            total = fold(self.writer, action.data, [*words, *so_far])
+            total = fold(self.writer, action.data, [*words, *so_far], spare_flow=self.waits_for_flow(action))
             self.keep(whole(action), [total])
+
+    def waits_for_flow(self, reduction: Node) -> bool:
+        if reduction.data not in ("min", "max"):
+            return False
+        cost = estimate([reduction, *self.structure.upstream(list(reduction.args))], (), self.machine)
+        return cost.flow_cycles > 1.5 * cost.arithmetic_cycles and cost.flow_cycles > cost.load_cycles
 
     def tile_loop(self, piece: Piece, body: Body) -> None:
         assert piece.tiling is not None
@@ -121,6 +127,8 @@ class _Lowering:
             carry_over(writer, states)
 
         add_loop(writer, body, piece.iterations, write_body)
+        for request, words in zip(piece.tiling.last_halo(), edges, strict=True):
+            self.keep(request, words)
         self.totals = {node: words[0] for node, words in totals.items()}
 
     def repeated(self, part: Repeated, body: Body) -> None:

@@ -11,7 +11,8 @@ def identity(op: str) -> int:
     return MASK if op in ("&", "min") else 0
 
 
-def fold(writer: Writer, op: str, words: Words) -> Word:
+def fold(writer: Writer, op: str, words: Words, *, spare_flow: bool) -> Word:
+    """To `spare_flow`, the half of a minimum or maximum that is off its chain is done by arithmetic."""
     lanes = writer.lanes
     whole = len(words) // lanes * lanes
     # Small trees join a running total, so that chains stay short and few partial results wait at any time.
@@ -19,17 +20,24 @@ def fold(writer: Writer, op: str, words: Words) -> Word:
     for group, start in enumerate(range(0, whole, lanes)):
         partial.append(words[start : start + lanes])
         ends_tree = start + lanes == whole or (group + 1) % _VECTORS_IN_A_TREE == 0
-        for _ in range(len(partial) - 1 if ends_tree else group % 2):
-            partial[-2:] = [_combine(writer, op, *partial[-2:])]
+        for level in range(len(partial) - 1 if ends_tree else group % 2):
+            partial[-2:] = [_combine(writer, op, *partial[-2:], by_arithmetic=spare_flow and level == 0)]
             writer.run[-1].group = group
-    left = [*words[whole:], *(partial[0] if partial else ())]
+    left = [*(partial[0] if partial else ()), *words[whole:]]
     while len(left) > 1:
-        left = [*left[2:], *_combine(writer, op, left[:1], left[1:2])]
+        if op in ("min", "max") and len(left) > 3:  # a select costs the same for one word as for many
+            width = min(len(left) // 2, lanes)
+            left = [*left[2 * width :], *_combine(writer, op, left[:width], left[width : 2 * width])]
+        else:
+            left = [*left[2:], *_combine(writer, op, left[:1], left[1:2])]
     return left[0]
 
 
-def _combine(writer: Writer, op: str, one: Words, other: Words) -> Words:
+def _combine(writer: Writer, op: str, one: Words, other: Words, *, by_arithmetic: bool = False) -> Words:
     if op not in ("min", "max"):
         return writer.compute(op, [one, other])
     is_less = writer.compute("<", [one, other], pack=True)
-    return writer.compute("select", [is_less, one, other] if op == "min" else [is_less, other, one])
+    chosen, default = (one, other) if op == "min" else (other, one)
+    if by_arithmetic:
+        return writer.compute("madd", [is_less, writer.compute("-", [chosen, default], pack=True), default])
+    return writer.compute("select", [is_less, chosen, default])

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tickpack.vliw.backend.lower.demand import Request, locate
-from tickpack.vliw.backend.lower.structure import consecutive_from
 from tickpack.vliw.ir.graph import Node, Scatter, Write
+from tickpack.vliw.ir.structure import consecutive_from
 from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.ir.words import Access
 

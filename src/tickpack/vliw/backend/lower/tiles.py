@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.steps import Portion, Step, hull
-from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.ir.cost import critical_path, estimate
-from tickpack.vliw.ir.graph import GATHERS, Node, Role, Scatter, Write
+from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Node, Role, Scatter, Write
+from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 
@@ -17,6 +17,9 @@ FEWEST_ITERATIONS = 4  # below this, straight code is hardly longer, and is fast
 _VECTORS_IN_FLIGHT = 32  # enough to fill the machine when each is one long chain
 _LONGEST_BODY = 1000  # cycles, unless the chains are so long that the machine would wait on them
 _PATHS_IN_A_BODY = 2
+_TILE_TO_OVERHANG = 8
+_HALO, _LARGEST_HALO = 0.25, 0.8  # of scratch
+_LONG_FOR_STRAIGHT = 8  # times the scratch
 
 
 @dataclass
@@ -30,8 +33,17 @@ class Tiling:
     def iterations(self) -> int:
         return self.body[0].iterations
 
+    def last_halo(self) -> list[Request]:
+        """The words that the halo holds once the loop has ended."""
+        return [
+            Request(node, 0, [position + advance * self.iterations for position in positions])
+            for node, advance, positions in self.halo
+        ]
 
-def tile_size(steps: Sequence[Step], structure: Structure, machine: Machine, body_cycles: int) -> int:
+
+def tile_size(
+    steps: Sequence[Step], structure: Structure, machine: Machine, body_cycles: int, *, must_roll: bool
+) -> int:
     """The elements in a tile, or 0 if the steps are better left straight."""
     length, lanes = steps[0].length, machine.lanes
     nodes = structure.upstream([node for step in steps for node in step.inputs])
@@ -50,9 +62,13 @@ def tile_size(steps: Sequence[Step], structure: Structure, machine: Machine, bod
         in_flight = max(_LONGEST_BODY, _PATHS_IN_A_BODY * critical_path(nodes, machine)) / cycles
         vectors = math.ceil(max(body_cycles / cycles, min(in_flight, _VECTORS_IN_FLIGHT), 4))
 
+    # Neighbouring tiles both compute the words by which a value is longer than the result.
+    overhangs = [node.length - length for node in nodes if node.op in ELEMENTWISE and node.length < length * 1.25]
+    if not states:
+        vectors = max(vectors, min(_TILE_TO_OVERHANG * max(overhangs, default=0) // lanes, 4 * vectors))
+        vectors = min(vectors, max(length // lanes // (FEWEST_ITERATIONS + 1), 1)) if must_roll else vectors
     views = [node.data for node in nodes if node.op == "view"]
-    views += [step.action.where for step in steps if isinstance(step.action, Write)]
-    row = math.lcm(*(view.length // view.shape[0] for view in views if view.length == length))
+    row = _row(steps, structure)
     unit = math.lcm(row, lanes) if math.lcm(row, lanes) <= 2 * vectors * lanes else row
     rows_share_words = any(len(view.shape) > 1 and view.strides[0] == 0 for view in views)
     fewest = max(
@@ -63,14 +79,31 @@ def tile_size(steps: Sequence[Step], structure: Structure, machine: Machine, bod
     return size if length >= size * (2 if states else FEWEST_ITERATIONS) else 0
 
 
+def _row(steps: Sequence[Step], structure: Structure) -> int:
+    """The fewest elements after which the views that the steps use repeat their pattern."""
+    length, nodes = steps[0].length, structure.upstream([node for step in steps for node in step.inputs])
+    views = [node.data for node in nodes if node.op == "view"]
+    views += [step.action.where for step in steps if isinstance(step.action, Write)]
+    grids = [view for view in views if len(view.shape) > 1 and length <= view.length < length * 1.25]
+    nearest = min((grid.length for grid in grids), default=0)
+    return math.lcm(*(grid.length // grid.shape[0] for grid in grids if grid.length == nearest))
+
+
 def tile(steps: Sequence[Step], structure: Structure, size: int, machine: Machine) -> Tiling:
-    """Ascending if that is safe, else descending."""
+    """Ascending if that is safe, else descending, else with most of scratch for the halo."""
     try:
-        return _tile(steps, structure, size, machine.scratch // 4, ascending=True)
+        return _tile(steps, structure, size, int(machine.scratch * _HALO), ascending=True)
     except NotRollableError:
         if any(isinstance(step.action, Scatter) for step in steps):
             raise
+    try:
         return _tile(steps, structure, size, 0, ascending=False)
+    except NotRollableError:
+        if steps[0].length < _LONG_FOR_STRAIGHT * machine.scratch:
+            raise
+    # A tile no longer than its halo is done with each word that it loads as soon as it has used it.
+    longest, row = int(machine.scratch * _LARGEST_HALO), _row(steps, structure)
+    return _tile(steps, structure, max(longest // row, 1) * row, longest, ascending=True)
 
 
 def _tile(steps: Sequence[Step], structure: Structure, size: int, longest_halo: int, *, ascending: bool) -> Tiling:
@@ -133,6 +166,8 @@ def _check_read(need: Request, write: Portion, structure: Structure, tiling: Til
         return  # it is read once, before the loop
     if structure.ready[memory] < write.step.time and not overlaps(span, write.written() or span):
         return  # only the rest overwrites it
+    if node.op == "memory" and structure.ready[node] < write.step.time and _runs_ahead(need, write):
+        return
     if node.op in GATHERS or isinstance(action, Scatter) or need.advance != write.targets()[0]:
         raise NotRollableError(f"it overwrites {action.buffer.name} while it still needs to read it")
     lags = _lags(write, (node.data[0].address + position for position in need.positions))
@@ -145,6 +180,14 @@ def _check_read(need: Request, write: Portion, structure: Structure, tiling: Til
         raise NotRollableError(f"it overwrites {action.buffer.name} before it has read it")
     elif halo := [address - node.data[0].address for address, lag in lags.items() if lag == 1]:
         tiling.halo.append(Request(node, need.advance, halo))
+
+
+def _runs_ahead(need: Request, write: Portion) -> bool:
+    """Whether a read goes faster than the write, and is clear of it from the second iteration on."""
+    if not isinstance(write.step.action, Write):
+        return False
+    advance, positions = write.targets()
+    return 0 < advance < need.advance and max(positions) + advance < need.positions[0] + need.advance
 
 
 def _check_writes(earlier: Portion, later: Portion) -> None:

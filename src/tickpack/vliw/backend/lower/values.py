@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from tickpack.vliw.backend.lower.demand import Request, moves_words, sources
 from tickpack.vliw.backend.lower.gathers import Records, fetch, fetch_consecutive, offset_by
 from tickpack.vliw.backend.lower.memory import Memory, stretches
-from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.backend.lower.writer import Words, Writer
 from tickpack.vliw.ir.graph import GATHERS, Node
+from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.ir.words import Access, Word
 
@@ -70,7 +70,7 @@ class Values:
             return self._land_records(node, advance, chunk)
         operands = [self.words(arg, advance, chunk) for arg in node.args]
         is_shared = all(self.structure.uses[arg] > 1 for arg in node.args if arg.length > 1)
-        return self.writer.compute(node.op, operands, pack=is_shared)
+        return self.writer.compute(node.op, operands, pack=is_shared and node not in self.structure.spread)
 
     def _arange(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
         writer = self.writer

@@ -30,6 +30,8 @@ class Writer:
         """The blocks that can still be joined to others, and where in the run each is written."""
         self._constants: dict[tuple[int, int], Word] = {}
         self._values: dict[Word, int] = {}
+        self._packed: dict[Word, Word] = {}
+        """Where each scattered word was last copied into a vector. Overlapping slices find it there."""
         self._vectors: dict[tuple[Word, ...], Word] = {}
         self._seams: dict[tuple[Block, Block], Word] = {}
         return self.run
@@ -98,6 +100,7 @@ class Writer:
             else:
                 own.append(self.make("alu", "|", word, word, overhead="copy"))
         self._join([word.block for word in own])
+        self._packed.update(zip(words, own, strict=True))
         return self._vectors.setdefault(tuple(words), own[0])
 
     def free_vector(self, words: Words, *, dry: bool = False) -> Word | None:
@@ -113,7 +116,10 @@ class Writer:
         if self._can_join(pieces):
             self._join([start.block for start, _ in pieces])
             return first
-        return self._across_seam(words) if len(pieces) == 2 else None
+        if len(pieces) == 2:
+            return self._across_seam(words)
+        copies = [self._packed.get(word, word) for word in words]
+        return self.free_vector(copies, dry=dry) if len(self.pieces(copies)) <= 2 else None
 
     def pieces(self, words: Words) -> list[tuple[Word, int]]:
         """The stretches of these words that already lie side by side: where each starts, and its length."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tickpack.vliw.ir.cost import Cost
 from tickpack.vliw.machine import Machine
-from tickpack.vliw.opt.lookups.selects import MAX_SELECTED_WORDS
+from tickpack.vliw.opt.lookups.selects import MAX_SELECTED_WORDS, is_known_at_start
 from tickpack.vliw.opt.lookups.sites import Site
 from tickpack.vliw.opt.lookups.tables import Table, table_for
 
@@ -121,8 +121,7 @@ def _set_up(choice: Choice) -> object:
 
 def _is_there_at_start(site: Site) -> bool:
     """Whether the words that it gathers can be copied before anything else happens, and their rows be listed."""
-    is_early = site.table.op == "literal" or (site.table.op == "memory" and site.table.data[1] == 0)
-    return is_early and (not site.atoms or 1 << len(site.bits) <= _MOST_ROWS)
+    return is_known_at_start(site.table) and (not site.atoms or 1 << len(site.bits) <= _MOST_ROWS)
 
 
 def _chains(sites: list[Site]) -> list[list[Site]]:

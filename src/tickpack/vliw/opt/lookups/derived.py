@@ -1,42 +1,84 @@
 """A gather from a computed value is that computation on gathers from its operands, which may be in memory."""
 
-from tickpack.vliw.ir.graph import ELEMENTWISE, Graph, Node, reachable
+from tickpack.vliw.ir.graph import ELEMENTWISE, Graph, Node, Strided
 from tickpack.vliw.opt.algebra import Algebra
+from tickpack.vliw.opt.lookups.selects import is_known_at_start
 
-_MOST_NODES = 64
+_MOST_NODES = 256
 _SELECTS_FOR_A_LOAD = 4
 
 
-def gather_from_sources(graph: Graph) -> Graph:
+def gather_from_sources(graph: Graph, longest_copy: int) -> Graph:
+    """A table up to `longest_copy` that would take several loads a word is left, to be copied to dead memory."""
     algebra = Algebra(graph.builder)
 
-    def gather(table: Node, index: Node, done: dict[tuple[Node, Node], Node]) -> Node:
-        builder = algebra.builder
-        if table.length == 1 or table.op == "arange":
-            return table if table.length == 1 else index
-        if table.op == "memory":
-            return builder.gather(table, index)
-        if (table, index) not in done:
-            if table.op == "view":
-                scaled = algebra.make("*", index, builder.const(table.data.strides[0]))
-                new = gather(table.args[0], algebra.make("+", scaled, builder.const(table.data.start)), done)
-            else:
-                new = algebra.make(table.op, *(gather(arg, index, done) for arg in table.args))
-            done[table, index] = new
-        return done[table, index]
-
     def change(node: Node, args: tuple[Node, ...]) -> Node:
-        is_derived = node.op == "gather" and args[0].op != "memory" and _is_cheaper_than_selects(args[0])
-        return gather(args[0], args[1], {}) if is_derived else graph.builder.like(node, args)
+        if node.op == "gather" and args[0].op != "memory":
+            table, deriver = args[0], _Deriver(algebra)
+            derived = deriver.gather(*args)
+            is_cheap = deriver.loads * _SELECTS_FOR_A_LOAD + len(deriver.done) / 6 < table.length
+            is_copied = (
+                deriver.loads > 1 and table.length <= min(longest_copy, node.length) and is_known_at_start(table)
+            )
+            if deriver.is_complete and is_cheap and not is_copied:
+                return derived
+        return graph.builder.like(node, args)
 
     return graph.rewrite(change)
 
 
-def _is_cheaper_than_selects(table: Node) -> bool:
-    nodes = [node for node in reachable([table]) if node.length > 1]
-    is_plain = all(
-        node.op in ELEMENTWISE or node.op in ("memory", "arange") or (node.op == "view" and len(node.data.shape) == 1)
-        for node in nodes
-    )
-    loads = sum(node.op in ("memory", "view") for node in nodes)
-    return is_plain and len(nodes) <= _MOST_NODES and loads * _SELECTS_FOR_A_LOAD + len(nodes) / 6 < table.length
+class _Deriver:
+    def __init__(self, algebra: Algebra) -> None:
+        self.algebra, self.builder = algebra, algebra.builder
+        self.done: dict[tuple[Node, Node], Node] = {}
+        self.loads = self.visits = 0
+        self.is_complete = True
+
+    def gather(self, table: Node, index: Node) -> Node:
+        if table.length == 1 or table.op == "arange":
+            return table if table.length == 1 else index
+        if (table, index) not in self.done:
+            self.visits += 1
+            self.done[table, index] = self._derive(table, index)
+        return self.done[table, index]
+
+    def _derive(self, table: Node, index: Node) -> Node:
+        if table.op == "memory":
+            self.loads += 1
+            return self.builder.gather(table, index)
+        if self.visits <= _MOST_NODES:
+            if table.op in ELEMENTWISE:
+                return self.algebra.make(table.op, *(self.gather(arg, index) for arg in table.args))
+            if table.op == "bounded":
+                return self.builder.node("bounded", self.gather(table.args[0], index), data=table.data)
+            if table.op == "view":
+                return self.gather(table.args[0], self._position(table.data, index))
+            if table.op == "gather":
+                return self.gather(table.args[0], self.gather(table.args[1], index))
+            if table.op == "concat":
+                return self._from_parts(table, index)
+        self.is_complete = False
+        return index
+
+    def _make(self, op: str, value: Node, word: int) -> Node:
+        return self.algebra.make(op, value, self.builder.const(word))
+
+    def _position(self, where: Strided, index: Node) -> Node:
+        position = self.builder.const(where.start)
+        for axis in reversed(range(len(where.shape))):
+            digit = self._make("%", index, where.shape[axis]) if axis else index
+            position = self.algebra.make("+", position, self._make("*", digit, where.strides[axis]))
+            index = self._make("//", index, where.shape[axis])
+        return position
+
+    def _from_parts(self, joined: Node, index: Node) -> Node:
+        """Every part is gathered from, at 0 if the index lies in another."""
+        words, start = self.builder.const(0), 0
+        for part in joined.args:
+            own = self._make("-", index, start)
+            is_inside = self._make("<", own, part.length)
+            words = self.algebra.make(
+                "select", is_inside, self.gather(part, self.algebra.make("*", own, is_inside)), words
+            )
+            start += part.length
+        return words

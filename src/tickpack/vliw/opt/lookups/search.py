@@ -29,7 +29,7 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
     forms: dict[Node, Form] = {}
     if not any(node.op == "gather" for node in graph.nodes()):
         return graph
-    graph = spell_bits_by_mask(select_from_values(gather_from_sources(graph), keep_literals=True))
+    graph = spell_bits_by_mask(select_from_values(gather_from_sources(graph, machine.scratch // 3), keep_early=True))
     sites = find_sites(graph, forms)
     if not sites:
         return graph

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tickpack.common.errors import TickpackError
-from tickpack.vliw.ir.graph import Builder, Graph, Node, run
+from tickpack.vliw.ir.graph import Builder, Graph, Node, reachable, run
 from tickpack.vliw.ir.timeline import Timeline
 from tickpack.vliw.opt import views
 from tickpack.vliw.opt.lookups.masks import masked
@@ -35,13 +35,24 @@ def finished(builder: Builder, words: Node, finish: Finish) -> Node:
     return builder.node(op, *((words, builder.const(constant)) if side else (builder.const(constant), words)))
 
 
-def select_from_values(graph: Graph, *, keep_literals: bool = False) -> Graph:
-    """Only memory as it now is has addresses, so any other gather must select. A literal may yet be given some."""
+def is_known_at_start(value: Node) -> bool:
+    later = ("counter", "carried", "result", "reduce")
+    return not any(node.op in later or (node.op == "memory" and node.data[1]) for node in reachable([value]))
+
+
+def _may_be_copied(table: Node) -> bool:
+    return table.op == "literal" or (table.length <= MAX_SELECTED_WORDS and is_known_at_start(table))
+
+
+def select_from_values(graph: Graph, *, keep_early: bool = False) -> Graph:
+    """Only memory as it now is has addresses, so any other gather must select. An early value may yet be given some."""
     timeline = Timeline(graph)
 
     def change(node: Node, args: tuple[Node, ...]) -> Node:
         like = graph.builder.like(node, args)
-        if node.op != "gather" or node not in timeline.ready or (keep_literals and args[0].op == "literal"):
+        if node.op != "gather" or node not in timeline.ready:
+            return like
+        if keep_early and args[0].op != "memory" and _may_be_copied(args[0]):
             return like
         if node.args[0].op == "memory" and not timeline.is_overwritten_when_ready(node):
             return like

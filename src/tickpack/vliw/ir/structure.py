@@ -1,11 +1,13 @@
-"""What lowering needs to know of a graph as a whole: what each node is made from, and in which order."""
+"""A graph as a whole: what each node is made from, and in which order."""
 
+import math
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 
-from tickpack.vliw.backend.lower.rows import row_lengths, row_starts
-from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, GATHERS, Graph, Node, Repeat, reachable
-from tickpack.vliw.ir.timeline import Timeline
+from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, GATHERS, Graph, Node, Repeat, Write, reachable
+from tickpack.vliw.ir.rows import row_lengths, row_starts
+from tickpack.vliw.ir.timeline import Timeline, reach
 
 _LANE_BY_LANE = ELEMENTWISE | {"bounded", "either", "carried", "counter", "gather", "fetch"}
 
@@ -30,16 +32,16 @@ class Structure:
         self.ready = self.timeline.ready
         nodes = graph.nodes()
         self.uses = Counter([*graph.roots(), *(arg for node in nodes for arg in set(node.args))])
-        self.lanewise = {
-            entry: found
-            for entry, repeat in self.timeline.repeats.items()
-            if sum(state.length for state in repeat.initial) > scratch // 4 and (found := self._as_lanewise(repeat))
-        }
-        for found in self.lanewise.values():
-            self.ready[found.anchor] = self.timeline.time[found.repeat.point]
         self.reader = self._record_readers(nodes)
         """For a `record`, the operation that takes its word before the next load lands on it."""
+        self.lanewise: dict[int, Lanewise] = {}
+        for entry, repeat in self.timeline.repeats.items():
+            if sum(state.length for state in repeat.initial) > scratch // 4 and (found := self._as_lanewise(repeat)):
+                self.lanewise[entry] = found
+                self.ready[found.anchor] = self.timeline.time[repeat.point]
         self.row_lengths, self.row_starts = row_lengths(nodes), row_starts(nodes, self.uses)
+        self.spread = {w.value for w in self.timeline.writes if isinstance(w, Write) and w.where.strides[-1] != 1}
+        """Values whose words are stored apart. Scalar operations can put each in its place."""
         self.rank = self._ranks(nodes)
 
     def inputs(self, node: Node) -> tuple[Node, ...]:
@@ -48,7 +50,7 @@ class Structure:
             return node.args[:1]
         if node.op == "steps":
             return ()
-        if node.op in GATHERS:
+        if node.op in GATHERS and node.args[0].op == "memory":
             return (consecutive_from(node.args[1]) or node.args[1],) if node.op == "gather" else node.args[1:]
         if node.op == "child":
             return self.reader.get(node.args[0], node.args[0]), node.args[1]
@@ -75,21 +77,27 @@ class Structure:
         for node in reachable(repeat.following):
             if (node.op in ("carried", "counter") and node.data[0] == repeat.entry) or inside.keys() & node.args:
                 inside[node] = None
-        written = {write.buffer for write in self.timeline.writes}
         for node in inside:
             is_stretch = node.op == "view" and node.args[0].length == 1
             if not (node.op in _LANE_BY_LANE or is_stretch) or node.length not in (1, length):
                 return None
-            if node.op in GATHERS and node.args[0].data[0] in written:
+            if node.op in GATHERS and not self._is_steady(node, inside):
                 return None
         if repeat.body or any(state.length not in (1, length) for state in repeat.initial):
             return None
-        used = [*repeat.following, *(arg for node in inside for arg in node.args[node.op in GATHERS :])]
+        used = [*repeat.following, *(arg for node in inside for arg in self.inputs(node))]
         if any(node.op == "gather" and consecutive_from(node.args[1]) for node in inside):
             return None
         outside = tuple(dict.fromkeys(node for node in used if node not in inside))
         anchor = self.graph.builder.node("anchor", data=repeat.entry, length=length)
         return Lanewise(repeat, anchor, frozenset(inside), outside)
+
+    def _is_steady(self, gather: Node, inside: Container[Node]) -> bool:
+        """Whether its table stays the same however late the loop runs."""
+        table = gather.args[0]
+        if table.op != "memory":
+            return table not in inside
+        return not self.timeline.writes_between(reach(gather), self.ready[table], math.inf)
 
     def _record_readers(self, nodes: list[Node]) -> dict[Node, Node]:
         children = {node.args[0]: node for node in nodes if node.op == "child"}

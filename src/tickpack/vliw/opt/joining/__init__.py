@@ -1,0 +1,1 @@
+"""Turn many short, alike computations into operations on arrays."""

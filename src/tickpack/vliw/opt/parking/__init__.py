@@ -1,0 +1,1 @@
+"""Give values that are too long for scratch a home in dead memory."""

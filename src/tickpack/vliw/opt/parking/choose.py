@@ -1,0 +1,166 @@
+"""Which values are worth parking. A loop recomputes all else from memory, tile by tile."""
+
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Repeat, Strided, Write, operands
+from tickpack.vliw.ir.structure import Structure
+from tickpack.vliw.ir.timeline import overlaps, reach
+from tickpack.vliw.opt.accesses import read, span, written
+from tickpack.vliw.opt.uses import find_users
+
+_SHORTEST_TABLE = 32  # words; fewer can be selected
+_WORTH_A_LOAD = 3  # operations
+_WIDEST_HALO = 48  # words that neighbouring tiles may both compute
+_FAN_IN, _WORK_OF_A_FAN = 8, 16  # a tile of a tree's root would hold all its leaves
+
+
+class _Recipe(NamedTuple):
+    """What it takes to make a value from memory."""
+
+    work: int = 0  # operations for each word; those that are shared count again
+    halo: int = 0
+    longest: int = 0  # of the values on the way
+    has_seams: bool = False
+
+
+def is_long(node: Node, scratch: int) -> bool:
+    return node.length > scratch * 2 // 3
+
+
+def worth_parking(structure: Structure, scratch: int, homeless: Container[Node]) -> Iterator[Node]:
+    """Inputs first. Each is judged as if those before it were parked."""
+    users = find_users(structure.graph, structure.ready)
+    shared, trampled = _shared_by_loops(structure, scratch), _trampled(structure, scratch)
+    recipes: dict[Node, _Recipe] = {}
+    for node in structure.rank:
+        recipe = _recipe(node, [recipes[arg] for arg in set(structure.inputs(node))])
+        views = [user.data for user in users[node] if user and user.op == "view" and user.length > _WIDEST_HALO]
+        used = sum(view.length for view in views) + node.length * (len(views) < len(users[node]))
+        if views and used > node.length * 1.2 and recipe.work:
+            recipe = recipe._replace(halo=recipe.halo + max(_overhang(view, node) for view in views))
+
+        is_stuck = (
+            recipe.halo > _WIDEST_HALO
+            or (recipe.has_seams and any(view.strides != (1,) for view in views))
+            or (recipe.longest >= _FAN_IN * node.length and recipe.work >= _WORK_OF_A_FAN)
+        )
+        is_worth = (views and is_stuck) or (node in shared and recipe.work >= _WORTH_A_LOAD) or node in trampled
+        is_table = node.length >= _SHORTEST_TABLE and _is_busy_table(node, users[node], structure)
+        if (is_table or (is_worth and is_long(node, scratch))) and node not in homeless and node.op != "anchor":
+            recipe = _Recipe()
+            yield node
+        recipes[node] = recipe
+
+
+def _recipe(node: Node, inputs: list[_Recipe]) -> _Recipe:
+    if node.length == 1 or not inputs:
+        return _Recipe()
+    own = _WORK_OF_A_FAN if node.op == "anchor" else _WORTH_A_LOAD if node.op == "gather" else node.op in ELEMENTWISE
+    work, halos, lengths, seams = zip(*inputs, strict=True)
+    longest = max(*lengths, node.length * bool(own))
+    return _Recipe(min(own + sum(work), _WORK_OF_A_FAN), max(halos), longest, node.op == "concat" or any(seams))
+
+
+def _overhang(view: Strided, source: Node) -> int:
+    """How far from its own position an element of the view may lie. A row's one word is never far from the row."""
+    if view.strides == (1, 0):
+        return 0
+    return source.length - view.length * view.strides[0] if len(view.shape) == 1 else source.length
+
+
+def _is_busy_table(node: Node, users: list[Node | None], structure: Structure) -> bool:
+    """Whether it is gathered from so often that it needs addresses, and has none."""
+    gathers = [user for user in users if user and user.op == "gather" and user.args[0] is node]
+    if node.op == "memory":
+        return any(map(structure.timeline.is_overwritten_when_ready, gathers))
+    is_addressable = node.op in ("literal", "arange") or (node.op == "view" and read(node) and not node.data.shape[1:])
+    return bool(gathers) and not is_addressable
+
+
+def _shared_by_loops(structure: Structure, scratch: int) -> set[Node]:
+    """The values that one loop needs, and hands to work that only a later loop does."""
+    first: dict[Node, int] = {}  # the first loop that needs each value
+    latest: dict[Node, int] = {}  # the same for the latest of its users
+    for loop, roots in enumerate(_loops(structure)):
+        for root in roots:
+            first.setdefault(root, loop)
+            latest[root] = loop
+    for node in reversed(structure.rank):
+        for arg in structure.inputs(node) if node in first and is_long(node, scratch) else ():
+            first[arg] = min(first.get(arg, first[node]), first[node])
+            latest[arg] = max(latest.get(arg, 0), first[node])
+    repeats = [repeat for entry, repeat in structure.timeline.repeats.items() if entry not in structure.lanewise]
+    times = [(structure.timeline.time[repeat.entry], structure.timeline.time[repeat.point]) for repeat in repeats]
+    invariant = {
+        arg
+        for node, ready in structure.ready.items()
+        for arg in node.args
+        if any(structure.ready[arg] < start <= ready < end for start, end in times)
+    }
+    return invariant | {node for node in first if latest[node] > first[node]}
+
+
+def _loops(structure: Structure) -> Iterator[list[Node]]:
+    """The values of each run of steps that can share a loop: one length, and no total of the run itself."""
+    time = structure.timeline.time
+    steps = [(time[write.point], written(write).length, operands(write)) for write in structure.timeline.writes]
+    steps += [(ready, node.args[0].length, node.args) for node, ready in structure.ready.items() if node.op == "reduce"]
+    for repeat in structure.timeline.repeats.values():
+        if repeat.entry not in structure.lanewise:
+            steps += [(time[repeat.entry], 0, repeat.initial), (time[repeat.point], 0, repeat.following)]
+    totals: dict[Node, float] = {}
+    for node in structure.rank:
+        earlier = [totals[arg] for arg in structure.inputs(node)]
+        totals[node] = structure.ready[node] if node.op == "reduce" else max(earlier, default=-1)
+
+    roots: list[Node] = []
+    start, shared_length = 0.0, 0
+    for when, length, values in sorted(steps, key=lambda step: step[0]):
+        if not length or length != shared_length or any(totals[value] >= start for value in values):
+            yield roots
+            roots, start, shared_length = [], when, length
+        roots += values
+    yield roots
+
+
+def _trampled(structure: Structure, scratch: int) -> set[Node]:
+    """The values whose write would overwrite words that a later tile still has to read."""
+    return {
+        write.value
+        for write in structure.timeline.writes
+        if isinstance(write, Write) and write.value.length > scratch
+        for node in far_reads(structure, write.value, write.where, ())
+        if (found := read(node)) and overlaps(reach(write), span(*found))
+    }
+
+
+def far_reads(structure: Structure, value: Node, where: Strided, parked: Container[Node]) -> set[Node]:
+    """The reads, of memory or of parked values, that do not keep pace with a loop that writes `value` there."""
+    seen: set[tuple[Node, bool]] = set()
+    pending = [(value, False)]
+    while pending:
+        node, is_far = pending.pop()
+        if node.op == "view" and node.data.strides != where.strides:
+            is_far = is_far or len(node.data.shape) > 1
+        is_far = is_far or node.op == "take"
+        if node.length > _WIDEST_HALO and (node, is_far) not in seen:
+            seen.add((node, is_far))
+            if node in parked:
+                continue
+            if node.op == "gather":
+                pending += [(node.args[1], is_far), (node.args[0], True)]
+            elif not read(node):
+                pending += [(arg, is_far) for arg in structure.inputs(node)]
+    return {node for node, is_far in seen if is_far and (read(node) or node in parked)}
+
+
+def crowding_states(structure: Structure, scratch: int, begun: Container[int]) -> Iterator[tuple[Repeat, int]]:
+    """The long parts of each state that scratch cannot hold, and whose loop cannot go tile by tile.
+
+    Once parking has `begun` at a loop's entry all of them go, since no tile loop can walk through the rest.
+    """
+    for entry, repeat in structure.timeline.repeats.items():
+        is_crowded = entry in begun or sum(part.length for part in repeat.initial) > scratch * 0.7
+        if is_crowded and entry not in structure.lanewise:
+            yield from ((repeat, k) for k, part in enumerate(repeat.initial) if part.length > scratch // 8)
