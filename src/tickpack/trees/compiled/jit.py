@@ -43,5 +43,6 @@ class _InnerLibrary(JITCodeLibrary):
 
 class _InnerCompiler(Compiler):
     def define_pipelines(self) -> Any:
-        self.state.library = _InnerLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        return super().define_pipelines()
+        codegen, name = self.state.targetctx.codegen(), self.state.func_id.func_qualname
+        self.state.library = _InnerLibrary(codegen, name)  # type: ignore[no-untyped-call]
+        return super().define_pipelines()  # type: ignore[no-untyped-call]

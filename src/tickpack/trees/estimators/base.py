@@ -59,7 +59,7 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
         named = X if hasattr(X, "columns") else table
         features = earlier.forest.features if earlier else Features.learn(named, weights > 0)
         data = TrainingSet(features, features.encode(table), targets, classes, weights)
-        parameters = Parameters(**{each.name: getattr(self, each.name, None) for each in fields(Parameters)})
+        parameters = Parameters(**{each.name: vars(self).get(each.name, each.default) for each in fields(Parameters)})
         fitted = fit_forest(data, parameters, check_random_state(self.random_state), report, earlier)
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)

@@ -15,8 +15,8 @@ from tickpack.trees.grow.state import Codes, Inputs, Target, Targets
 MAX_ROWS = 2**31 - 1
 # A sparse matrix is grown as a dense one if that takes at most this many cells a stored value, or little memory.
 DENSE_CELLS_PER_VALUE, SMALL_MATRIX = 4, 1 << 16
-# Codes pay on a tall X that the cache cannot hold, in the nodes that have a good share of its rows.
-MIN_CODED_ROWS, MIN_CODED_BYTES, MIN_CODED_SHARE = 20_000, 16 << 20, 1 / 12
+# Codes pay on a tall X that a core's cache cannot hold, in the nodes that have a good share of its rows.
+MIN_CODED_ROWS, MIN_CODED_BYTES, MIN_CODED_SHARE = 4096, 2 << 20, 1 / 16
 CODED_FEATURES_PER_TREE = 8  # so that they take less memory than the forest
 
 

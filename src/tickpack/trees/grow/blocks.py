@@ -20,7 +20,7 @@ def fill_block(
         return _fill_dense(inputs.float64, work.pool, samples, first, count, in_order, work.block)
     if len(inputs.float32):
         return _fill_dense(inputs.float32, work.pool, samples, first, count, in_order, work.block)
-    scatter_columns(inputs, work, samples, first, count)
+    scatter_columns(work, samples, first, count)
     low, high = repeat(np.inf), repeat(-np.inf)
     for i in range(len(samples)):
         low, high = lower(load(work.block, i), low), higher(load(work.block, i), high)

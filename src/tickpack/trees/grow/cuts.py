@@ -19,7 +19,7 @@ def between(low: Lanes, high: Lanes, random: Array) -> Lanes:
 
 @inner
 def draw_awkward_cuts(
-    work: Workspace, samples: Array, low: Lanes, high: Lanes, wanted: int, min_leaf: tuple[int, float]
+    work: Workspace, samples: Array, low: Lanes, high: Lanes, wanted: int, min_leaf: tuple[int, float], may_miss: bool
 ) -> tuple[Lanes, int, int, int]:
     """Draw cuts given missing values or a least (rows, weight) for a leaf.
 
@@ -30,7 +30,8 @@ def draw_awkward_cuts(
     missing_left = uniform(work.random) < 0.5
     thresholds, found, has_missing = repeat(0.0), 0, 0
     for attempt in range(3):
-        has_missing = _place_missing(work.block, len(samples), where(missing_left, -np.inf, np.inf))
+        if may_miss:
+            has_missing = _place_missing(work.block, len(samples), where(missing_left, -np.inf, np.inf))
         floor, ceiling = (low, high) if attempt < 2 else (repeat(ABOVE_ALL), repeat(np.inf))
         threshold, usable = between(floor, ceiling, work.random), wanted & (floor < ceiling) & (low <= high)
         if min_leaf[0] > 1 or min_leaf[1] > 0:
@@ -73,11 +74,13 @@ def _redraw_until_fit(
         count, weight, total = repeat(0.0), repeat(0.0), 0.0
         below, above = repeat(-np.inf), repeat(np.inf)
         for i in range(len(samples)):
-            values, row_weight = load(work.block, i), weight_of(work, samples[i])
+            values = load(work.block, i)
             left = values <= threshold
-            count, weight = where(left, count + 1.0, count), where(left, weight + row_weight, weight)
-            below, above = where(left, higher(values, below), below), where(left, above, lower(values, above))
-            total += row_weight
+            count = where(left, count + 1.0, count)
+            below, above = higher(where(left, values, -np.inf), below), lower(where(left, np.inf, values), above)
+            if min_leaf[1] > 0:
+                row_weight = weight_of(work, samples[i])
+                weight, total = where(left, weight + row_weight, weight), total + row_weight
         left_short = (count < min_leaf[0]) | (weight < min_leaf[1])
         right_short = (len(samples) - count < min_leaf[0]) | (total - weight < min_leaf[1])
         unsettled &= left_short | right_short

@@ -19,7 +19,7 @@ from tickpack.trees.grow.blocks import fill_block, mark_sides
 from tickpack.trees.grow.codes import choose_extreme_rows, copy_codes, mark_sides_by_codes
 from tickpack.trees.grow.cuts import ABOVE_ALL, between, draw_awkward_cuts
 from tickpack.trees.grow.gains import score_cuts
-from tickpack.trees.grow.sparse import link_columns
+from tickpack.trees.grow.sparse import list_columns
 from tickpack.trees.grow.state import Inputs, Rules, Targets, Workspace, label_of
 
 # A draft's count of constant features, while every feature is a candidate and is read in order, without the pool.
@@ -36,7 +36,7 @@ def split_node(
     """Record the best cut in `draft`, and part its rows into the other copy of the row order. False if it has none."""
     samples = work.samples[draft.side, draft.start : draft.end]
     parted = work.samples[1 - draft.side, draft.start : draft.end]
-    size = link_columns(inputs, work, draft, samples) if len(inputs.sparse_starts) else inputs.n_features
+    size = list_columns(inputs, work, draft, samples) if len(inputs.sparse_starts) else inputs.n_features
     wanted, in_order = rules.max_features, draft.constants == IN_ORDER
     is_coded = len(samples) >= inputs.codes.min_rows and not in_order
     first = constants = max(draft.constants, 0)
@@ -54,7 +54,9 @@ def split_node(
         low, high = fill_block(inputs, work, rows, first, count, in_order)
         if inputs.has_missing or rules.min_rows_leaf > 1 or min_weight > 0:
             min_leaf = (rules.min_rows_leaf, min_weight)
-            threshold, usable, has_missing, missing_left = draw_awkward_cuts(work, rows, low, high, drawn, min_leaf)
+            threshold, usable, has_missing, missing_left = draw_awkward_cuts(
+                work, rows, low, high, drawn, min_leaf, inputs.has_missing
+            )
         else:
             threshold, usable = between(low, high, work.random), drawn & (low < high)
         candidates = _lowest_bits(usable, wanted)

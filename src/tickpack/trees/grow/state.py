@@ -94,9 +94,9 @@ class Workspace(NamedTuple):
     sums: Array  # the same for the whole node
     codes: Array  # the codes of eight features, a feature to a row
     flags: Array  # a bit for each row in the node
-    links: Array  # for each stored value of a sparse X: the one before it in its column, and its row
-    heads: Array  # the last in each column
-    linked: Array
+    cells: Array  # the stored values of some rows of a sparse X, by column
+    columns: Array  # where each column's are
+    copied: Array  # which rows they are
     places: Array  # where each row is in the node, if it is
     ranking: Array  # places in the node, in order of one output
 
@@ -119,9 +119,9 @@ class Workspace(NamedTuple):
             sums=np.empty(width),
             codes=np.empty((LANES, n_rows + WORD), np.uint16),
             flags=np.empty(n_rows // WORD + 1, np.int64),
-            links=np.empty((len(inputs.sparse_values), 2), np.int64),
-            heads=np.empty(inputs.n_features, np.int64),
-            linked=np.empty(3, np.int64),
+            cells=np.empty(len(inputs.sparse_values), [("value", np.float64), ("row", np.uint32)]),
+            columns=np.empty(inputs.n_features, [("start", np.int64), ("length", np.int64)]),
+            copied=np.empty(3, np.int64),
             places=np.empty(n_rows, np.uint32),
             ranking=np.empty(n_rows, np.uint32),
         )

@@ -32,8 +32,8 @@ def grow_trees(
 def _start_tree(inputs: Inputs, targets: Targets, work: Workspace, seed: int, weights: Array) -> tuple[int, float]:
     work.random[0] = seed
     for feature in range(inputs.n_features):
-        work.pool[feature], work.heads[feature] = feature, -1
-    work.linked[START] = work.linked[END] = work.linked[SIZE] = 0
+        work.pool[feature], work.columns[feature].length = feature, 0
+    work.copied[START] = work.copied[END] = work.copied[SIZE] = 0
     n_rows, total_weight = 0, 0.0
     for row in targets.order:
         work.weights[row] = weights[row]
@@ -79,7 +79,7 @@ def _grow_drafts(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace
         parent.child = n_drafts
         _start_draft(drafts[n_drafts], parent.start, parent.middle, parent.depth + 1, parent.constants)
         _start_draft(drafts[n_drafts + 1], parent.middle, parent.end, parent.depth + 1, parent.constants)
-        # The larger side of sparse rows goes next, while its parent's chains still stand.
+        # The larger side of sparse rows goes next, while its parent's copy of them still stands.
         is_left_next = is_sparse and parent.middle - parent.start > parent.end - parent.middle
         for child in n_drafts + is_left_next, n_drafts + 1 - is_left_next:
             queue[n_stacked] = child

@@ -43,7 +43,7 @@ def train(data: Dataset, holdout: float, seed: int, report: Callable[[float, flo
 
     score = None
     if n_held:
-        predicted = fit(1.0 - is_held, 0).forest.predict(data.X[is_held], threads_for(parameters.n_jobs))
+        predicted = fit(np.where(is_held, 0.0, 1.0), 0).forest.predict(data.X[is_held], threads_for(parameters.n_jobs))
         score = float(np.mean(predicted == data.y[is_held])) if classes else _r_squared(data.y[is_held], predicted)
     fitted = fit(np.ones(len(y)), n_scored_trees)
     importances = fitted.importances()
