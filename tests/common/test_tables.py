@@ -46,6 +46,11 @@ def assert_clean(table):
         "Weights, by size\n\n" + CLEAN,
         "Weights,,\n,,\n" + CLEAN,
         "Exported by,Nobody\n" + CLEAN,
+        "```csv\n" + CLEAN + "```\n",
+        CLEAN.replace("1200", '"$1,200.00"').replace("1.5", "150%"),
+        "size;weight;kind\n1.200 €;150,0 %;a\n3 €;;b c\n4 €;1.234,5;é\n",
+        '// saved\n{"size":1200,"weight":1.5,"kind":"a"}\n# b\n{"kind":"b c","size":3}\n'
+        '{"size":4,"weight":1234.5,"kind":"é"}',
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
         "size;weight;kind\n1.200;1,5;a\n3;;b c\n4;1.234,5;é\n",
         'size,weight,kind\n"1,200",1.5,a\n3,,b c\n4,"1,234.5",é\n',
@@ -72,6 +77,30 @@ def test_a_point_is_a_decimal_mark_unless_the_table_shows_otherwise(table):
     np.testing.assert_array_equal(table("a;b\n1.234;x\nNA;y\n").numbers("a"), [1.234, np.nan])
 
 
+def test_negative_numbers_as_accounts_write_them(table):
+    accounts = table("a;b\n(1.5);x\n1.5-;x\n\u22121.5;x\n-$1.5;x\n($1.5);x\n")
+    assert (accounts.kind("a"), list(accounts.numbers("a"))) == ("number", [-1.5] * 5)
+
+
+def test_a_comma_in_a_whole_number_marks_thousands(table):
+    assert list(table('a,b\n"1,313",2\n').numbers("a", whole=True)) == [1313]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        ([f"{n} kg" for n in range(30)], "number"),
+        ([*range(30), *["unknown"] * 9], "number"),
+        (["36 months", "60 months"] * 15, "text"),
+        ([f"A{n}" for n in range(30)], "text"),
+        ([f"{n}{seat}" for n in range(30) for seat in "ABCD"], "text"),
+        (["1/31/24"], "time"),
+    ],
+)
+def test_numbers_and_dates_that_cannot_be_read_are_not_taken_for_text(table, cells, kind):
+    assert table("a,b\n" + "".join(f"{cell},0\n" for cell in cells)).kind("a") == kind
+
+
 def test_a_path_is_only_a_path(table):
     table("other\n1\n", "it's a.csv")
     assert_clean(table(CLEAN, "it's [a]*.csv"))
@@ -89,6 +118,8 @@ def test_a_path_is_only_a_path(table):
         ('b,a\n"two\nlines",1\n\nz,#REF!\n', "line 5: '#REF!' in column 'a' is not a number"),
         ('a,b\n"1,234",2\n', "line 2: '1,234' .* decimals or thousands"),
         ("b,a\nx,1\ny,2\nTotal,3\n", "line 4: .* totals"),
+        ("a,b\n$1,2\n$2,2\n€3,2\n", "line 4: '€3'"),
+        ('# one\n{"a":1}\n{"a"\n', "line 3: not a JSON object"),
         ("a,a\n1,2\n", "2 columns named 'a'"),
         ("b,c\n1,2\n", "no column 'a'; it has 'b', 'c'"),
         ('{"a":1}\n\n{"a":\n{"a":2}\n', "line 3: not a JSON object"),

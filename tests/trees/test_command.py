@@ -103,6 +103,16 @@ def test_a_stray_word_among_numbers_is_named_unless_the_column_is_text(tmp_path)
     assert unknown == {"x": 1}
 
 
+def test_a_rare_spelling_is_read_as_the_usual_one_unless_the_column_is_categorical(tmp_path):
+    table = table_of(tmp_path, "x,gene,y\nOld town,Aa,well\nold  town.,AA,WELL\nOld town,aa,well\nNew,Aa,ill\n")
+    data = read_dataset(table, "y")
+    assert list(data.y) == ["well", "well", "well", "ill"]
+    assert data.X.tolist() == [[1, 1], [1, 0], [1, 2], [0, 1]]
+    assert data.respellings == {"y": {"WELL": "well"}, "x": {"old  town.": "Old town"}}
+    assert not read_dataset(table, "y", categorical=["x", "y"]).respellings
+    assert read_rows(table_of(tmp_path, "x,gene\nNEW,aA\n"), data.features)[1] == {"gene": 1}
+
+
 def test_a_model_without_names_reads_columns_by_place(tmp_path):
     forest = ExtraTreesRegressor(2).fit([[0, 0], [1, 1]], [[1, 2], [3, 4]]).forest_
     X, _ = read_rows(table_of(tmp_path, "a,b\n1,True\n"), forest.features)

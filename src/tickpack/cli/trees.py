@@ -37,7 +37,9 @@ def fit(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the model.")],
     task: Annotated[Task | None, typer.Option(help="[default: classification for text or a few whole numbers]")] = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave this column out.")] = None,
-    categorical: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Read this column as text.")] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Read this column as text, as it is spelt.")
+    ] = None,
     trees: Annotated[int, typer.Option(min=1, max=MAX_TREES, help="How many trees to grow.")] = 100,
     max_depth: Annotated[int | None, typer.Option(min=1, help="The most splits from root to leaf.")] = None,
     min_samples_leaf: Annotated[int, typer.Option(min=1, help="The fewest rows in a leaf.")] = 1,
@@ -58,6 +60,9 @@ def fit(
     data = read_dataset(read_table(table), target, classify, ignore or (), categorical or ())
     if data.rows_without_target:
         notice(f"Left out {data.rows_without_target:,} rows with no value for {data.target_name!r}.")
+    for name, spellings in data.respellings.items():
+        examples = ", ".join(f"{rare!r} as {usual!r}" for rare, usual in islice(spellings.items(), 3))
+        notice(f"In {name!r}, read {examples}{', ...' * (len(spellings) > 3)}; --categorical keeps them apart.")
     parameters = {"n_estimators": trees, "max_depth": max_depth, "min_samples_leaf": min_samples_leaf}
     with cluster(cluster_address), progress("Growing trees") as report:
         training = train(data, holdout, seed, report, n_jobs=jobs or -1, **parameters)
@@ -73,6 +78,8 @@ def fit(
         return
     kind = f"classification into {len(classes)} classes" if classes else "regression"
     print(f"{data.target_name}: {kind}, from {data.features.count:,} features of {len(data.y):,} rows")
+    if data.features.categories:
+        print("Read as categories:", ", ".join(map(data.features.name, data.features.categories)))
     if training.score is not None:
         print(f"Held-out {'accuracy' if classes else 'R2'}: {training.score:.4f} on {training.held_out_rows:,} rows")
     print("Importances:")

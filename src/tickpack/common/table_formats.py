@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from tickpack.common.errors import TickpackError
-from tickpack.common.files import MEGABYTE
+from tickpack.common.files import MEGABYTE, replacing
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -30,6 +30,8 @@ MAX_CELLS = 1_000_000_000
 SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 100
 TOTAL = "(grand )?(totals?|sum):?"
+FENCE = "```"  # around a table copied from Markdown
+COMMENT, JSON_START = f"(//|#|{FENCE})", r"(\[\s*)?\{"
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,32 @@ def load(database: DuckDBPyConnection, path: Path, copy: Path) -> Layout:
     """Fill `cells` from the file at `path`, using `copy` as scratch space. The contents decide the format."""
     if _unpack(path, copy):
         return _load_parquet(database, path, copy)
-    with copy.open(encoding="utf-8") as text:
-        start = text.read(4096).lstrip()
-    if re.match(r"(\[\s*)?\{", start):
+    start = _start(copy)
+    is_commented_json = re.match(rf"({COMMENT}.*+\s++)+{JSON_START}", start)
+    if is_commented_json or start.startswith(FENCE):
+        _blank_lines(copy, COMMENT if is_commented_json else FENCE)
+        start = _start(copy)
+    if re.match(JSON_START, start):
         return _load_json(database, path, copy, is_array=start[0] == "[")
     try:
         return _load_csv(database, path, copy)
     except csv.Error as error:
         raise TickpackError(f"{path} is not a table: {error}") from None
+
+
+def _start(copy: Path) -> str:
+    with copy.open(encoding="utf-8") as text:
+        return text.read(4096).lstrip()
+
+
+def _blank_lines(copy: Path, pattern: str) -> None:
+    """Empty the lines that start like this, so that the others keep their numbers."""
+    with (
+        replacing(copy) as new,
+        copy.open(encoding="utf-8") as text,
+        new.open("w", encoding="utf-8", newline="") as out,
+    ):
+        out.writelines("\n" if re.match(pattern, line.lstrip()) else line for line in text)
 
 
 def _unpack(path: Path, copy: Path) -> bool:

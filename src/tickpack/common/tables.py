@@ -25,21 +25,13 @@ from typing import Any, Literal, NoReturn, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from tickpack.common import table_formats
+from tickpack.common import table_cells, table_formats
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import replacing
 
-NO_NUMBER = "('', 'na', 'n/a', '#n/a', 'nan', 'null', 'none', '?', '-')"
-# For each decimal mark: the pattern of a number, and what may stand between its thousands.
-GROUPS = {".": r"[, \x{a0}\x{202f}]", ",": r"[. \x{a0}\x{202f}]"}
-NUMBERS = {
-    mark: rf"[-+]?(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)([{mark}]\d+)?([eE][-+]?\d+)?" for mark, group in GROUPS.items()
-}
-CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%n", " %I:%M %p", " %I:%M:%S %p", " %I:%M:%S.%n %p"]
-DATES = ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y"]
 GROUP_WIDTH = 32  # a query costs time for every column of its table, so a wide one is read in groups
-YEAR_1000 = -3e16  # in microseconds; an earlier date comes from a two-digit year, which is ambiguous
 STRAY_SHARE = 0.02  # a column with no more text than this among its numbers is taken for numbers with mistakes
+MANY_NUMBERS, FEW_WORDS = 20, 3  # so is one with this many different numbers, if it has few different words
 
 Kind = Literal["number", "time", "text"]
 
@@ -111,18 +103,18 @@ class Table:
             return "time"
         if self._types[index] != "BOOLEAN" and self._plain_numbers(index) is not None:
             return "number"
-        cell = self._filled(index)
-        filled, numbers, times = self._one(
-            f"""SELECT count(cell),
-                count_if(try_cast(cell AS DOUBLE) IS NOT NULL OR cell SIMILAR TO '{"|".join(NUMBERS.values())}'),
-                count_if(cell SIMILAR TO '(\\d+[-/. ]\\w+[-/. ]|[A-Z][a-z]+ \\d+, )\\d+([ T]\\d+:.*)?'
-                    AND regexp_matches(cell, '(^|\\D)(19|20)\\d\\d(\\D|$)'))
-                FROM (SELECT {cell} AS cell FROM {self._source(index)})"""
+        filled, numbers, times, different_numbers, words = self._one(
+            f"""SELECT sum(n), sum(n * is_number::INT), sum(n * is_time::INT), count_if(is_number OR unit > ''),
+                    count(DISTINCT CASE WHEN unit > '' THEN unit ELSE cell END) FILTER (NOT is_number)
+                FROM (SELECT cell, count(*) AS n, {table_cells.looks_like_number("cell")} AS is_number,
+                        {table_cells.looks_like_time("cell")} AS is_time, {table_cells.unit("cell")} AS unit
+                    FROM (SELECT {_filled(index)} AS cell FROM {self._source(index)})
+                    WHERE cell IS NOT NULL GROUP BY cell)"""
         )
-        strays = min(max(1, STRAY_SHARE * filled), (filled - 1) // 2)
-        if filled == 0 or numbers >= filled - strays:
+        if not filled or (different_numbers >= MANY_NUMBERS and words <= FEW_WORDS):
             return "number"
-        return "time" if times >= filled - strays else "text"
+        least = filled - min(max(1, STRAY_SHARE * filled), (filled - 1) // 2)
+        return "number" if numbers >= least else "time" if times >= least else "text"
 
     def text(self, name: str) -> NDArray[np.object_]:
         """A column as trimmed strings, with None for an empty cell."""
@@ -130,15 +122,20 @@ class Table:
         values = self._fetch(index, f"nfc_normalize(nullif(trim(c{index}::VARCHAR), ''))")
         return np.where(np.ma.getmaskarray(values), np.array(None), np.ma.getdata(values))
 
-    def numbers(self, name: str) -> NDArray[np.float64]:
-        """A column as floats, with NaN for an empty cell or a word such as NA. Decimal commas are understood."""
+    def numbers(self, name: str, whole: bool = False) -> NDArray[np.float64]:
+        """A column as floats, with NaN for an empty cell or a word such as NA. If `whole`, 1,234 is not ambiguous."""
         index = self._index(name)
         plain = self._plain_numbers(index)
         if plain is not None and (self._layout.separator in (None, ",") or self._decimal_marks != {","}):
             return plain.copy()
-        cell = self._filled(index)
-        marks = self._decimal_marks or (GROUPS if self._fetch(index, f"contains({cell}, ',')").any() else {"."})
-        readings = [self._fetch(index, _number(cell, mark)) for mark in marks]
+        cell = _filled(index)
+        usual_currency = f"mode(nullif(regexp_extract({cell}, '{table_cells.CURRENCY}'), ''))"
+        currency, has_comma = self._one(
+            f"SELECT {usual_currency}, bool_or(contains({cell}, ',')) FROM {self._source(index)}"
+        )
+        bare = table_cells.bare(cell, f"[{currency or '$'}]")  # an amount in a second currency is a stray cell
+        marks = self._decimal_marks or (".," if has_comma and not whole else ".")
+        readings = [self._fetch(index, table_cells.number(bare, mark)) for mark in marks]
         hint = "has a comma that may mark decimals or thousands; save numbers without thousands separators"
         return np.asarray(np.ma.filled(self._choose(name, readings, "a number", hint), np.nan))
 
@@ -146,18 +143,15 @@ class Table:
         """A column as UTC microseconds, with NaT for an empty cell. A time without a zone is taken as UTC."""
         index = self._index(name)
         self._database.execute("SET TimeZone = 'UTC'")
-        cell = self._filled(index)
-        year_first = f"CASE WHEN regexp_matches({cell}, '^\\d{{4}}') THEN try_cast({cell} AS TIMESTAMPTZ) END"
-        readings = [self._fetch(index, f"epoch_us({year_first})")]
+        cell = _filled(index)
+        readings = [self._fetch(index, table_cells.year_first_time(cell))]
         if np.ma.is_masked(readings[0]):
-            spaced = f"regexp_replace({cell}, '(\\d)T(\\d)', '\\1 \\2')"
-            for date in DATES:
-                parsed = f"epoch_us(try_strptime({spaced}, {[date + clock for clock in CLOCKS]}))"
+            for parsed in (table_cells.time(cell, date) for date in table_cells.DATES):
                 if self._one(f"SELECT count({parsed}) FROM (FROM cells WHERE {cell} IS NOT NULL LIMIT 100)")[0]:
-                    readings.append(self._fetch(index, f"CASE WHEN {parsed} > {YEAR_1000} THEN {parsed} END"))
+                    readings.append(self._fetch(index, parsed))
         hint = "may have its day or its month first; write dates like 2024-01-31"
-        microseconds = np.ma.filled(self._choose(name, readings, "a date and time", hint), np.iinfo(np.int64).min)
-        return np.asarray(microseconds).view("datetime64[us]")
+        microseconds = self._choose(name, readings, "a date and time like 2024-01-31 13:05", hint)
+        return np.asarray(np.ma.filled(microseconds, np.iinfo(np.int64).min)).view("datetime64[us]")
 
     def lists(self, name: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """A column of lists of whole numbers, as `(values, starts)`: row i holds `values[starts[i] : starts[i + 1]]`.
@@ -165,7 +159,7 @@ class Table:
         An empty cell is an empty list. Numbers from 2**63 up, such as hashes, wrap around.
         """
         index = self._index(name)
-        cell = self._filled(index)
+        cell = _filled(index)
         self._database.execute(
             f"""CREATE OR REPLACE TABLE lists AS SELECT try_cast(c{index} AS HUGEINT[]) AS items,
                 {cell} IS NULL OR coalesce(list_count(items) = len(items) AND NOT contains({cell}, '.'), false) AS good
@@ -213,11 +207,6 @@ class Table:
                 self._plain[member] = None if np.ma.is_masked(column) else np.asarray(column)
         return self._plain[index]
 
-    def _filled(self, index: int) -> str:
-        """SQL for a cell's trimmed text, or NULL where it stands for no value."""
-        cell = f"trim(c{index}::VARCHAR)"
-        return f"(CASE WHEN length({cell}) > 4 OR lower({cell}) NOT IN {NO_NUMBER} THEN {cell} END)"
-
     def _one(self, query: str) -> tuple[Any, ...]:
         return self._database.sql(query).fetchall()[0]
 
@@ -228,11 +217,12 @@ class Table:
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """The decimal marks of the columns whose first rows can be read in only one way."""
-        point, comma = (f"bool_and(cell SIMILAR TO '{NUMBERS[mark]}')" for mark in ".,")
+        bare = table_cells.bare("cell")
+        point, comma = (f"bool_and({bare} SIMILAR TO '{table_cells.NUMBERS[mark]}')" for mark in ".,")
         fits = self._database.sql(
             f"""SELECT DISTINCT {point}, {comma}
                 FROM (UNPIVOT (SELECT trim(COLUMNS(*)::VARCHAR) FROM cells LIMIT 2000) ON * INTO NAME name VALUE cell)
-                WHERE lower(cell) NOT IN {NO_NUMBER} GROUP BY name"""
+                WHERE lower(cell) NOT IN {table_cells.NO_NUMBER} GROUP BY name"""
         ).fetchall()
         marks = {"." if as_point else "," for as_point, as_comma in fits if as_point != as_comma}
         return marks if len(marks) == 1 else set()
@@ -240,7 +230,7 @@ class Table:
     def _choose(self, name: str, readings: list[Any], wanted: str, ambiguity: str) -> Any:
         """The one way to read every filled cell of a column."""
         index = self._index(name)
-        is_filled = self._fetch(index, f"{self._filled(index)} IS NOT NULL")
+        is_filled = self._fetch(index, f"{_filled(index)} IS NOT NULL")
         unread = [is_filled & np.ma.getmaskarray(reading) for reading in readings]
         complete = [reading for reading, rows in zip(readings, unread, strict=True) if not rows.any()]
         if not complete:
@@ -256,11 +246,8 @@ def _simplified(name: str) -> str:
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
-def _number(cell: str, mark: str) -> str:
-    """SQL that reads a cell as a number with this decimal mark, or gives NULL."""
-    regrouped = f"replace(regexp_replace({cell}, '{GROUPS[mark]}', '', 'g'), ',', '.')"
-    plain = cell if mark == "." else f"CASE WHEN NOT contains({cell}, '.') THEN {cell} END"
-    return f"try_cast(CASE WHEN {cell} SIMILAR TO '{NUMBERS[mark]}' THEN {regrouped} ELSE {plain} END AS DOUBLE)"
+def _filled(index: int) -> str:
+    return table_cells.filled(f"c{index}")
 
 
 def write_csv(target: str | Path | TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

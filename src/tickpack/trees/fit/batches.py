@@ -16,7 +16,7 @@ from tickpack.trees.fit.sampling import Sampling
 from tickpack.trees.grow.state import Grown, Inputs, Rules, Targets, Workspace
 from tickpack.trees.grow.tree import grow_trees
 
-ROWS_PER_BATCH = 20_000  # rows times trees: few, so that a batch stays in the cache and threads end together
+ROWS_PER_BATCH = 12_000  # rows times trees: few, so that a batch stays in the cache and threads end together
 VALUES_PER_BATCH = 1 << 25
 TASKS_PER_WORKER = 4  # few, because each task sent to a cluster carries the training data
 

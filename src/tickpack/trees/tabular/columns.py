@@ -1,5 +1,7 @@
 """Reads a table's columns as features and a target."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +17,10 @@ from tickpack.trees.forest import Floats
 MAX_GUESSED_CLASSES = 10  # a target of whole numbers with more values than this is taken for a quantity
 MAX_CLASSES = 2_000
 INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # the row numbers that pandas and R save
+MIN_FOLDED_LENGTH = 3  # in a shorter category, such as Aa or CO, letter case is likely to matter
 BOOLEANS = {None: np.nan, "false": 0.0, "true": 1.0}
+
+Cells = NDArray[np.object_]  # text, with None for an empty cell
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Dataset:
     y: NDArray[Any]
     is_classification: bool
     rows_without_target: int
+    respellings: dict[str, dict[str, str]]  # by column: each rare spelling, and the usual one that it was read as
 
 
 def read_dataset(
@@ -33,42 +39,55 @@ def read_dataset(
 ) -> Dataset:
     """With `classify` None, text and a few whole numbers are classes, and other numbers a quantity."""
     target = table.column(target)
-    y, has_target, classify = _read_target(table, target, classify)
     skipped, as_text = {target, *INDEX_NAMES, *map(table.column, ignore)}, set(map(table.column, categorical))
+    respellings = {}
+
+    def read_text(name: str) -> Cells:
+        cells = table.text(name)
+        if name not in as_text and (usual := _usual_spellings(cells)):
+            respellings[name] = usual
+            return _replaced(cells, usual)
+        return cells
+
+    if classify is not False and (target in as_text or table.kind(target) != "number"):
+        y, classify = read_text(target), True
+        has_target = y.astype(bool)
+    else:
+        y, has_target, classify = _numeric_target(_finite_numbers(table, target), classify)
+    _check_target(table, target, y[has_target], classify)
     kinds = {name: "text" if name in as_text else table.kind(name) for name in table.names if name not in skipped}
     if not kinds:
         raise TickpackError(f"{table.path} has no column to predict {target!r} from")
     categories = {
-        index: tuple(sorted(set(table.text(name)[has_target]) - {None}))
+        index: tuple(sorted(set(read_text(name)[has_target]) - {None}))
         for index, (name, kind) in enumerate(kinds.items())
         if kind == "text"
     }
     times = tuple(index for index, kind in enumerate(kinds.values()) if kind == "time")
     features = Features(len(kinds), tuple(kinds), categories, times)
-    X, _ = read_rows(table, features)
+    try:
+        X, _ = read_rows(table, features)
+    except TickpackError as error:
+        raise TickpackError(f"{error}. Correct it, or use --categorical or --ignore on the column") from None
     if not has_target.all():
         X, y = X[has_target], y[has_target]
-    return Dataset(features, X, target, y, classify, int((~has_target).sum()))
+    return Dataset(features, X, target, y, classify, int((~has_target).sum()), respellings)
 
 
-def _read_target(table: Table, name: str, classify: bool | None) -> tuple[NDArray[Any], NDArray[np.bool_], bool]:
-    y: NDArray[Any]
-    if classify is False or table.kind(name) == "number":
-        y = _finite_numbers(table, name)
-        has_target = ~np.isnan(y)
-        is_whole = bool((y[has_target] % 1 == 0).all() and (np.abs(y[has_target]) < 2**53).all())
-        if classify is None:
-            classify = is_whole and len(np.unique(y[has_target])) <= min(MAX_GUESSED_CLASSES, max(2, len(y) // 2))
-        if classify:
-            y = np.nan_to_num(y).astype(np.int64) if is_whole else y.astype(str)
-    else:
-        y, classify = table.text(name), True
-        has_target = y.astype(bool)
-    if not has_target.any():
+def _numeric_target(y: Floats, classify: bool | None) -> tuple[NDArray[Any], NDArray[np.bool_], bool]:
+    has_target = ~np.isnan(y)
+    is_whole = bool((y[has_target] % 1 == 0).all() and (np.abs(y[has_target]) < 2**53).all())
+    if classify is None:
+        classify = is_whole and len(np.unique(y[has_target])) <= min(MAX_GUESSED_CLASSES, max(2, len(y) // 2))
+    labels = y if not classify else np.nan_to_num(y).astype(np.int64) if is_whole else y.astype(str)
+    return labels, has_target, classify
+
+
+def _check_target(table: Table, name: str, y: NDArray[Any], classify: bool) -> None:
+    if not len(y):
         raise TickpackError(f"{table.path} has no value in column {name!r}")
-    if classify and (count := len(set(y[has_target]))) > MAX_CLASSES:
+    if classify and (count := len(set(y.tolist()))) > MAX_CLASSES:
         raise TickpackError(f"column {name!r} has {count:,} different values, but the limit is {MAX_CLASSES:,} classes")
-    return y, has_target, classify
 
 
 def read_rows(table: Table, features: Features) -> tuple[Floats, dict[str, int]]:
@@ -97,13 +116,33 @@ def _names_by_place(table: Table, count: int) -> list[str]:
     return names
 
 
-def _respelled(cells: NDArray[np.object_], categories: tuple[str, ...]) -> NDArray[np.object_]:
-    """Match cells that differ from a category only in letter case, as true does from TRUE."""
+def _folded(cell: str) -> str:
+    """What a text shares with its other spellings: in other letter case, width or spacing, or with a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", cell).casefold().removesuffix(".").split())
+
+
+def _usual_spellings(cells: Cells) -> dict[str, str]:
+    first: dict[str, str] = {}
+    usual = {
+        cell: first.setdefault(_folded(cell), cell)
+        for cell, _ in Counter(cells).most_common()
+        if cell and len(cell) >= MIN_FOLDED_LENGTH
+    }
+    return {cell: spelling for cell, spelling in usual.items() if cell != spelling}
+
+
+def _respelled(cells: Cells, categories: tuple[str, ...]) -> Cells:
+    """Give a cell that is no category the spelling of the only one that it matches, if there is one."""
     strangers = set(cells) - {None, *categories}
     if not strangers:
         return cells
-    folded = {name.casefold(): name for name in categories}
-    return np.array([folded.get(cell.casefold(), cell) if cell in strangers else cell for cell in cells], object)
+    counts = Counter(map(_folded, categories))
+    known = {_folded(name): name for name in categories if counts[_folded(name)] == 1}
+    return _replaced(cells, {cell: known.get(_folded(cell), cell) for cell in strangers})
+
+
+def _replaced(cells: Cells, spellings: dict[str, str]) -> Cells:
+    return np.array([spellings.get(cell, cell) for cell in cells], object)
 
 
 def _finite_numbers(table: Table, name: str) -> Floats:
