@@ -1,6 +1,8 @@
 import csv
 import gzip
 import io
+import signal
+import threading
 
 import numpy as np
 import pandas as pd
@@ -140,6 +142,13 @@ def test_the_size_limit_counts_unzipped_bytes(table, monkeypatch):
         table(gzip.compress(b"a\n" + b"1\n" * 1000))
 
 
+def test_the_limit_on_cells_holds_for_csv(table, monkeypatch):
+    monkeypatch.setattr(table_formats, "MAX_CELLS", 1000)
+    assert len(table("a,b\n" + "1,2\n" * 490)) == 490
+    with pytest.raises(TickpackError, match="1,000 cells"):
+        table("a,b\n" + "1,2\n" * 510)
+
+
 @pytest.mark.parametrize(
     "cell",
     [
@@ -162,6 +171,18 @@ def test_date_spellings(table, cell):
 def test_an_ambiguous_date_is_refused(table, cell, message):
     with pytest.raises(TickpackError, match=f"line 2: .*{message}"):
         table(f"when,n\n{cell},1\n").times("when")
+
+
+def test_ctrl_c_in_a_query_is_an_interrupt(table, monkeypatch):
+    def slow(database, path, copy):
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        database.execute("SELECT sum(hash(i)) FROM range(3_000_000_000) AS numbers(i)")
+
+    monkeypatch.setattr(table_formats, "load", slow)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        table(CLEAN)
+    signal.signal(signal.SIGINT, usual)
 
 
 def test_lists(table):

@@ -9,7 +9,7 @@ from tickpack.common.errors import TickpackError
 from tickpack.common.tables import read_table
 from tickpack.trees import ExtraTreesClassifier, ExtraTreesRegressor, Forest
 from tickpack.trees.tabular.columns import read_dataset, read_rows
-from tickpack.trees.tabular.predictions import predict_columns
+from tickpack.trees.tabular.predictions import Extras, predict_columns
 from tickpack.trees.tabular.training import train
 
 
@@ -116,6 +116,6 @@ def test_a_rare_spelling_is_read_as_the_usual_one_unless_the_column_is_categoric
 def test_a_model_without_names_reads_columns_by_place(tmp_path):
     forest = ExtraTreesRegressor(2).fit([[0, 0], [1, 1]], [[1, 2], [3, 4]]).forest_
     X, _ = read_rows(table_of(tmp_path, "a,b\n1,True\n"), forest.features)
-    assert predict_columns(forest, X, False, False, [], 1) == {"prediction_0": 3, "prediction_1": 4}
+    assert predict_columns(forest, X, Extras(), 1, print) == {"prediction_0": 3, "prediction_1": 4}
     with pytest.raises(TickpackError, match="first line"):
         read_rows(table_of(tmp_path, "0.5,1\n1,1\n"), forest.features)

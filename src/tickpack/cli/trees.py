@@ -103,7 +103,7 @@ def predict(
     from tickpack.common.tables import read_table, write_csv
     from tickpack.trees.forest import Forest
     from tickpack.trees.tabular.columns import read_rows
-    from tickpack.trees.tabular.predictions import predict_columns
+    from tickpack.trees.tabular.predictions import Extras, predict_columns
 
     if output:
         _check_output(output, table, model)
@@ -111,7 +111,8 @@ def predict(
     X, unknown = read_rows(read_table(table), forest.features)
     for name, count in unknown.items():
         notice(f"{name!r} has a category unseen in training in {count:,} rows, which counts as missing.")
-    results = predict_columns(forest, X, proba, spread, quantile or (), jobs or os.cpu_count() or 1)
+    with progress("Predicting") as report:
+        results = predict_columns(forest, X, Extras(proba, spread, quantile or ()), jobs or os.cpu_count() or 1, report)
     columns = {
         name: (column.astype(str) if column.dtype.kind in "MS" else column).tolist() for name, column in results.items()
     }

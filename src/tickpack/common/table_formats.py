@@ -63,6 +63,11 @@ def _start(copy: Path) -> str:
         return text.read(4096).lstrip()
 
 
+def _count_lines(copy: Path) -> int:
+    with copy.open("rb") as file:
+        return sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(MEGABYTE), b""))
+
+
 def _blank_lines(copy: Path, pattern: str) -> None:
     """Empty the lines that start like this, so that the others keep their numbers."""
     with (
@@ -182,7 +187,7 @@ def _load_csv(database: DuckDBPyConnection, path: Path, copy: Path) -> Layout:
     header_line, names = samples[separator][header_index]
     while not names[-1]:
         names.pop()
-    _check_shape(path, 0, len(names))
+    _check_shape(path, _count_lines(copy) if copy.stat().st_size > MAX_CELLS else 0, len(names))
     for line, record in samples[separator][:header_index]:
         if all(_is_number(cell) for cell in record if cell):
             raise TickpackError(f"{path}, line {line}: numbers stand above what seems to be the header")

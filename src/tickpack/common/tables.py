@@ -17,10 +17,10 @@ import tempfile
 import unicodedata
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, Literal, NoReturn, TextIO
+from typing import Any, Literal, NoReturn, TextIO, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,7 @@ STRAY_SHARE = 0.02  # a column with no more text than this among its numbers is 
 MANY_NUMBERS, FEW_WORDS = 20, 3  # so is one with this many different numbers, if it has few different words
 
 Kind = Literal["number", "time", "text"]
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def read_table(path: str | Path) -> Table:
@@ -41,7 +42,24 @@ def read_table(path: str | Path) -> Table:
     return Table(Path(path))
 
 
+def _interruptible(method: Method) -> Method:
+    """DuckDB turns Ctrl-C into a RuntimeError, and leaves its other threads running."""
+
+    @wraps(method)
+    def run(table: Table, *arguments: Any, **options: Any) -> Any:
+        try:
+            return method(table, *arguments, **options)
+        except RuntimeError as error:
+            if str(error) != "Query interrupted":
+                raise
+            table._database.interrupt()
+            raise KeyboardInterrupt from None
+
+    return cast(Method, run)
+
+
 class Table:
+    @_interruptible
     def __init__(self, path: Path) -> None:
         import duckdb
 
@@ -96,6 +114,7 @@ class Table:
         if not is_good.all():
             self.fail(int(is_good.argmin()), problem)
 
+    @_interruptible
     def kind(self, name: str) -> Kind:
         """What a column is meant to hold. Its stray cells, if any, are named when it is converted."""
         index = self._index(name)
@@ -103,67 +122,67 @@ class Table:
             return "time"
         if self._types[index] != "BOOLEAN" and self._plain_numbers(index) is not None:
             return "number"
+        counted = f"(SELECT cell, count(*) AS n FROM {self._cells(index)} WHERE cell IS NOT NULL GROUP BY cell)"
         filled, numbers, times, different_numbers, words = self._one(
             f"""SELECT sum(n), sum(n * is_number::INT), sum(n * is_time::INT), count_if(is_number OR unit > ''),
                     count(DISTINCT CASE WHEN unit > '' THEN unit ELSE cell END) FILTER (NOT is_number)
-                FROM (SELECT cell, count(*) AS n, {table_cells.looks_like_number("cell")} AS is_number,
-                        {table_cells.looks_like_time("cell")} AS is_time, {table_cells.unit("cell")} AS unit
-                    FROM (SELECT {_filled(index)} AS cell FROM {self._source(index)})
-                    WHERE cell IS NOT NULL GROUP BY cell)"""
+                FROM (SELECT *, {table_cells.IS_NUMBER} AS is_number, {table_cells.IS_TIME} AS is_time,
+                    {table_cells.UNIT} AS unit FROM {table_cells.bare(counted)})"""
         )
         if not filled or (different_numbers >= MANY_NUMBERS and words <= FEW_WORDS):
             return "number"
         least = filled - min(max(1, STRAY_SHARE * filled), (filled - 1) // 2)
         return "number" if numbers >= least else "time" if times >= least else "text"
 
+    @_interruptible
     def text(self, name: str) -> NDArray[np.object_]:
         """A column as trimmed strings, with None for an empty cell."""
         index = self._index(name)
-        values = self._fetch(index, f"nfc_normalize(nullif(trim(c{index}::VARCHAR), ''))")
+        values = self._fetch(f"nfc_normalize(nullif(trim(c{index}::VARCHAR), ''))", self._source(index))
         return np.where(np.ma.getmaskarray(values), np.array(None), np.ma.getdata(values))
 
+    @_interruptible
     def numbers(self, name: str, whole: bool = False) -> NDArray[np.float64]:
         """A column as floats, with NaN for an empty cell or a word such as NA. If `whole`, 1,234 is not ambiguous."""
         index = self._index(name)
         plain = self._plain_numbers(index)
         if plain is not None and (self._layout.separator in (None, ",") or self._decimal_marks != {","}):
             return plain.copy()
-        cell = _filled(index)
-        usual_currency = f"mode(nullif(regexp_extract({cell}, '{table_cells.CURRENCY}'), ''))"
+        cells = self._cells(index)
         currency, has_comma = self._one(
-            f"SELECT {usual_currency}, bool_or(contains({cell}, ',')) FROM {self._source(index)}"
+            f"SELECT {table_cells.USUAL_CURRENCY}, bool_or(contains(cell, ',')) FROM {cells}"
         )
-        bare = table_cells.bare(cell, f"[{currency or '$'}]")  # an amount in a second currency is a stray cell
+        bare = table_cells.bare(cells, f"[{currency or '$'}]")  # an amount in a second currency is a stray cell
         marks = self._decimal_marks or (".," if has_comma and not whole else ".")
-        readings = [self._fetch(index, table_cells.number(bare, mark)) for mark in marks]
+        readings = [self._fetch(table_cells.number(mark), bare) for mark in marks]
         hint = "has a comma that may mark decimals or thousands; save numbers without thousands separators"
         return np.asarray(np.ma.filled(self._choose(name, readings, "a number", hint), np.nan))
 
+    @_interruptible
     def times(self, name: str) -> NDArray[np.datetime64]:
         """A column as UTC microseconds, with NaT for an empty cell. A time without a zone is taken as UTC."""
         index = self._index(name)
         self._database.execute("SET TimeZone = 'UTC'")
-        cell = _filled(index)
-        readings = [self._fetch(index, table_cells.year_first_time(cell))]
+        cells = self._cells(index)
+        readings = [self._fetch(table_cells.YEAR_FIRST_TIME, cells)]
         if np.ma.is_masked(readings[0]):
-            for parsed in (table_cells.time(cell, date) for date in table_cells.DATES):
-                if self._one(f"SELECT count({parsed}) FROM (FROM cells WHERE {cell} IS NOT NULL LIMIT 100)")[0]:
-                    readings.append(self._fetch(index, parsed))
+            for parsed in map(table_cells.time, table_cells.DATES):
+                if self._one(f"SELECT count({parsed}) FROM (FROM {cells} WHERE cell IS NOT NULL LIMIT 100)")[0]:
+                    readings.append(self._fetch(parsed, cells))
         hint = "may have its day or its month first; write dates like 2024-01-31"
         microseconds = self._choose(name, readings, "a date and time like 2024-01-31 13:05", hint)
         return np.asarray(np.ma.filled(microseconds, np.iinfo(np.int64).min)).view("datetime64[us]")
 
+    @_interruptible
     def lists(self, name: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """A column of lists of whole numbers, as `(values, starts)`: row i holds `values[starts[i] : starts[i + 1]]`.
 
         An empty cell is an empty list. Numbers from 2**63 up, such as hashes, wrap around.
         """
-        index = self._index(name)
-        cell = _filled(index)
         self._database.execute(
-            f"""CREATE OR REPLACE TABLE lists AS SELECT try_cast(c{index} AS HUGEINT[]) AS items,
-                {cell} IS NULL OR coalesce(list_count(items) = len(items) AND NOT contains({cell}, '.'), false) AS good
-                FROM cells"""
+            f"""CREATE OR REPLACE TABLE lists AS SELECT try_cast(cell AS HUGEINT[]) AS items,
+                cell IS NULL OR coalesce(list_count(items) = len(items) AND NOT contains(cell, '.'), false) AS good
+                FROM {self._cells(self._index(name))}"""
         )
         rows = self._database.sql("SELECT good, coalesce(len(items), 0) AS length FROM lists").fetchnumpy()
         self.require(np.asarray(rows["good"]), f"{name!r} is not a list of whole numbers, like [1, 2]")
@@ -192,45 +211,43 @@ class Table:
         return f"cells_{group.start}"
 
     def _plain_numbers(self, index: int) -> NDArray[np.float64] | None:
-        """The column, if each cell is empty or a number as a program writes it. One query converts its whole group."""
+        """The column, if each cell is missing or a number as a program writes it. One query converts its group."""
         if index not in self._plain:
             group, source = self._group(index), self._source(index)
-            cast = "CASE WHEN c{0} IS NULL THEN 'nan'::DOUBLE ELSE try_cast(c{0} AS DOUBLE) END".format
-            first_row = self._one(f"SELECT {', '.join(map(cast, group))} FROM {source} LIMIT 1")
-            casts = [
-                cast(member) if value is not None else "NULL" for member, value in zip(group, first_row, strict=True)
-            ]
-            named = ", ".join(f"{sql} AS v{member}" for member, sql in zip(group, casts, strict=True))
-            for member, column in zip(
-                group, self._database.sql(f"SELECT {named} FROM {source}").fetchnumpy().values(), strict=True
-            ):
+            casts = [table_cells.plain_number(f"c{member}") for member in group]
+            first_row = self._one(f"SELECT {', '.join(casts)} FROM {source} LIMIT 1")
+            hopeful = [sql if value is not None else "NULL" for sql, value in zip(casts, first_row, strict=True)]
+            named = ", ".join(f"{sql} AS v{member}" for member, sql in zip(group, hopeful, strict=True))
+            columns = self._database.sql(f"SELECT {named} FROM {source}").fetchnumpy().values()
+            for member, column in zip(group, columns, strict=True):
                 self._plain[member] = None if np.ma.is_masked(column) else np.asarray(column)
         return self._plain[index]
 
     def _one(self, query: str) -> tuple[Any, ...]:
         return self._database.sql(query).fetchall()[0]
 
-    def _fetch(self, index: int, expression: str) -> Any:
-        """A value for each row, from this column; a masked array if any is NULL."""
-        return self._database.sql(f"SELECT {expression} AS value FROM {self._source(index)}").fetchnumpy()["value"]
+    def _cells(self, index: int) -> str:
+        return table_cells.cells_of(f"c{index}", self._source(index))
+
+    def _fetch(self, expression: str, source: str) -> Any:
+        """A value for each row; a masked array if any is NULL."""
+        return self._database.sql(f"SELECT {expression} AS value FROM {source}").fetchnumpy()["value"]
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
         """The decimal marks of the columns whose first rows can be read in only one way."""
-        bare = table_cells.bare("cell")
-        point, comma = (f"bool_and({bare} SIMILAR TO '{table_cells.NUMBERS[mark]}')" for mark in ".,")
+        point, comma = (f"bool_and(cell SIMILAR TO '{table_cells.NUMBERS[mark]}')" for mark in ".,")
+        cells = "(UNPIVOT (SELECT trim(COLUMNS(*)::VARCHAR) FROM cells LIMIT 2000) ON * INTO NAME name VALUE cell)"
+        filled = f"(FROM {cells} WHERE NOT list_contains({table_cells.NO_VALUE}, lower(cell)))"
         fits = self._database.sql(
-            f"""SELECT DISTINCT {point}, {comma}
-                FROM (UNPIVOT (SELECT trim(COLUMNS(*)::VARCHAR) FROM cells LIMIT 2000) ON * INTO NAME name VALUE cell)
-                WHERE lower(cell) NOT IN {table_cells.NO_NUMBER} GROUP BY name"""
+            f"SELECT DISTINCT {point}, {comma} FROM {table_cells.bare(filled)} GROUP BY name"
         ).fetchall()
         marks = {"." if as_point else "," for as_point, as_comma in fits if as_point != as_comma}
         return marks if len(marks) == 1 else set()
 
     def _choose(self, name: str, readings: list[Any], wanted: str, ambiguity: str) -> Any:
         """The one way to read every filled cell of a column."""
-        index = self._index(name)
-        is_filled = self._fetch(index, f"{_filled(index)} IS NOT NULL")
+        is_filled = self._fetch("cell IS NOT NULL", self._cells(self._index(name)))
         unread = [is_filled & np.ma.getmaskarray(reading) for reading in readings]
         complete = [reading for reading, rows in zip(readings, unread, strict=True) if not rows.any()]
         if not complete:
@@ -244,10 +261,6 @@ class Table:
 
 def _simplified(name: str) -> str:
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()
-
-
-def _filled(index: int) -> str:
-    return table_cells.filled(f"c{index}")
 
 
 def write_csv(target: str | Path | TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

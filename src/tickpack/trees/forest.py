@@ -14,8 +14,9 @@ from tickpack.common.errors import TickpackError
 from tickpack.trees.features import Features, Matrix
 
 NODE = np.dtype([("threshold", np.float64), ("feature", np.uint32), ("jump", np.uint32)])
+MAX_NODES = 2**32 - 1
 PAIRS_PER_THREAD = 20_000  # fewer (row, tree) pairs than this do not pay for a thread
-CELLS_PER_CHUNK = 1 << 20
+PAIRS_PER_WALK, VOTES_PER_CHUNK = 1 << 23, 1 << 20  # these bound the memory of a spread or quantile
 _NO_MEAN, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int64)
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -128,10 +129,7 @@ class Forest:
 
     def apply(self, X: Any, threads: int = 1) -> NDArray[np.int64]:
         """The leaf that each row reaches in each tree, as an index into the forest's arrays."""
-        X = self._encode(X)
-        leaves = np.empty((X.shape[0], self.n_trees), np.int64)
-        self._walk(X, _NO_MEAN, leaves, threads)
-        return leaves
+        return self._leaves(self._encode(X), threads)
 
     def mean(self, X: Any, threads: int = 1) -> Floats:
         """The mean row of `values` for each row of X. Trees are added in order, so threads change no digit."""
@@ -157,16 +155,23 @@ class Forest:
         is_ready = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self.features.count and X.dtype in _FLOATS
         return X if is_ready and X.flags.c_contiguous and not self.features.categories else self.features.encode(X)
 
+    def _leaves(self, X: Matrix, threads: int) -> NDArray[np.int64]:
+        leaves = np.empty((X.shape[0], self.n_trees), np.int64)
+        self._walk(X, _NO_MEAN, leaves, threads)
+        return leaves
+
     def _summarise(self, X: Any, threads: int, statistic: Callable[[Floats], Floats]) -> Floats:
-        leaves = self.apply(X, threads)
-        chunks = np.array_split(leaves, 1 + min(len(leaves), leaves.size * self.values.shape[1] // CELLS_PER_CHUNK))
-        result = np.concatenate([statistic(self.values[self.value_index[chunk]]) for chunk in chunks])
+        X, parts = self._encode(X), []
+        for rows in _slices(X.shape[0], PAIRS_PER_WALK // self.n_trees):
+            leaves = self._leaves(X[rows], threads)
+            for chunk in _slices(len(leaves), VOTES_PER_CHUNK // (self.n_trees * self.values.shape[1])):
+                parts.append(statistic(self.values[self.value_index[leaves[chunk]]]))
+        result = np.concatenate(parts)
         return result[:, 0] if not self.classes and self.values.shape[1] == 1 else result
 
     def _walk(self, X: Matrix, mean: Floats, leaves: NDArray[np.int64], threads: int) -> None:
         if threads > 1 and (threads := min(threads, X.shape[0] * self.n_trees // PAIRS_PER_THREAD)) > 1:
-            step = -(-X.shape[0] // threads)
-            shares = [slice(start, start + step) for start in range(0, X.shape[0], step)]
+            shares = _slices(X.shape[0], -(-X.shape[0] // threads))
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(lambda rows: self._walk(X[rows], mean[rows], leaves[rows], 1), shares))
         elif not _walker()(
@@ -181,6 +186,11 @@ def _walker() -> Any:
     from tickpack.trees.walk import walk
 
     return walk
+
+
+def _slices(length: int, step: int) -> list[slice]:
+    """At least one, of at least one row each."""
+    return [slice(start, start + max(1, step)) for start in range(0, max(1, length), max(1, step))]
 
 
 def _deviation(votes: Floats) -> Floats:

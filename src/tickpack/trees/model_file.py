@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import MEGABYTE, replacing
 from tickpack.trees.features import Features
-from tickpack.trees.forest import NODE, Forest
+from tickpack.trees.forest import MAX_NODES, NODE, Forest
 
 SIGNATURE = b"tickpack forest\n"
 FORMAT_VERSION = 1
@@ -98,7 +98,7 @@ def _parse(header: dict[str, Any], reader: _Reader) -> Forest:
     n_trees, n_nodes, n_features = header["trees"], header["nodes"], header["features"]
     n_values, width = header["values"]
     counts = n_trees, n_nodes, n_features, n_values, width
-    _require(all(type(count) is int and 0 < count < 2**32 for count in counts), "a count is out of range")
+    _require(all(type(count) is int and 0 < count <= MAX_NODES for count in counts), "a count is out of range")
     roots, is_split = reader.array("<u8", n_trees).astype(np.int64), reader.bits(n_nodes)
     splits = np.flatnonzero(is_split)
     nodes = np.zeros(n_nodes, NODE)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tickpack.common.errors import TickpackError
 from tickpack.trees.features import Features
 from tickpack.trees.fit.sampling import Sampling
-from tickpack.trees.forest import Classes, Floats, Forest
+from tickpack.trees.forest import MAX_NODES, Classes, Floats, Forest
 from tickpack.trees.grow.state import Grown
 
 HEADROOM = 1.5  # over the size that the first trees foretell; room that is never touched takes no memory
@@ -33,10 +34,10 @@ class Fitted:
     def importances(self) -> Floats:
         """Each feature's share of the loss that a tree removes, averaged over the trees."""
         forest, total = self.forest, np.zeros(self.forest.n_features)
-        gains = np.split(np.where(forest.is_leaf, 0.0, self.statistics["loss"]), forest.roots[1:])
-        for features, gain in zip(np.split(forest.feature, forest.roots[1:]), gains, strict=True):
+        for span in map(forest.span, range(forest.n_trees)):
+            gain = np.where(forest.nodes["jump"][span], self.statistics["loss"][span], 0.0)
             if gain.any():
-                total += np.bincount(features, gain, len(total)) / gain.sum()
+                total += np.bincount(forest.feature[span], gain, len(total)) / gain.sum()
         return total / total.sum() if total.any() else total
 
 
@@ -68,6 +69,8 @@ class Assembly:
         return self._lengths["roots"]
 
     def add(self, batch: Grown) -> None:
+        if self._lengths["nodes"] + len(batch.nodes) > MAX_NODES:
+            raise TickpackError(f"the forest passes the limit of {MAX_NODES:,} nodes: grow fewer or smaller trees")
         index = batch.value_index
         if len(batch.values) or self._table_start:
             shifts = np.array([self._table_start, self._lengths["values"] - len(self._table)], np.uint32)

@@ -1,8 +1,8 @@
 """Lays out a forest's predictions as named columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,30 @@ from tickpack.common.errors import TickpackError
 from tickpack.trees.features import Features
 from tickpack.trees.forest import Floats, Forest
 
+ROWS_PER_REPORT = 100_000
+
+
+class Extras(NamedTuple):
+    """What to give besides the prediction."""
+
+    proba: bool = False
+    spread: bool = False
+    quantiles: Sequence[float] = ()
+
 
 def predict_columns(
-    forest: Forest, X: Floats, proba: bool, spread: bool, quantiles: Sequence[float], threads: int
+    forest: Forest, X: Floats, extras: Extras, threads: int, report: Callable[[float, float], None]
 ) -> dict[str, NDArray[Any]]:
     """The named columns of a prediction for an encoded matrix."""
+    parts = []
+    for start in range(0, len(X), ROWS_PER_REPORT):
+        report(start, len(X))
+        parts.append(_columns(forest, X[start : start + ROWS_PER_REPORT], extras, threads))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _columns(forest: Forest, X: Floats, extras: Extras, threads: int) -> dict[str, NDArray[Any]]:
+    proba, spread, quantiles = extras
     forest = replace(forest, features=Features(forest.n_features))
     if proba and not forest.classes:
         raise TickpackError("--proba needs a classifier, and this model is a regression; try --spread or --quantile")

@@ -11,7 +11,8 @@ TILE = 256  # pairs in flight
 STEPS_PER_SWEEP = 4
 NODES_PER_CACHE_LINE = 4
 NODES_WORTH_A_ROW = 200  # reading this many nodes in order costs about as much as one row's cache misses
-SMALL_FOREST, CELLS_IN_CACHE, MIN_ROWS_PER_PASS = 1 << 17, 1 << 16, 64
+SMALL_FOREST, WIDE_ROW = 1 << 17, 256  # nodes, features
+CELLS_IN_CACHE, MIN_ROWS_PER_PASS = 1 << 16, 64
 MAX_CELLS_PER_PASS = 1 << 30  # so that a cell's place fits 32 bits
 STATE, PAIR, LEAF = range(3)  # the rows of the scratch space; a state holds a row's first cell above a node
 
@@ -19,10 +20,11 @@ STATE, PAIR, LEAF = range(3)  # the rows of the scratch space; a state holds a r
 @entry
 def walk_dense(trees: tuple[Array, ...], X: Array, pairs: Array, mean: Array, leaves: Array) -> bool:
     nodes, missing_right, value_index, roots, _ = trees
-    tree_size, n_features, is_small = len(nodes) // len(roots), X.shape[1], len(nodes) <= SMALL_FOREST
-    # A small forest leaves the cache to the rows. A large tree needs many rows to repay its way into the cache.
+    tree_size, n_features = len(nodes) // len(roots), X.shape[1]
+    # The cache holds a few rows for all trees, or else one large tree for enough rows to repay its way in.
+    keeps_rows = len(nodes) <= SMALL_FOREST or n_features >= WIDE_ROW
     rows_in_cache = min(4 * TILE, max(MIN_ROWS_PER_PASS, CELLS_IN_CACHE // n_features))
-    rows_per_pass = rows_in_cache if is_small else max(4 * TILE, 2 * tree_size)
+    rows_per_pass = rows_in_cache if keeps_rows else max(4 * TILE, 2 * tree_size)
     rows_per_pass = max(1, min(rows_per_pass, MAX_CELLS_PER_PASS // n_features))
     steps = int(math.log2(tree_size)) + 1  # few leaves are nearer
     for start in range(0, len(X), rows_per_pass):
@@ -34,7 +36,7 @@ def walk_dense(trees: tuple[Array, ...], X: Array, pairs: Array, mean: Array, le
         trees_per_tile = max(1, TILE // n_rows)
         for first_tree in range(0, len(roots), trees_per_tile):
             tile_roots = roots[first_tree : first_tree + trees_per_tile]
-            if n_rows * NODES_WORTH_A_ROW > tree_size and n_rows >= TILE and not is_small:
+            if n_rows * NODES_WORTH_A_ROW > tree_size and n_rows >= TILE and not keeps_rows:
                 end = roots[first_tree + 1] if first_tree + 1 < len(roots) else len(nodes)
                 pairs[LEAF, 0] = _read_into_cache(nodes[tile_roots[0] : end], value_index[tile_roots[0] : end])
             for first_row in range(0, n_rows, TILE):

@@ -12,14 +12,14 @@ from tickpack.trees.compiled.lanes import WORD, count_bits, first_bit, prefetch
 from tickpack.trees.walk.results import record
 
 TREES_PER_TILE = 64  # walked side by side, so that their cache misses overlap
-NODE, ROWS, TREE = range(3)  # of a group of rows on its way
+GROUP = np.dtype([("rows", np.int64), ("node", np.uint32), ("tree", np.uint32)])  # rows that stand on one node
 
 
 class _Tile(NamedTuple):
     has_value: Array  # for each feature, a bit for each row
     starts: Array  # where each feature's values are
     values: Array
-    groups: Array  # two lists: a sweep reads one and writes the other
+    groups: Array  # on their way, at a leaf, and with a value for their node's feature
     reached: Array
 
 
@@ -30,7 +30,7 @@ def walk_sparse(trees: tuple[Array, ...], X: Any, mean: Array, leaves: Array) ->
         has_value=np.zeros(X.shape[1], np.int64),
         starts=np.empty(X.shape[1], np.int64),
         values=np.empty(min(X.nnz, WORD * np.diff(X.indptr).max(initial=0))),
-        groups=np.empty((2, WORD * TREES_PER_TILE + 1, 3), np.int64),
+        groups=np.empty((3, WORD * TREES_PER_TILE + 1), GROUP),
         reached=np.empty(WORD * TREES_PER_TILE, np.uint64),
     )
     _walk(
@@ -74,27 +74,47 @@ def _place(tile: _Tile, feature: int, row: int) -> Array:
 
 @inner
 def _descend(nodes: Array, missing_right: Array, roots: Array, n_rows: int, tile: _Tile) -> None:
-    groups, later, count = tile.groups[0], tile.groups[1], len(roots)
-    for tree in range(count):
-        groups[tree, NODE], groups[tree, ROWS], groups[tree, TREE] = roots[tree], ~(-2 << n_rows - 1), tree
-    while count:
-        kept = np.uint64(0)
-        for group in range(count):
-            at, rows, tree = np.uint64(groups[group, NODE]), groups[group, ROWS], groups[group, TREE]
+    moving, arrived, deciding = tile.groups[0], tile.groups[1], tile.groups[2]
+    n_moving = n_arrived = 0
+    for tree in range(len(roots)):
+        n_moving += _put(moving, n_moving, ~(-2 << n_rows - 1), roots[tree], tree)
+    while n_moving:
+        count, n_moving, n_deciding = n_moving, 0, 0
+        for group in moving[:count]:  # sorted without a branch, so that no miss waits for another
+            rows, at, tree = group.rows, group.node, group.tree
             node = nodes[at]
-            if not node.jump:
-                while rows:
-                    tile.reached[np.uint64(tree * n_rows + first_bit(rows))], rows = at, rows & (rows - 1)
-                continue
-            stored = rows & tile.has_value[node.feature]
-            right = rows ^ stored if node.threshold < 0 else 0
-            while stored:
-                row, stored = first_bit(stored), stored & (stored - 1)
-                value = tile.values[_place(tile, node.feature, row)]
-                right |= ((value > node.threshold) | ((value != value) & missing_right[at])) << row
-            left = np.int64(at + node.jump)
-            prefetch(nodes, left)
-            for child, child_rows in (left, rows ^ right), (left + 1, right):
-                later[kept, NODE], later[kept, ROWS], later[kept, TREE] = child, child_rows, tree
-                kept += np.uint64(child_rows != 0)
-        groups, later, count = later, groups, int(np.int64(kept))
+            is_split, has_value = node.jump != 0, rows & tile.has_value[node.feature] != 0
+            n_arrived += _put(arrived, n_arrived, rows, at, tree) & (not is_split)
+            n_deciding += _put(deciding, n_deciding, rows, at, tree) & is_split & has_value
+            n_moving += (
+                _put(moving, n_moving, rows, at + node.jump + (node.threshold < 0), tree) & is_split & (not has_value)
+            )
+            prefetch(nodes, at + node.jump)
+        for group in deciding[:n_deciding]:
+            node = nodes[group.node]
+            right = _rows_going_right(tile, group, node, missing_right)
+            n_moving += _put(moving, n_moving, group.rows ^ right, group.node + node.jump, group.tree)
+            n_moving += _put(moving, n_moving, right, group.node + node.jump + 1, group.tree)
+    for group in arrived[:n_arrived]:
+        rows = group.rows
+        while rows:
+            tile.reached[np.uint64(group.tree * n_rows + first_bit(rows))], rows = group.node, rows & (rows - 1)
+
+
+@inner
+def _put(groups: Array, place: int, rows: int, node: int, tree: int) -> bool:
+    """True if the group has rows, and so is worth its place."""
+    group = groups[np.uint64(place)]
+    group.rows, group.node, group.tree = rows, node, tree
+    return rows != 0
+
+
+@inner
+def _rows_going_right(tile: _Tile, group: Array, node: Array, missing_right: Array) -> int:
+    stored = group.rows & tile.has_value[node.feature]
+    right = group.rows ^ stored if node.threshold < 0 else 0
+    while stored:
+        row, stored = first_bit(stored), stored & (stored - 1)
+        value = tile.values[_place(tile, node.feature, row)]
+        right |= (value > node.threshold if value == value else missing_right[group.node]) << row
+    return int(right)
