@@ -17,7 +17,6 @@ from tickpack.trees.grow.state import Grown, Inputs, Rules, Targets, Workspace
 from tickpack.trees.grow.tree import grow_trees
 
 ROWS_PER_BATCH = 12_000  # rows times trees: few, so that a batch stays in the cache and threads end together
-VALUES_PER_BATCH = 1 << 25
 TASKS_PER_WORKER = 4  # few, because each task sent to a cluster carries the training data
 
 
@@ -29,8 +28,7 @@ class Job:
     sampling: Sampling
 
     def batches(self, seeds: NDArray[np.uint64], multiple: int = 1) -> list[NDArray[np.uint64]]:
-        rows = len(seeds) * len(self.targets.label)
-        count = max(rows / ROWS_PER_BATCH, rows * self.targets.table.shape[1] / VALUES_PER_BATCH)
+        count = len(seeds) * len(self.targets.label) / ROWS_PER_BATCH
         return np.array_split(seeds, min(len(seeds), int(np.ceil(count / multiple)) * multiple))
 
 

@@ -36,17 +36,15 @@ def class_targets(y: NDArray[Any]) -> tuple[Targets, Classes]:
     combinations, label, order = _distinct_rows(np.column_stack(codes).astype(np.min_scalar_type(max(counts))))
     one_hot = np.zeros((len(combinations), sum(counts)))
     np.put_along_axis(one_hot, combinations + np.cumsum([0, *counts[:-1]]), 1.0, axis=1)
-    return Targets(one_hot, label, order, int(Target.CLASS if len(classes) == 1 else Target.VECTOR), True), classes
+    return Targets(one_hot, label, order, int(Target.CLASS if len(classes) == 1 else Target.CLASSES)), classes
 
 
 def number_targets(y: Floats, needs_medians: bool = False) -> Targets:
     """From numbers with a column for each output."""
-    kind = Target.NUMBER if y.shape[1] == 1 else Target.VECTOR
-    needs_order = kind == Target.VECTOR or needs_medians
-    table, label, order = _distinct_rows(y, needs_order)
-    if not needs_order:
+    table, label, order = _distinct_rows(y, needs_medians)
+    if not needs_medians:
         order = np.arange(len(y), dtype=np.uint32)  # X is read fastest from top to bottom
-    return Targets(table, label, order, int(kind), is_one_hot=False)
+    return Targets(table, label, order, int(Target.NUMBERS))
 
 
 def _distinct_rows(

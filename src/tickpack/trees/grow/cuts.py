@@ -4,13 +4,13 @@ import numpy as np
 
 from tickpack.trees.compiled.jit import Array, inner
 from tickpack.trees.compiled.lanes import Lanes, higher, load, lower, repeat, store, uniform, where
-from tickpack.trees.grow.state import Workspace, weight_of
+from tickpack.trees.grow.state import Inputs, Workspace, weight_of
 
 ABOVE_ALL = float(np.finfo(np.float64).max)  # a threshold that parts the missing values from the rest
 
 
 @inner
-def between(low: Lanes, high: Lanes, random: Array) -> Lanes:
+def _between(low: Lanes, high: Lanes, random: Array) -> Lanes:
     """Uniform in [low, high), even where `high - low` overflows or the two are neighbouring floats."""
     share = uniform(random)
     threshold = low * (1.0 - share) + high * share
@@ -18,23 +18,26 @@ def between(low: Lanes, high: Lanes, random: Array) -> Lanes:
 
 
 @inner
-def draw_awkward_cuts(
-    work: Workspace, samples: Array, low: Lanes, high: Lanes, wanted: int, min_leaf: tuple[int, float], may_miss: bool
+def draw_cuts(
+    inputs: Inputs, work: Workspace, samples: Array, low: Lanes, high: Lanes, wanted: int, min_leaf: tuple[int, float]
 ) -> tuple[Lanes, int, int, int]:
-    """Draw cuts given missing values or a least (rows, weight) for a leaf.
+    """Draw cuts that leave at least `min_leaf`, as (rows, weight), on each side.
 
     Missing values go to a random side; failing that, to the other; failing that, to a leaf of their own. They are
     left in the block as -inf or inf. Returns the thresholds and three sets of lanes: those wanted that have a cut,
     those with missing values, and those whose missing values go left.
     """
+    has_limit = min_leaf[0] > 1 or min_leaf[1] > 0
+    if not (inputs.has_missing or has_limit):
+        return _between(low, high, work.random), wanted & (low < high), 0, 0
     missing_left = uniform(work.random) < 0.5
     thresholds, found, has_missing = repeat(0.0), 0, 0
     for attempt in range(3):
-        if may_miss:
+        if inputs.has_missing:
             has_missing = _place_missing(work.block, len(samples), where(missing_left, -np.inf, np.inf))
         floor, ceiling = (low, high) if attempt < 2 else (repeat(ABOVE_ALL), repeat(np.inf))
-        threshold, usable = between(floor, ceiling, work.random), wanted & (floor < ceiling) & (low <= high)
-        if min_leaf[0] > 1 or min_leaf[1] > 0:
+        threshold, usable = _between(floor, ceiling, work.random), wanted & (floor < ceiling) & (low <= high)
+        if has_limit:
             threshold, usable = _redraw_until_fit(work, samples, (floor, threshold, ceiling), usable, min_leaf)
         thresholds = where(usable, threshold, thresholds)
         found |= usable
@@ -87,5 +90,5 @@ def _redraw_until_fit(
         low, high = where(left_short, above, low), where(right_short, below, high)
         usable &= ~unsettled | (low < high)
         unsettled &= usable
-        threshold = where(unsettled, between(low, high, work.random), threshold)
+        threshold = where(unsettled, _between(low, high, work.random), threshold)
     return threshold, usable

@@ -14,6 +14,7 @@ from tickpack.trees.compiled.lanes import (
     store,
     where,
 )
+from tickpack.trees.grow.cuts import ABOVE_ALL
 from tickpack.trees.grow.medians import absolute_gain
 from tickpack.trees.grow.state import Criterion, Target, Targets, Workspace, label_of, weight_of
 
@@ -25,14 +26,13 @@ def score_cuts(
     targets: Targets, criterion: int, work: Workspace, samples: Array, sides: Array
 ) -> tuple[Lanes, Lanes, float]:
     """The gain of each cut, the share of the weight on its left, and the node's weight."""
-    # Sums are taken about the node's first target, so that a large offset in the targets costs no precision.
-    is_centred = criterion != Criterion.DIVERGENCE
     if targets.kind == Target.CLASS:
         left_weight, weight, width = _sum_classes(work, samples, sides)
-    elif targets.kind == Target.NUMBER:
+    elif targets.kind == Target.NUMBERS:
+        is_centred = criterion != Criterion.DIVERGENCE
         left_weight, weight, width = _sum_numbers(targets.table, work, samples, sides, is_centred)
     else:
-        left_weight, weight, width = _sum_vectors(targets.table, work, samples, sides, is_centred)
+        left_weight, weight, width = _sum_outputs(targets.table, work, samples, sides)
     if criterion == Criterion.SQUARED:
         gain = _squared_gain(work, width, left_weight, weight)
     elif criterion == Criterion.DIVERGENCE:
@@ -40,12 +40,20 @@ def score_cuts(
     else:
         gain = absolute_gain(targets.table, work, samples, sides, left_weight, weight)
     gain = where((gain > 0.0) & (gain < math.inf), gain, 0.0)  # rounding can swallow a very light side
-    if criterion == Criterion.DIVERGENCE and not targets.is_one_hot:
+    if criterion == Criterion.DIVERGENCE and targets.kind == Target.NUMBERS:
         for column in range(width):  # a side that predicts 0 has infinite Poisson deviance on any new count
             left = load(work.left_sums, column)
             if work.sums[column] > 0:
                 gain = where((left > 0.0) & (left < work.sums[column]), gain, FORBIDDEN)
     return gain, left_weight * (1.0 / weight), weight
+
+
+@inner
+def mean_rise(targets: Targets, work: Workspace, samples: Array, threshold: Lanes, left_share: Lanes) -> Lanes:
+    """After `score_cuts`: positive where the mean is higher on the right. Parting missing values has no direction."""
+    rise = where(threshold < ABOVE_ALL, left_share * work.sums[0] - load(work.left_sums, 0), 0.0)
+    is_first_class = targets.kind == Target.CLASS and label_of(samples[0]) == 0  # sums start with this row's class
+    return 0.0 - rise if is_first_class else rise
 
 
 @inner
@@ -79,38 +87,36 @@ def _sum_classes(work: Workspace, samples: Array, sides: Array) -> tuple[Lanes, 
 def _sum_numbers(
     table: Array, work: Workspace, samples: Array, sides: Array, is_centred: bool
 ) -> tuple[Lanes, float, int]:
-    centre = table[label_of(samples[0]), 0] * is_centred
-    left_weight, left_sum, weight, total = repeat(0.0), repeat(0.0), 0.0, 0.0
-    for i in range(len(samples)):
-        row_weight = weight_of(work, samples[i])
-        term = row_weight * (table[label_of(samples[i]), 0] - centre)
-        left = sides[i]
-        left_weight = where(left, left_weight + row_weight, left_weight)
-        left_sum = where(left, left_sum + term, left_sum)
-        weight, total = weight + row_weight, total + term
-    store(work.left_sums, 0, left_sum)
-    work.sums[0] = total
-    return left_weight, weight, 1
+    """Centred sums are taken about the first row's target, so that a large offset costs no precision."""
+    left_weight, weight = repeat(0.0), 0.0
+    for column in range(table.shape[1]):
+        centre = table[label_of(samples[0]), column] * is_centred
+        left_weight, left_sum, weight, total = repeat(0.0), repeat(0.0), 0.0, 0.0
+        for i in range(len(samples)):
+            row_weight = weight_of(work, samples[i])
+            term = row_weight * (table[label_of(samples[i]), column] - centre)
+            left_weight = where(sides[i], left_weight + row_weight, left_weight)
+            left_sum = where(sides[i], left_sum + term, left_sum)
+            weight, total = weight + row_weight, total + term
+        store(work.left_sums, column, left_sum)
+        work.sums[column] = total
+    return left_weight, weight, table.shape[1]
 
 
 @inner
-def _sum_vectors(
-    table: Array, work: Workspace, samples: Array, sides: Array, is_centred: bool
-) -> tuple[Lanes, float, int]:
-    centre = table[label_of(samples[0])]
-    for column in range(len(centre)):
+def _sum_outputs(table: Array, work: Workspace, samples: Array, sides: Array) -> tuple[Lanes, float, int]:
+    for column in range(table.shape[1]):
         store(work.left_sums, column, 0.0)
         work.sums[column] = 0.0
     left_weight, weight, start = repeat(0.0), 0.0, 0
     while start < len(samples):
-        target = table[label_of(samples[start])]
+        one_hot = table[label_of(samples[start])]
         left, total, start = _sum_run(work, samples, start, sides)
         left_weight, weight = left_weight + left, weight + total
-        for column in range(len(centre)):
-            value = target[column] - centre[column] * is_centred
-            store(work.left_sums, column, load(work.left_sums, column) + left * value)
-            work.sums[column] += total * value
-    return left_weight, weight, len(centre)
+        for column in range(len(one_hot)):
+            store(work.left_sums, column, load(work.left_sums, column) + left * one_hot[column])
+            work.sums[column] += total * one_hot[column]
+    return left_weight, weight, table.shape[1]
 
 
 @inner

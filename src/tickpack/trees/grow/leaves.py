@@ -34,7 +34,7 @@ def summarise(targets: Targets, criterion: int, work: Workspace, samples: Array,
     else:
         _average(targets, work, samples, weight, value)
     loss = 0.0
-    if targets.is_one_hot:
+    if targets.kind != Target.NUMBERS:
         for share in value:
             if share > 0:
                 loss += weight * share * (1.0 - share if criterion == Criterion.SQUARED else -math.log(share))

@@ -3,27 +3,15 @@
 import numpy as np
 
 from tickpack.trees.compiled.jit import Array, inner
-from tickpack.trees.compiled.lanes import (
-    LANES,
-    Lanes,
-    count_bits,
-    first_bit,
-    lane_of,
-    largest,
-    load,
-    store,
-    uniform,
-    where,
-)
+from tickpack.trees.compiled.lanes import LANES, count_bits, first_bit, lane_of, largest, uniform, where
 from tickpack.trees.grow.blocks import fill_block, mark_sides
 from tickpack.trees.grow.codes import choose_extreme_rows, copy_codes, mark_sides_by_codes
-from tickpack.trees.grow.cuts import ABOVE_ALL, between, draw_awkward_cuts
-from tickpack.trees.grow.gains import score_cuts
+from tickpack.trees.grow.cuts import draw_cuts
+from tickpack.trees.grow.gains import mean_rise, score_cuts
+from tickpack.trees.grow.pool import IN_ORDER, draw_features, lowest_bits, retire_features
 from tickpack.trees.grow.sparse import list_columns
-from tickpack.trees.grow.state import Inputs, Rules, Targets, Workspace, label_of
+from tickpack.trees.grow.state import Inputs, Rules, Targets, Workspace
 
-# A draft's count of constant features, while every feature is a candidate and is read in order, without the pool.
-IN_ORDER = -1
 # Gains closer than this share are ties, which chance decides rather than rounding or the order of the features.
 TIE_WIDTH = 2.0**-30
 TINY_GAIN = 1e-290
@@ -40,26 +28,20 @@ def split_node(
     wanted, in_order = rules.max_features, draft.constants == IN_ORDER
     is_coded = len(samples) >= inputs.codes.min_rows and not in_order
     first = constants = max(draft.constants, 0)
-    best_score, best_lane, best_sides, has_missing, missing_left = 0.0, -1, 0, 0, 0
-    is_missing_seen = False
+    best_score, best_lane, best_sides, is_missing_seen = 0.0, -1, 0, False
+    limits = (rules.min_rows_leaf, min_weight)
     while wanted > 0 and first < size:
         count = min(LANES, size - first, LANES if constants else wanted)  # spare draws stand in for constant ones
-        drawn = (1 << count) - 1
         if wanted < size - first:
-            _draw_features(work, first, count, size)
+            draw_features(work, first, count, size)
         rows = samples
         if is_coded:
             copy_codes(inputs.codes, work, samples, first, count)
             rows = parted[: choose_extreme_rows(inputs, work, samples, first, count, rules.min_rows_leaf, parted)]
         low, high = fill_block(inputs, work, rows, first, count, in_order)
-        if inputs.has_missing or rules.min_rows_leaf > 1 or min_weight > 0:
-            min_leaf = (rules.min_rows_leaf, min_weight)
-            threshold, usable, has_missing, missing_left = draw_awkward_cuts(
-                work, rows, low, high, drawn, min_leaf, inputs.has_missing
-            )
-        else:
-            threshold, usable = between(low, high, work.random), drawn & (low < high)
-        candidates = _lowest_bits(usable, wanted)
+        drawn = (1 << count) - 1
+        threshold, usable, has_missing, missing_left = draw_cuts(inputs, work, rows, low, high, drawn, limits)
+        candidates = lowest_bits(usable, wanted)
         if candidates:
             wanted -= count_bits(candidates)
             sides = work.sides[1 - best_sides]
@@ -69,12 +51,12 @@ def split_node(
                 mark_sides(work.block, len(samples), threshold, sides)
             gain, left_share, draft.weight = score_cuts(targets, rules.criterion, work, samples, sides)
             if len(rules.directions):
-                rise = _mean_rise(targets, work, samples, threshold, left_share)
+                rise = mean_rise(targets, work, samples, threshold, left_share)
                 for lane in range(count):
                     feature = first + lane if in_order else work.pool[first + lane]
                     candidates &= ~((rules.directions[feature] * lane_of(rise, lane) < 0) << lane)
             score = where(candidates, (gain + TINY_GAIN) * (1.0 + TIE_WIDTH * uniform(work.random)), 0.0)
-            if largest(score) > best_score:
+            if score > best_score:
                 best_score, best_sides = largest(score), 1 - best_sides
                 best_lane = first_bit(score >= best_score)
                 draft.feature = first + best_lane if in_order else work.pool[first + best_lane]
@@ -83,7 +65,7 @@ def split_node(
         if in_order:
             constants += count - count_bits(usable)
         else:
-            constants = _retire_features(work.pool, first, drawn & ~usable, constants)
+            constants = retire_features(work.pool, first, drawn & ~usable, constants)
         first += count
     if not in_order:
         draft.constants = constants
@@ -95,43 +77,6 @@ def split_node(
         if not is_missing_seen:  # then one that comes later follows most rows
             draft.missing_right = 2 * n_left < len(samples)
     return best_lane >= 0
-
-
-@inner
-def _mean_rise(targets: Targets, work: Workspace, samples: Array, threshold: Lanes, left_share: Lanes) -> Lanes:
-    """Positive where the mean is higher right of the cut. Parting the missing values has no direction."""
-    rise = where(threshold < ABOVE_ALL, left_share * work.sums[0] - load(work.left_sums, 0), 0.0)
-    return 0.0 - rise if targets.is_one_hot and label_of(samples[0]) == 0 else rise  # the first row's class is summed
-
-
-@inner
-def _draw_features(work: Workspace, first: int, count: int, size: int) -> None:
-    """The next steps of a Fisher-Yates shuffle."""
-    store(work.left_sums, 0, uniform(work.random))
-    for lane in range(count):
-        here = np.uint32(first + lane)
-        there = np.uint32(here + np.uint32(work.left_sums[0, lane] * (size - here)))
-        work.pool[here], work.pool[there] = work.pool[there], work.pool[here]
-
-
-@inner
-def _retire_features(pool: Array, first: int, lanes: int, constants: int) -> int:
-    """Move features that cannot split this node, nor therefore any below it, to the front of the pool."""
-    while lanes:
-        here = first + first_bit(lanes)
-        pool[constants], pool[here] = pool[here], pool[constants]
-        constants, lanes = constants + 1, lanes & (lanes - 1)
-    return constants
-
-
-@inner
-def _lowest_bits(bits: int, count: int) -> int:
-    rest = bits
-    if count_bits(bits) <= count:
-        return bits
-    for _ in range(count):
-        rest &= rest - 1
-    return bits ^ rest
 
 
 @inner

@@ -18,8 +18,8 @@ class Criterion(IntEnum):
 
 class Target(IntEnum):
     CLASS = 0
-    NUMBER = 1
-    VECTOR = 2  # several outputs of either kind
+    CLASSES = 1  # one for each of several outputs
+    NUMBERS = 2  # one for each output
 
 
 class Codes(NamedTuple):
@@ -50,7 +50,6 @@ class Targets(NamedTuple):
     label: Array
     order: Array  # the rows, in order of label wherever the criterion needs that
     kind: int
-    is_one_hot: bool
 
 
 class Rules(NamedTuple):

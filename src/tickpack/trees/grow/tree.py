@@ -5,8 +5,9 @@ import numpy as np
 from tickpack.trees.compiled.jit import Array, entry, inner
 from tickpack.trees.compiled.lanes import prefetch
 from tickpack.trees.grow.leaves import is_pure, summarise, weigh
+from tickpack.trees.grow.pool import IN_ORDER
 from tickpack.trees.grow.sparse import END, SIZE, START
-from tickpack.trees.grow.split import IN_ORDER, split_node
+from tickpack.trees.grow.split import split_node
 from tickpack.trees.grow.state import Grown, Inputs, Rules, Targets, Workspace, label_of, make_sample
 
 DRAFTS_AHEAD = 16
