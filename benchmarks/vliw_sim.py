@@ -20,7 +20,7 @@ from tickpack.vliw.report.perfetto import write_perfetto
 from tickpack.vliw.report.viewer import viewer_page
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from vliw_interpreter import interpret
+from vliw_support.interpreter import interpret
 
 MOST_RUNS = 10_000
 MOST_CYCLES = 10_000_000
