@@ -1,14 +1,20 @@
 """Eager mode, the graph after every pass, and the simulator agree on kernels that nobody chose."""
 
 import pytest
-from vliw_random_kernels import load, random_kernel, random_machine
+from vliw_support.random_kernels import load, random_kernel, random_machine
 
-from tickpack.vliw import DEFAULT_MACHINE
+from tickpack.vliw import DEFAULT_MACHINE, Machine
+from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.check.differential import compare_on, wrong_passes
 from tickpack.vliw.check.inputs import Sampler
+from tickpack.vliw.ir.verify import verify
 from tickpack.vliw.options import Options, Tuning
+from tickpack.vliw.pipeline import PASSES
 
 QUICK = Options(tuning=Tuning(effort=0.1))
+CRAMPED = Machine(scratch=256)
+
+pytestmark = pytest.mark.filterwarnings("ignore:~ flips all 32 bits")
 
 
 def check(source, machine):
@@ -18,20 +24,37 @@ def check(source, machine):
     cases = Sampler(instance).draw(8)
     assert list(wrong_passes(instance, build.graphs, cases)) == []
     assert compare_on(instance, build.program, [cases]).mismatch is None
-    return build.program
+    return build
 
 
-@pytest.mark.parametrize("seed", range(22, 52))
+@pytest.mark.parametrize("seed", range(60))
 def test_on_the_default_machine(seed):
     check(random_kernel(seed), DEFAULT_MACHINE)
 
 
-@pytest.mark.parametrize("seed", range(100, 125))
+@pytest.mark.parametrize("seed", range(100, 140))
 def test_on_random_machines(seed):
     check(random_kernel(seed), random_machine(seed))
 
 
-@pytest.mark.parametrize("seed", [200, 210, 217, 219, 225, 232])  # most others take many seconds to compile
-def test_at_sizes_that_roll_into_loops(seed):
-    program = check(random_kernel(seed, largest=5000), random_machine(seed) if seed % 2 else DEFAULT_MACHINE)
-    assert any(slot[0] == "cond_jump" for *_, slot in program.slots())
+def test_with_values_longer_than_scratch():
+    """Some of these keep more words live than scratch and dead memory hold."""
+    builds = []
+    for seed in range(200, 225):
+        try:
+            builds.append(check(random_kernel(seed, largest=300), CRAMPED))
+        except DoesNotFitError as refusal:
+            assert refusal.needed > CRAMPED.scratch
+    assert len(builds) >= 20
+    assert any(len(build.program) < build.cycles for build in builds)
+
+
+@pytest.mark.parametrize("seed", range(300, 400))
+def test_the_passes_for_long_values(seed):
+    instance, graphs = load(random_kernel(seed, largest=700)).bind({}), {}
+    graph = instance.trace()
+    for each in PASSES:
+        if each.run and each.name != "lookups":  # it is the slowest, as it schedules
+            graph = graphs[each.name] = each.run(graph, CRAMPED, QUICK)
+            verify(graph)
+    assert list(wrong_passes(instance, graphs, Sampler(instance).draw(4))) == []

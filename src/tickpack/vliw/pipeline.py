@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +29,9 @@ from tickpack.vliw.opt.lookups.selects import select_from_values
 from tickpack.vliw.opt.parking.rewrite import park
 from tickpack.vliw.opt.reload import reload_long_values
 from tickpack.vliw.opt.simplify import simplify
+from tickpack.vliw.opt.snapshots import read_ahead
 from tickpack.vliw.opt.steps import find_steps
+from tickpack.vliw.opt.strips import cut_into_strips
 from tickpack.vliw.opt.widen import widen
 from tickpack.vliw.opt.xors import defer_xors
 from tickpack.vliw.options import Options
@@ -76,7 +79,9 @@ PASSES = (
     Pass("join", "vectorising", "do alike scalar work as array operations", join_scalars),
     Pass("xors", "algebra", "move xor constants to where they are free", _plain(defer_xors)),
     Pass("affine", "algebra", "collect sums, and fuse multiply-adds", _plain(combine_affine)),
+    Pass("read-ahead", "vectorising", "step through a snapshot ahead of the writes to its buffer", read_ahead),
     Pass("reload", "vectorising", "read back long values whose sources are gone", reload_long_values),
+    Pass("strips", "vectorising", "run a wide repeat on one strip of its elements after another", cut_into_strips),
     Pass("park", "vectorising", "keep long values, and computed tables, in dead memory", park),
     Pass("cut", "vectorising", "cut long writes into pieces that can share a loop", cut_writes),
     Pass("widen", "vectorising", "do light work on interleaved words where they lie", widen),
@@ -127,19 +132,26 @@ def _without_cycle_collector() -> Iterator[None]:
 @_without_cycle_collector()
 def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
     _check_names(options)
-    try:
-        return _compile_graph(graph, machine, options)
-    except DoesNotFitError as failure:
-        if options.disabled >= _SPEND_SCRATCH:
-            raise
-        try:
-            return _compile_graph(graph, machine, replace(options, disabled=options.disabled | _SPEND_SCRATCH))
-        except DoesNotFitError as plainer:
-            raise min(failure, plainer, key=lambda each: each.needed) from None
-
-
-def _compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
     graphs = {"trace": graph}
+    try:
+        return _compile_graph(graphs, machine, options)
+    except TickpackError as error:
+        failures = [error]
+    # A value may be parked in memory that spills need more, or in hope of a second home that there is not.
+    has_parked = any(name == "park" and after is not before for (_, before), (name, after) in pairwise(graphs.items()))
+    plainer = [frozenset({"park"})] * has_parked + [_SPEND_SCRATCH] * isinstance(failures[0], DoesNotFitError)
+    for names in plainer:
+        try:
+            if not options.disabled >= names:
+                return _compile_graph({"trace": graph}, machine, replace(options, disabled=options.disabled | names))
+        except TickpackError as error:
+            failures.append(error)
+    raise min(failures, key=lambda failure: failure.needed if isinstance(failure, DoesNotFitError) else math.inf)
+
+
+def _compile_graph(graphs: dict[str, Graph], machine: Machine, options: Options) -> Build:
+    """Adds the graph after each pass to `graphs`."""
+    graph = graphs["trace"]
     for each in PASSES:
         if each.run and options.on(each.name):
             graph = graphs[each.name] = each.run(graph, machine, options)

@@ -1,5 +1,5 @@
 import pytest
-from vliw_builds import checked
+from vliw_support.builds import checked
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw import In, InOut, Out, arange, kernel, repeat

@@ -1,5 +1,5 @@
 import pytest
-from vliw_builds import checked, overheads
+from vliw_support.builds import checked, overheads
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw import Consumed, In, InOut, Out, kernel

@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 import pytest
-from vliw_gallery_builds import default_program
+from vliw_support.gallery_builds import default_program
 
 from tickpack.vliw import gallery
 from tickpack.vliw.check.differential import compare

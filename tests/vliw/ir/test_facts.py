@@ -47,7 +47,7 @@ def test_reduction_facts_are_sound(op):
     rng = random.Random(op)
     for _ in range(300):
         words = some_words(rng)[: rng.randint(1, 4)]
-        result = arrays.reduce(op, arrays.row(words)).item()
+        result = arrays.reduce(op, arrays.row(words), 1).item()
         assert allows(infer("reduce", [infer("literal", [], tuple(words))], op), result)
 
 

@@ -1,5 +1,5 @@
 import pytest
-from vliw_builds import checked, final_ops
+from vliw_support.builds import checked, final_ops
 
 from tickpack.vliw import Consumed, In, InOut, Out, constant, kernel, where, zeros
 

@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from itertools import pairwise
 
-from vliw_programs import random_memory, random_program
+from vliw_support.programs import random_memory, random_program
 
 from tickpack.vliw.machine import INSTRUCTIONS
 from tickpack.vliw.report.dataflow import follow

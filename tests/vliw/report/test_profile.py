@@ -3,7 +3,7 @@ import random
 from collections import Counter
 
 import pytest
-from vliw_programs import random_memory, random_program
+from vliw_support.programs import random_memory, random_program
 
 from tickpack.vliw.machine import ENGINES, Machine, Origin, Program
 from tickpack.vliw.report import dataflow, profile, stalls, summarise

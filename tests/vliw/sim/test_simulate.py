@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from vliw_interpreter import interpret
-from vliw_programs import random_memory, random_program
+from vliw_support.interpreter import interpret
+from vliw_support.programs import random_memory, random_program
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.machine import DEFAULT_MACHINE, Machine, Program

@@ -1,7 +1,7 @@
 """The passes know no kernel, so relatives of the benchmark and other shapes of it must gain as much."""
 
 import pytest
-from vliw_builds import checked
+from vliw_support.builds import checked
 
 from tickpack.vliw import Consumed, InOut, kernel, zeros
 from tickpack.vliw.gallery.tree_hash.plain import tree_hash_values

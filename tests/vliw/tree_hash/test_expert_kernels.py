@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from vliw_gallery_builds import default_program
+from vliw_support.gallery_builds import default_program
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw import Machine, simulate

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from vliw_gallery_builds import default_program
+from vliw_support.gallery_builds import default_program
 
 from tickpack.vliw import Program, simulate
 from tickpack.vliw.check.differential import compare

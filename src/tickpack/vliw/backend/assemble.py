@@ -1,5 +1,6 @@
 """From word-level code to its place in time and in scratch: fit it in scratch, schedule each run, and allocate."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -109,7 +110,9 @@ def assemble(code: Code, machine: Machine, options: Options) -> Assembly:
         RunProblem(region, machine, split=options.on("split"), has_zero=has_zero, ends_program=region is found[-1])
         for region in found
     ]
-    schedulers = [Scheduler(problem, options) for problem in problems]
+    cycles = [problem.bound * math.prod(loop.count for loop in problem.region.loops) for problem in problems]
+    shares = [own / max(sum(cycles), 1) for own in cycles]
+    schedulers = [Scheduler(problem, options, share) for problem, share in zip(problems, shares, strict=True)]
     room = scratch - scratch // 50 if options.on("fill-scratch") else min(scratch, in_order + 8 * machine.lanes)
     while True:
         schedules = [_schedule(scheduler, room, options) for scheduler in schedulers]

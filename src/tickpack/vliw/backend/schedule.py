@@ -8,7 +8,7 @@ from tickpack.vliw.backend.placement import Placement, ordered, place
 from tickpack.vliw.backend.problem import Keys, RunProblem
 from tickpack.vliw.options import Options
 
-PLACEMENTS = 8_000_000  # nodes placed in one run's search at effort 1: a few seconds
+PLACEMENTS = 8_000_000  # nodes placed in a program's search at effort 1: a few seconds
 GOOD_ENOUGH = 0.004  # a gap to the bound that is not worth more search
 KEPT = 3  # schedules that are worked on again when scratch proves tighter than it looked
 YIELDS = (0.3, 0.6, 1.2, 2.5)  # cycles of priority that an operation with a choice of engines gives up
@@ -27,8 +27,9 @@ class Schedule:
 
 
 class Scheduler:
-    def __init__(self, problem: RunProblem, options: Options) -> None:
-        self.problem, self.options = problem, options
+    def __init__(self, problem: RunProblem, options: Options, share: float) -> None:
+        """`share` is the run's part of the program's cycles, and so of the search."""
+        self.problem, self.options, self.share = problem, options, share
         self.random = np.random.RandomState(options.tuning.seed)  # its stream is frozen, so records replay
         self.found: list[Placement] = []  # best first
 
@@ -56,7 +57,7 @@ class Scheduler:
     def improve(self, effort: float) -> None:
         """Give each schedule a few rounds, and the rest of the budget to the better half, again and again."""
         nodes, found = len(self.problem.ops), self.found
-        rounds = int(effort * min(PLACEMENTS / nodes, 40 + nodes / 10) / 2)
+        rounds = int(effort * min(self.share * PLACEMENTS / nodes, 40 + nodes / 10) / 2)
         goal = self.problem.bound * (1 + GOOD_ENOUGH / effort)
         racing, stages = len(found), len(found).bit_length()
         for _ in range(stages):

@@ -103,7 +103,7 @@ class Requirements:
                 return [need._replace(node=part, positions=at[(at >= 0) & (at < part.length)]) for part, at in inside]
             case "select":
                 return [_of(arm, need) for arm in node.args[1:]]
-            case "gather" | "reduce":
+            case "gather" | "reduce" | "totals":
                 source = node.args[0]
                 high = need.high // source.length if node.data == "+" else need.high
                 return [need._replace(node=source, positions=_every(source), high=high)]

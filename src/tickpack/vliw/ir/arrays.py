@@ -47,8 +47,9 @@ def select(condition: Rows, a: Rows, b: Rows) -> Rows:
     return chosen
 
 
-def reduce(op: str, values: Rows) -> Rows:
-    reduced: Rows = _REDUCTIONS[op].reduce(values, axis=1, dtype=np.uint32, keepdims=True)
+def reduce(op: str, values: Rows, totals: int) -> Rows:
+    """One total for each of so many equal parts."""
+    reduced: Rows = _REDUCTIONS[op].reduce(values.reshape(len(values), totals, -1), axis=2, dtype=np.uint32)
     return reduced
 
 

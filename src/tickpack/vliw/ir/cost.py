@@ -58,19 +58,20 @@ def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Ma
     read: Counter[Node] = Counter()
     broadcast: dict[Node, int] = {}
     for node in nodes:
-        words = node.args[0].length if node.op == "reduce" else node.length
+        is_reduction = node.op in ("reduce", "totals")
+        words = node.args[0].length if is_reduction else node.length
         if node.op in ELEMENTWISE and words > 1:
             broadcast.update({arg: words for arg in node.args if arg.length == 1})
         if node.op == "view" and len(node.data.shape) > 1 and node.data.strides[-1] == 0:
             cost.arithmetic += words / node.data.shape[-1] * lanes  # a broadcast for each row
         is_scattered = any(_is_scattered(arg) for arg in node.args)
-        if node.op in BINARY or node.op in ("madd", "reduce"):
+        if node.op in BINARY or node.op == "madd" or is_reduction:
             cost.arithmetic += words
             cost.fused += words * (node.op == "madd")
             cost.scalar += words * is_scattered
         if is_scattered and node.op in ("madd", "select"):
             cost.arithmetic += words
-        if node.op in ("select", "child") or (node.op == "reduce" and node.data in ("min", "max")):
+        if node.op in ("select", "child") or (is_reduction and node.data in ("min", "max")):
             cost.selects += -(-words // lanes) * (2 if node.op == "child" else 1)
         if node.op in GATHERS:
             cost.loads += words

@@ -165,8 +165,8 @@ class _Run:
                 return _load(node, args[0], args[1] + np.uint32(2))
             case "child":
                 return _load(node.args[0], args[0], args[1] + (args[2] != 0))
-            case "reduce":
-                return arrays.reduce(data, args[0])
+            case "reduce" | "totals":
+                return arrays.reduce(data, args[0], node.length)
         if op != "memory" and (op, *data) in self.states:
             return self.states[(op, *data)]
         raise BrokenGraph(f"{node} ({op} {data}) is used where it has no value")

@@ -101,7 +101,7 @@ def infer(op: str, operands: Sequence[Facts], data: Any) -> Facts:
             return reduce(meet, operands)
         case "bounded":
             return meet(operands[0], known(*data))
-        case "reduce":
+        case "reduce" | "totals":
             return _reduced(data, operands[0])
     return UNKNOWN
 

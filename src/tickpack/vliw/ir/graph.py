@@ -22,6 +22,7 @@ A *point* names a place in the program; 0 is the start. Writes in a row may shar
 | `record` | memory, address | | the word at `address + 2`, from a load that also brings the two words before it |
 | `child` | record, c | | the word at that record's `address + 1` where c is not 0, else at its `address` |
 | `reduce` | x | one of `REDUCTIONS` | length 1 |
+| `totals` | x | one of `REDUCTIONS` | x cut into as many rows as the value has words, each reduced |
 | `counter` | | `(entry, count)` | length 1: the iteration number of the `Repeat` with that entry |
 | `steps` | counter | `(advance, Strided, (low, high))` | those positions plus `advance * counter`, as an index |
 | `carried`, `result` | | `(entry, k)` | its k-th state at the start of an iteration, and after the last |

@@ -86,8 +86,6 @@ class Structure:
         if repeat.body or any(state.length not in (1, length) for state in repeat.initial):
             return None
         used = [*repeat.following, *(arg for node in inside for arg in self.inputs(node))]
-        if any(node.op == "gather" and consecutive_from(node.args[1]) for node in inside):
-            return None
         outside = tuple(dict.fromkeys(node for node in used if node not in inside))
         anchor = self.graph.builder.node("anchor", data=repeat.entry, length=length)
         return Lanewise(repeat, anchor, frozenset(inside), outside)
@@ -123,6 +121,11 @@ class Structure:
             else:
                 ranks.setdefault(pending.pop(), len(ranks))
         return ranks
+
+
+def crowds(repeat: Repeat, scratch: int) -> bool:
+    """Whether its state would leave too little scratch to work in."""
+    return sum(part.length for part in repeat.initial) > scratch * 0.7
 
 
 def is_stepped(node: Node) -> bool:

@@ -20,7 +20,7 @@ from tickpack.vliw.ir.graph import (
 
 _ARITY = {
     **dict.fromkeys(["const", "literal", "arange", "memory", "counter", "carried", "result"], 0),
-    **dict.fromkeys(["view", "take", "bounded", "reduce", "steps"], 1),
+    **dict.fromkeys(["view", "take", "bounded", "reduce", "totals", "steps"], 1),
     **dict.fromkeys([*BINARY, *GATHERS, "child"], 2),
     **dict.fromkeys(["select", "madd"], 3),
 }
@@ -66,6 +66,8 @@ def _conditions(node: Node) -> Iterator[tuple[bool, str]]:
             yield node.length == sum(lengths), "wrong length"
         case "reduce":
             yield node.length == 1 and node.data in REDUCTIONS, "not a reduction"
+        case "totals":
+            yield node.length > 1 and lengths[0] % node.length == 0 and node.data in REDUCTIONS, "not of whole rows"
         case "gather" | "fetch" | "record":
             yield node.length == lengths[1], "not the length of its index"
             yield node.op == "gather" or node.args[0].op == "memory", "not a load from memory"

@@ -62,7 +62,8 @@ class Backend(ABC, Generic[Words]):
     def select(self, condition: Words, a: Words, b: Words) -> Words: ...
 
     @abstractmethod
-    def reduce(self, op: str, words: Words) -> Words: ...
+    def reduce(self, op: str, words: Words, totals: int) -> Words:
+        """One total for each of so many equal rows."""
 
     @abstractmethod
     def view(self, words: Words, where: Strided) -> Words: ...

@@ -78,8 +78,8 @@ class Eager(Backend[Rows]):
     def select(self, condition: Rows, a: Rows, b: Rows) -> Rows:
         return arrays.select(condition, a, b)
 
-    def reduce(self, op: str, words: Rows) -> Rows:
-        return arrays.reduce(op, words)
+    def reduce(self, op: str, words: Rows, totals: int) -> Rows:
+        return arrays.reduce(op, words, totals)
 
     def view(self, words: Rows, where: Strided) -> Rows:
         return words if where == (0, words.shape[1:], (1,)) else arrays.read(words, where)

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 Axes = int | tuple[int, ...] | None
 
 _IDENTITIES = {"+": 0, "*": 1, "^": 0, "|": 0, "&": MASK}
-_LONG_ROW = 32
+_LONG_ROW, _WORTH_A_LOOP = 32, 2048  # words
+_FEW_ROWS = 64
 _MOST_TERMS = 256
 
 
@@ -45,11 +46,13 @@ def _along(op: str, value: Value, axis: int) -> Value:
             raise KernelError(f"the {op} of no words is undefined")
         return value.of(current().constant(_IDENTITIES[op]), ()).broadcast_to(shape)
     outputs = math.prod(shape)
-    has_long_rows = axis == value.ndim - 1 and len(terms) >= _LONG_ROW and 0 < outputs <= _MOST_TERMS
-    if op != "*" and (outputs == 1 or has_long_rows):
-        rows = terms.reshape(len(terms), outputs).T
-        return value.of(current().concatenate([current().reduce(op, row.words()) for row in rows]), shape)
-    return _fold(op, terms)
+    has_long_rows = axis == value.ndim - 1 and len(terms) >= _LONG_ROW and outputs > 0
+    if op == "*" or not (outputs == 1 or has_long_rows):
+        return _fold(op, terms)
+    rows = terms.reshape(len(terms), outputs).T
+    if outputs <= _FEW_ROWS and len(terms) >= _WORTH_A_LOOP:
+        return value.of(current().concatenate([current().reduce(op, row.words(), 1) for row in rows]), shape)
+    return value.of(current().reduce(op, rows.words(), outputs), shape)
 
 
 def _fold(op: str, terms: Value) -> Value:

@@ -82,9 +82,9 @@ class Tracer(Backend[Node]):
     def select(self, condition: Node, a: Node, b: Node) -> Node:
         return self._node("select", condition, a, b)
 
-    def reduce(self, op: str, words: Node) -> Node:
+    def reduce(self, op: str, words: Node, totals: int) -> Node:
         self._count(words.length)
-        return self._builder.node("reduce", words, data=op, length=1)
+        return self._builder.node("reduce" if totals == 1 else "totals", words, data=op, length=totals)
 
     def view(self, words: Node, where: Strided) -> Node:
         self._count(where.length)

@@ -32,7 +32,7 @@ def _label(node: Node, labels: dict[Node, Rows]) -> Rows | None:
         parts = [labels.get(arg, np.zeros((1, arg.length), np.uint32)) for arg in node.args]
         return arrays.concatenate([part * _SCRAMBLE + np.uint32(number + 1) for number, part in enumerate(parts)])
     known = [labels[arg] for arg in dict.fromkeys(node.args[node.op == "gather" :]) if arg in labels]
-    if not known or node.op == "take":
+    if not known or node.op in ("take", "totals"):
         return None
     if node.op == "view":
         return arrays.read(known[0], node.data)

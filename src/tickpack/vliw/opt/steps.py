@@ -48,7 +48,7 @@ def _steps_in(loop: Repeat, graph: Graph, timeline: Timeline, longest: int) -> d
         if node.op == "gather" and node.args[0].op == "memory":
             buffer = node.args[0].data[0]
             is_current = not timeline.is_overwritten_when_ready(node)
-            found = _as_steps(node.args[1], buffer, loop, graph, forms) if is_current else None
+            found = as_steps(node.args[1], buffer, loop, graph, forms) if is_current else None
             accesses.setdefault(buffer, {})[node] = found
         blocked |= {arg.data[0] for arg in node.args[node.op == "gather" :] if arg.op == "memory"}
     written = set()
@@ -56,7 +56,7 @@ def _steps_in(loop: Repeat, graph: Graph, timeline: Timeline, longest: int) -> d
         assert not isinstance(write, Repeat)
         written.add(write.buffer)
         if isinstance(write, Scatter):
-            accesses.setdefault(write.buffer, {})[write] = _as_steps(write.index, write.buffer, loop, graph, forms)
+            accesses.setdefault(write.buffer, {})[write] = as_steps(write.index, write.buffer, loop, graph, forms)
         else:
             blocked.add(write.buffer)
 
@@ -68,7 +68,7 @@ def _steps_in(loop: Repeat, graph: Graph, timeline: Timeline, longest: int) -> d
     return steps
 
 
-def _as_steps(index: Node, buffer: Buffer, loop: Repeat, graph: Graph, forms: dict[Node, Form]) -> Node | None:
+def as_steps(index: Node, buffer: Buffer, loop: Repeat, graph: Graph, forms: dict[Node, Form]) -> Node | None:
     constant, atoms = affine_form(index, forms)
     counter = graph.builder.node("counter", data=(loop.entry, loop.count), length=1)
     rest = {atom: weight for atom, weight in atoms.items() if atom is not counter}

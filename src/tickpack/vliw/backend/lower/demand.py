@@ -50,6 +50,8 @@ def demand(
             if moves_words(node):
                 for source, _ in sources(need, iterations):
                     want(source)
+            elif node.op == "totals":
+                want(rows_of(need))
             else:
                 for arg in structure.inputs(node):
                     want(Request(arg, advance, need.positions) if arg.length > 1 else Request(arg, 0, [0]))
@@ -62,6 +64,12 @@ def _in_vectors(node: Node, positions: list[int]) -> Sequence[int]:
         every = range(positions[0], positions[-1] + 1)
         return every if positions == list(every[::step]) else positions
     return positions
+
+
+def rows_of(totals: Request) -> Request:
+    node, advance, positions = totals
+    width = node.args[0].length // node.length
+    return Request(node.args[0], advance * width, [row * width + at for row in positions for at in range(width)])
 
 
 def moves_words(node: Node) -> bool:

@@ -14,7 +14,7 @@ def fetch(writer: Writer, addresses: Words, access: Access, displacement: int = 
     """A vload costs the same slot as a load, and leaves a word that is a little further on at a known place."""
     if displacement == 0:
         return [writer.make("load", "load", address, access=access) for address in addresses]
-    lanes = writer.machine_lanes
+    lanes = writer.machine.lanes
     return [writer.make("load", "vload", at, lanes=lanes, access=access).shifted(displacement) for at in addresses]
 
 
@@ -45,12 +45,12 @@ class Records:
 
     def __init__(self, writer: Writer, count: int) -> None:
         self.writer, self.count = writer, count
-        self.windows = [Block(count - 1 + writer.machine_lanes) for _ in range(min(count, 2))]
+        self.windows = [Block(count - 1 + writer.machine.lanes) for _ in range(min(count, 2))]
 
     def land(self, lane: int, address: Word, access: Access) -> Word:
         """Load this lane's record, and give its own word."""
         start = Word(self.windows[lane % 2], lane)
-        self.writer.emit("load", "vload", start, address, lanes=self.writer.machine_lanes).access = access
+        self.writer.emit("load", "vload", start, address, lanes=self.writer.machine.lanes).access = access
         return start.shifted(2)
 
     def choose(self, conditions: Words) -> list[Word]:

@@ -3,27 +3,27 @@
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.backend.lower.plan import Piece
-from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Node, Role
+from tickpack.vliw.ir.graph import GATHERS, Node, Role
 from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.ir.timeline import reach
 
 MAX_STRAIGHT_WORDS = 4_000_000  # computed by code that is written out in full
-_WORK = ELEMENTWISE | set(GATHERS)
 
 
-def check_size(pieces: list[Piece], structure: Structure, left_straight: str) -> None:
-    """`left_straight` says why a long step could not be rolled, if there is one."""
-    words = 0
-    for piece in pieces:
-        straight = [node for p in piece.portions if len(p.elements) == p.step.length for node in p.step.inputs]
-        words += sum(len(portion.elements) for portion in piece.portions)
-        words += sum(node.length for node in structure.upstream(straight) if node.op in _WORK)
-    if words > MAX_STRAIGHT_WORDS:
-        reason = f"; a long statement could not become a loop, as {left_straight}" if left_straight else ""
-        raise TickpackError(
-            f"this kernel unrolls to {words:,} word operations, past the limit of {MAX_STRAIGHT_WORDS:,}{reason}. "
-            f"Use whole-array operations or `repeat` in place of long Python loops"
-        )
+class Size:
+    """Counts the words that the program's code computes. `left_straight` says why a long step was not rolled."""
+
+    def __init__(self, left_straight: str) -> None:
+        self.left_straight, self.words = left_straight, 0
+
+    def add(self, words: int) -> None:
+        self.words += words
+        if self.words > MAX_STRAIGHT_WORDS:
+            why = f"; a long statement could not become a loop, as {self.left_straight}" if self.left_straight else ""
+            raise TickpackError(
+                f"this kernel unrolls past the limit of {MAX_STRAIGHT_WORDS:,} word operations{why}. "
+                f"Use whole-array operations or `repeat` in place of long Python loops"
+            )
 
 
 def check_in_place_gathers(pieces: list[Piece], structure: Structure, scratch: int) -> None:

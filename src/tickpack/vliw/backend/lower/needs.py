@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.demand import Request, demand
+from tickpack.vliw.backend.lower.limits import Size
 from tickpack.vliw.backend.lower.plan import Piece
 from tickpack.vliw.backend.lower.steps import hull
 from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Node
@@ -13,16 +14,17 @@ from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 
 
-def find_needs(pieces: list[Piece], structure: Structure, machine: Machine) -> None:
+def find_needs(pieces: list[Piece], structure: Structure, machine: Machine, size: Size) -> None:
     """Fill in each piece's `needs` and `exports`, from the last piece back."""
-    finder = _Finder(pieces, structure, machine)
+    size.add(sum(len(portion.elements) for piece in pieces for portion in piece.portions))
+    finder = _Finder(pieces, structure, machine, size)
     for index in reversed(range(len(pieces))):
         finder.find_needs(index)
 
 
 class _Finder:
-    def __init__(self, pieces: list[Piece], structure: Structure, machine: Machine) -> None:
-        self.pieces, self.structure, self.machine = pieces, structure, machine
+    def __init__(self, pieces: list[Piece], structure: Structure, machine: Machine, size: Size) -> None:
+        self.pieces, self.structure, self.machine, self.size = pieces, structure, machine, size
         self.time = structure.timeline.time
         self._handed_on: set[Node] = set()
         self._written = [
@@ -44,6 +46,8 @@ class _Finder:
             return ()
         if len(self.pieces) > 1 and not advance and self._hand_on(request, index):
             return ()
+        if node.op in ELEMENTWISE or node.op in (*GATHERS, "totals"):
+            self.size.add(len(positions) * (node.args[0].length // node.length if node.op == "totals" else 1))
         if len(self.pieces) == 1 or node.op not in ("memory", *GATHERS) or is_stepped(node):
             return positions
         piece = self.pieces[index]
@@ -72,7 +76,7 @@ class _Finder:
         """Have a short value made once, as early as it can be, rather than again after each loop."""
         node = request.node
         lands_records = any(arg.op == "record" for arg in node.args)
-        if node.op not in ELEMENTWISE or lands_records or self._first_able(node) >= index:
+        if not (node.op in ELEMENTWISE or node.op == "totals") or lands_records or self._first_able(node) >= index:
             return False
         if node not in self._handed_on:
             if sum(other.length for other in (node, *self._handed_on)) > self.machine.scratch // 2:

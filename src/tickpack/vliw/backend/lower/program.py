@@ -6,15 +6,14 @@ from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.carry import add_loop, carry_over, start_carrying
 from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.gathers import scatter
-from tickpack.vliw.backend.lower.limits import check_in_place_gathers, check_size
+from tickpack.vliw.backend.lower.limits import Size, check_in_place_gathers
 from tickpack.vliw.backend.lower.memory import Memory
 from tickpack.vliw.backend.lower.needs import find_needs
 from tickpack.vliw.backend.lower.plan import Piece, Planner, Repeated, whole
-from tickpack.vliw.backend.lower.reduce import fold, identity
+from tickpack.vliw.backend.lower.reduce import fold, identity, waits_for_flow
 from tickpack.vliw.backend.lower.steps import Portion
 from tickpack.vliw.backend.lower.values import Made, Values
 from tickpack.vliw.backend.lower.writer import Words, Writer
-from tickpack.vliw.ir.cost import estimate
 from tickpack.vliw.ir.graph import Graph, Node, Repeat, Scatter, Write
 from tickpack.vliw.ir.structure import Lanewise, Structure
 from tickpack.vliw.ir.timeline import reach
@@ -29,24 +28,23 @@ def lower(graph: Graph, machine: Machine, *, vectorise: bool, roll: bool, is_eag
         parts = _plan(Planner(structure, machine, roll=roll, short_loops=not is_eager))
     except NotRollableError as error:
         parts = _plan(Planner(structure, machine, roll=False), str(error))
-    writer = Writer(machine.lanes, machine.scratch, vectorise=vectorise, chain=is_eager)
+    writer = Writer(machine, vectorise=vectorise, chain=is_eager)
     body: Body = [writer.run]
-    _Lowering(structure, writer, machine, is_eager).parts(parts, body)
+    _Lowering(structure, writer, is_eager).parts(parts, body)
     writer.finish(body)
     return Code(graph.buffers, body)
 
 
 def _plan(planner: Planner, left_straight: str = "") -> list[Piece | Repeated]:
     structure, machine, parts = planner.structure, planner.machine, planner.plan()
-    check_size(planner.pieces, structure, left_straight or planner.left_straight)
     check_in_place_gathers(planner.pieces, structure, machine.scratch)
-    find_needs(planner.pieces, structure, machine)
+    find_needs(planner.pieces, structure, machine, Size(left_straight or planner.left_straight))
     return parts
 
 
 class _Lowering:
-    def __init__(self, structure: Structure, writer: Writer, machine: Machine, forward: bool) -> None:
-        self.structure, self.writer, self.machine, self.forward = structure, writer, machine, forward
+    def __init__(self, structure: Structure, writer: Writer, forward: bool) -> None:
+        self.structure, self.writer, self.forward = structure, writer, forward
         self.builder = structure.graph.builder
         self.kept: Made = {}
         self.totals: dict[Node, Word] = {}
@@ -99,14 +97,9 @@ class _Lowering:
         else:
             words = values.words(action.args[0], advance, elements) if elements else []
             so_far = [self.totals.pop(action)] if action in self.totals else []
-            total = fold(self.writer, action.data, [*words, *so_far], spare_flow=self.waits_for_flow(action))
+            spare_flow = waits_for_flow(action, self.structure, self.writer.machine)
+            total = fold(self.writer, action.data, [*words, *so_far], spare_flow=spare_flow, ends_groups=True)
             self.keep(whole(action), [total])
-
-    def waits_for_flow(self, reduction: Node) -> bool:
-        if reduction.data not in ("min", "max"):
-            return False
-        cost = estimate([reduction, *self.structure.upstream(list(reduction.args))], (), self.machine)
-        return cost.flow_cycles > 1.5 * cost.arithmetic_cycles and cost.flow_cycles > cost.load_cycles
 
     def tile_loop(self, piece: Piece, body: Body) -> None:
         assert piece.tiling is not None
@@ -154,7 +147,9 @@ class _Lowering:
                 values.make(inner)
             return [values.words(*request) for request in following]
 
+        values.origin = self.writer.copy(self.writer.constant(0, "row", need.advance), 1, "address")
         self.repeat(found.repeat, [at(node) for node in found.repeat.initial], values, write_body, body)
+        values.origin = None
 
     def repeat(
         self,

@@ -1,8 +1,12 @@
 """Reductions: vectors first, then the lanes of the last one."""
 
 from tickpack.vliw.backend.lower.writer import Words, Writer
+from tickpack.vliw.ir.cost import estimate
 from tickpack.vliw.ir.facts import MASK
-from tickpack.vliw.ir.words import Word
+from tickpack.vliw.ir.graph import Node
+from tickpack.vliw.ir.structure import Structure
+from tickpack.vliw.ir.words import SHARED, Word
+from tickpack.vliw.machine import Machine
 
 _VECTORS_IN_A_TREE = 4
 
@@ -11,7 +15,14 @@ def identity(op: str) -> int:
     return MASK if op in ("&", "min") else 0
 
 
-def fold(writer: Writer, op: str, words: Words, *, spare_flow: bool) -> Word:
+def waits_for_flow(reduction: Node, structure: Structure, machine: Machine) -> bool:
+    if reduction.data not in ("min", "max"):
+        return False
+    cost = estimate([reduction, *structure.upstream(list(reduction.args))], (), machine)
+    return cost.flow_cycles > max(1.5 * cost.arithmetic_cycles, cost.load_cycles)
+
+
+def fold(writer: Writer, op: str, words: Words, *, spare_flow: bool, ends_groups: bool = False) -> Word:
     """To `spare_flow`, the half of a minimum or maximum that is off its chain is done by arithmetic."""
     lanes = writer.lanes
     whole = len(words) // lanes * lanes
@@ -22,7 +33,7 @@ def fold(writer: Writer, op: str, words: Words, *, spare_flow: bool) -> Word:
         ends_tree = start + lanes == whole or (group + 1) % _VECTORS_IN_A_TREE == 0
         for level in range(len(partial) - 1 if ends_tree else group % 2):
             partial[-2:] = [_combine(writer, op, *partial[-2:], by_arithmetic=spare_flow and level == 0)]
-            writer.run[-1].group = group
+            writer.run[-1].group = group if ends_groups else SHARED
     left = [*(partial[0] if partial else ()), *words[whole:]]
     while len(left) > 1:
         if op in ("min", "max") and len(left) > 3:  # a select costs the same for one word as for many

@@ -60,7 +60,9 @@ def tile_size(
         writes = [step.action for step in steps if not isinstance(step.action, Node)]
         cycles = max(estimate([*nodes, *reductions], writes, machine).cycles * lanes / length, 1e-3)
         in_flight = max(_LONGEST_BODY, _PATHS_IN_A_BODY * critical_path(nodes, machine)) / cycles
-        vectors = math.ceil(max(body_cycles / cycles, min(in_flight, _VECTORS_IN_FLIGHT), 4))
+        vectors = math.ceil(
+            max(body_cycles / cycles, min(in_flight, _VECTORS_IN_FLIGHT), min(4, 4 * body_cycles / cycles))
+        )
 
     # Neighbouring tiles both compute the words by which a value is longer than the result.
     overhangs = [node.length - length for node in nodes if node.op in ELEMENTWISE and node.length < length * 1.25]

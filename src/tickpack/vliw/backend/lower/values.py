@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from tickpack.vliw.backend.lower.demand import Request, moves_words, sources
+from tickpack.vliw.backend.lower.demand import Request, moves_words, rows_of, sources
 from tickpack.vliw.backend.lower.gathers import Records, fetch, fetch_consecutive, offset_by
 from tickpack.vliw.backend.lower.memory import Memory, stretches
+from tickpack.vliw.backend.lower.reduce import fold, waits_for_flow
 from tickpack.vliw.backend.lower.writer import Words, Writer
 from tickpack.vliw.ir.graph import GATHERS, Node
 from tickpack.vliw.ir.structure import Structure
@@ -19,6 +20,9 @@ class Values:
     def __init__(self, structure: Structure, writer: Writer, memory: Memory, kept: Made) -> None:
         self.structure, self.writer, self.memory, self.kept = structure, writer, memory, kept
         self.made: Made = {}
+        self.origin: Word | None = None
+        """In a loop within a tile loop, where constants cannot move with the tiles: how far they have moved."""
+        self._starts: dict[tuple[Word, Word], Word] = {}
         self._records: dict[tuple[Node, int], list[tuple[Sequence[int], Records]]] = {}
 
     def words(self, node: Node, advance: int, positions: Sequence[int]) -> list[Word]:
@@ -46,6 +50,10 @@ class Values:
             self.set(need, [self.writer.constant(node.data[position]) for position in positions])
         elif node.op == "steps":
             self.set(need, [self.writer.constant(node.data[1].at(at), "steps", node.data[0]) for at in positions])
+        elif node.op == "totals":
+            rows = (self.words(*rows_of(need._replace(positions=[row]))) for row in positions)
+            spare_flow = waits_for_flow(node, self.structure, self.writer.machine)
+            self.set(need, [fold(self.writer, node.data, words, spare_flow=spare_flow) for words in rows])
         elif node.op == "child":
             for chunk, records in self._records[node.args[0], advance]:
                 self.set(need._replace(positions=chunk), records.choose(self.words(node.args[1], advance, chunk)))
@@ -99,8 +107,13 @@ class Values:
         if not is_start:
             return offset_by(writer, words, base)
         is_full = len(chunk) == writer.lanes == chunk[-1] - chunk[0] + 1
+        start = words[0]
+        if self.origin and advance:
+            if (start, self.origin) not in self._starts:
+                self._starts[start, self.origin] = writer.make("alu", "+", start, self.origin, overhead="address")
+            start, advance = self._starts[start, self.origin], 0
         offsets = [writer.constant(base + at, "row", advance) for at in (chunk[:1] if is_full else chunk)]
-        return [writer.make("alu", "+", words[0], offset, overhead="address") for offset in offsets]
+        return [writer.make("alu", "+", start, offset, overhead="address") for offset in offsets]
 
     def _land_records(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
         """Load each lane's record, and at once use its own word in `node`, or copy it if `node` is the record."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import BINARY, Line
 from tickpack.vliw.ir.words import Access, Block, Body, Op, Run, Word, runs
+from tickpack.vliw.machine import Machine
 
 Words = Sequence[Word]
 
@@ -14,8 +15,9 @@ _CHAIN_VECTORS = 8  # a block is live as a whole, so joined vectors stay few
 class Writer:
     """A value is a list of words, wherever they lie. Blocks are joined end to end when a vector spans them."""
 
-    def __init__(self, lanes: int, scratch: int, *, vectorise: bool, chain: bool) -> None:
-        self.machine_lanes = lanes
+    def __init__(self, machine: Machine, *, vectorise: bool, chain: bool) -> None:
+        lanes, scratch = machine.lanes, machine.scratch
+        self.machine = machine
         self.lanes = lanes if vectorise else 1
         self.vectorise = vectorise
         self.longest_chain = max(2 * lanes, min(_CHAIN_VECTORS * lanes, scratch // 16)) if chain else lanes
@@ -45,7 +47,7 @@ class Writer:
         self, engine: str, name: str, *sources: Word, lanes: int = 0, overhead: str = "", access: Access | None = None
     ) -> Word:
         """An operation whose result is a new block: one word, or a vector if it has `lanes`."""
-        dest = Word(Block(self.machine_lanes if lanes else 1))
+        dest = Word(Block(self.machine.lanes if lanes else 1))
         self.makers[dest.block] = len(self.run)
         self.emit(engine, name, dest, *sources, lanes=lanes or 1, overhead=overhead).access = access
         return dest
@@ -73,9 +75,9 @@ class Writer:
         a vector of its own. A short division is scalar too, since a junk lane could be zero.
         """
         count = len(operands[0])
-        is_scalar = (count == 1 and self.machine_lanes > 1) or not self.vectorise
+        is_scalar = (count == 1 and self.machine.lanes > 1) or not self.vectorise
         if op in BINARY and not is_scalar:
-            is_scalar = op in ("//", "%") and count < self.machine_lanes
+            is_scalar = op in ("//", "%") and count < self.machine.lanes
             is_scalar = is_scalar or not (pack or all(self.free_vector(words, dry=True) for words in operands))
         if is_scalar:
             return [self._scalar(op, words, overhead) for words in zip(*operands, strict=True)]
@@ -158,7 +160,7 @@ class Writer:
 
     def _across_seam(self, words: Words) -> Word | None:
         """A window over two vectors that cannot be joined: copies of them can, and serve every such window."""
-        left, right, lanes = words[0].block, words[-1].block, self.machine_lanes
+        left, right, lanes = words[0].block, words[-1].block, self.machine.lanes
         inside = lanes - words[0].offset
         if {left.size, right.size} != {lanes} or inside >= len(words):
             return None

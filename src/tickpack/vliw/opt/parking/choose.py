@@ -4,15 +4,18 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Repeat, Strided, Write, operands
-from tickpack.vliw.ir.structure import Structure
+from tickpack.vliw.ir.structure import Structure, crowds
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.opt.accesses import read, span, written
+from tickpack.vliw.opt.parking.reads import SHORT_READ, long_reads
 from tickpack.vliw.opt.uses import find_users
 
 _SHORTEST_TABLE = 32  # words; fewer can be selected
 _WORTH_A_LOAD = 3  # operations
+_ONE_FOR_A_ROW = (1, 0)  # strides
 _WIDEST_HALO = 48  # words that neighbouring tiles may both compute
 _FAN_IN, _WORK_OF_A_FAN = 8, 16  # a tile of a tree's root would hold all its leaves
+_OWN_WORK = {"anchor": _WORK_OF_A_FAN, "totals": _WORK_OF_A_FAN, "gather": _WORTH_A_LOAD}
 
 
 class _Recipe(NamedTuple):
@@ -28,26 +31,25 @@ def is_long(node: Node, scratch: int) -> bool:
     return node.length > scratch * 2 // 3
 
 
-def worth_parking(structure: Structure, scratch: int, homeless: Container[Node]) -> Iterator[Node]:
+def worth_parking(structure: Structure, scratch: int, settled: Container[Node]) -> Iterator[Node]:
     """Inputs first. Each is judged as if those before it were parked."""
     users = find_users(structure.graph, structure.ready)
     shared, trampled = _shared_by_loops(structure, scratch), _trampled(structure, scratch)
     recipes: dict[Node, _Recipe] = {}
     for node in structure.rank:
         recipe = _recipe(node, [recipes[arg] for arg in set(structure.inputs(node))])
-        views = [user.data for user in users[node] if user and user.op == "view" and user.length > _WIDEST_HALO]
+        views = [user.data for user in users[node] if user and user.op == "view" and user.length > SHORT_READ]
         used = sum(view.length for view in views) + node.length * (len(views) < len(users[node]))
         if views and used > node.length * 1.2 and recipe.work:
             recipe = recipe._replace(halo=recipe.halo + max(_overhang(view, node) for view in views))
 
-        is_stuck = (
-            recipe.halo > _WIDEST_HALO
-            or (recipe.has_seams and any(view.strides != (1,) for view in views))
-            or (recipe.longest >= _FAN_IN * node.length and recipe.work >= _WORK_OF_A_FAN)
-        )
+        is_stuck = recipe.halo > _WIDEST_HALO or (recipe.has_seams and any(view.strides != (1,) for view in views))
+        is_fan = recipe.longest >= _FAN_IN * node.length > scratch and recipe.work >= _WORK_OF_A_FAN
+        is_fan = is_fan and any(view.strides != _ONE_FOR_A_ROW for view in views)
         is_worth = (views and is_stuck) or (node in shared and recipe.work >= _WORTH_A_LOAD) or node in trampled
         is_table = node.length >= _SHORTEST_TABLE and _is_busy_table(node, users[node], structure)
-        if (is_table or (is_worth and is_long(node, scratch))) and node not in homeless and node.op != "anchor":
+        is_wanted = is_table or is_fan or (is_worth and is_long(node, scratch))
+        if is_wanted and node not in settled and node.op != "anchor":
             recipe = _Recipe()
             yield node
         recipes[node] = recipe
@@ -56,15 +58,15 @@ def worth_parking(structure: Structure, scratch: int, homeless: Container[Node])
 def _recipe(node: Node, inputs: list[_Recipe]) -> _Recipe:
     if node.length == 1 or not inputs:
         return _Recipe()
-    own = _WORK_OF_A_FAN if node.op == "anchor" else _WORTH_A_LOAD if node.op == "gather" else node.op in ELEMENTWISE
+    own = _OWN_WORK.get(node.op, int(node.op in ELEMENTWISE))
     work, halos, lengths, seams = zip(*inputs, strict=True)
-    longest = max(*lengths, node.length * bool(own))
+    longest = max(*lengths, node.length * bool(own), *(arg.length for arg in node.args if node.op == "totals"))
     return _Recipe(min(own + sum(work), _WORK_OF_A_FAN), max(halos), longest, node.op == "concat" or any(seams))
 
 
 def _overhang(view: Strided, source: Node) -> int:
     """How far from its own position an element of the view may lie. A row's one word is never far from the row."""
-    if view.strides == (1, 0):
+    if view.strides == _ONE_FOR_A_ROW:
         return 0
     return source.length - view.length * view.strides[0] if len(view.shape) == 1 else source.length
 
@@ -130,37 +132,18 @@ def _trampled(structure: Structure, scratch: int) -> set[Node]:
         write.value
         for write in structure.timeline.writes
         if isinstance(write, Write) and write.value.length > scratch
-        for node in far_reads(structure, write.value, write.where, ())
-        if (found := read(node)) and overlaps(reach(write), span(*found))
+        for node, is_far in long_reads(structure, write.value, write.where, ()).items()
+        if is_far and (found := read(node)) and overlaps(reach(write), span(*found))
     }
 
 
-def far_reads(structure: Structure, value: Node, where: Strided, parked: Container[Node]) -> set[Node]:
-    """The reads, of memory or of parked values, that do not keep pace with a loop that writes `value` there."""
-    seen: set[tuple[Node, bool]] = set()
-    pending = [(value, False)]
-    while pending:
-        node, is_far = pending.pop()
-        if node.op == "view" and node.data.strides != where.strides:
-            is_far = is_far or len(node.data.shape) > 1
-        is_far = is_far or node.op == "take"
-        if node.length > _WIDEST_HALO and (node, is_far) not in seen:
-            seen.add((node, is_far))
-            if node in parked:
-                continue
-            if node.op == "gather":
-                pending += [(node.args[1], is_far), (node.args[0], True)]
-            elif not read(node):
-                pending += [(arg, is_far) for arg in structure.inputs(node)]
-    return {node for node, is_far in seen if is_far and (read(node) or node in parked)}
-
-
 def crowding_states(structure: Structure, scratch: int, begun: Container[int]) -> Iterator[tuple[Repeat, int]]:
-    """The long parts of each state that scratch cannot hold, and whose loop cannot go tile by tile.
+    """The parts, longest first, of each state that scratch cannot hold, and whose loop cannot go tile by tile.
 
-    Once parking has `begun` at a loop's entry all of them go, since no tile loop can walk through the rest.
+    Once parking has `begun` at a loop's entry all long ones go, since no tile loop can walk through the rest.
     """
     for entry, repeat in structure.timeline.repeats.items():
-        is_crowded = entry in begun or sum(part.length for part in repeat.initial) > scratch * 0.7
-        if is_crowded and entry not in structure.lanewise:
-            yield from ((repeat, k) for k, part in enumerate(repeat.initial) if part.length > scratch // 8)
+        if entry not in structure.lanewise and (crowds(repeat, scratch) or entry in begun):
+            shortest = 2 if crowds(repeat, scratch) else scratch // 8
+            parts = sorted(enumerate(repeat.initial), key=lambda part: -part[1].length)
+            yield from ((repeat, number) for number, part in parts if part.length >= shortest)

@@ -1,25 +1,34 @@
 """Find words of the kernel's buffers that nobody needs for as long as a value does."""
 
 from collections.abc import Iterable
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tickpack.vliw.ir.graph import Buffer, Node, Repeat, Role, Strided, Write, operands, run
+from tickpack.vliw.ir.graph import Buffer, Node, Repeat, Role, Scatter, Strided, Write, operands, run
 from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.opt.accesses import computed_from, entries, read, written
-from tickpack.vliw.opt.parking.choose import far_reads
+from tickpack.vliw.opt.parking.reads import SHORT_READ, long_reads
 
 Mask = NDArray[np.bool_]
 
 _MOMENT = 2.0**-16
-_HELD_IN_SCRATCH = 64  # words of a read that can be loaded before they are overwritten
 
 
 class Home(NamedTuple):
     buffer: Buffer
     where: Strided
+
+
+class Stay(NamedTuple):
+    """`value` is written at `start`, and its words are read in place of `stand_in` until `end`."""
+
+    value: Node
+    stand_in: Node
+    start: float
+    end: float
 
 
 class _Event(NamedTuple):
@@ -73,44 +82,50 @@ class Homes:
     def before(self, repeat: Repeat) -> float:
         return self.timeline.time[repeat.entry] - _MOMENT
 
-    def find(self, value: Node, start: float, stand_in: Node, end: float) -> Home | None:
-        """A place to write `value` at `start`, whose words are read as `stand_in` until `end`."""
-        options = []
+    def find(self, stay: Stay) -> Home | None:
+        """Best is where the value is or will be anyway, then unused words, then words that must be worked in place."""
+        value, source = stay.value, read(stay.value)
+        options: list[tuple[int, Home]] = []
         for buffer in self.structure.graph.buffers:
             if buffer.role is Role.IN or buffer.length < value.length:
                 continue
-            writes = [write for write in self.timeline.writes if write.buffer == buffer]
-            copies = [write for write in writes if isinstance(write, Write) and write.value is stand_in]
-            for rank, copy in enumerate([*copies, None]):
-                in_use, in_place = self._busy(buffer, value, start, stand_in, end, copy)
-                if copy and copy.where.length == value.length and not entries(in_use, copy.where).any():
-                    options.append((0, rank, Home(buffer, copy.where)))
-                for price, busy in () if copy else enumerate((in_use | in_place, in_use), 1):
-                    if (first := _first_gap(busy, value.length)) is not None:
-                        options.append((price, rank, Home(buffer, run(first, value.length))))
-        return min(options, key=lambda option: option[:2])[2] if options else None
+            for copy in self.timeline.writes:
+                if isinstance(copy, Write) and copy.buffer == buffer and copy.value is stay.stand_in:
+                    is_free = not entries(self._busy(buffer, stay, copy)[0], copy.where).any()
+                    options += [(0, Home(buffer, copy.where))] * (is_free and copy.where.length == value.length)
+            in_use, in_place = self._busy(buffer, stay, None)
+            if source and value.op != "gather" and source[0].data[0] == buffer and source[1].strides == (1,):
+                options += [(1, Home(buffer, source[1]))] * (not entries(in_use, source[1]).any())
+            for price, busy in enumerate((in_use | in_place, in_use), 2):
+                if (first := _first_gap(busy, value.length)) is not None:
+                    options.append((price, Home(buffer, run(first, value.length))))
+        return min(options, key=lambda option: option[0])[1] if options else None
 
-    def _busy(
-        self, buffer: Buffer, value: Node, start: float, stand_in: Node, end: float, copy: Write | None
-    ) -> tuple[Mask, Mask]:
+    def _busy(self, buffer: Buffer, stay: Stay, copy: Write | None) -> tuple[Mask, Mask]:
         """The words that cannot be the home, and those that can only if a loop works in place."""
+        value, _, start, end = stay
         in_use, in_place = self._live_after(buffer, start), np.zeros(buffer.length, bool)
-        far = far_reads(self.structure, value, copy.where if copy else run(0, value.length), self.parked - {value})
+        own = long_reads(self.structure, value, copy.where if copy else run(0, value.length), self.parked - {value})
         for node, taken, where in self.reads.get(buffer, ()):
-            if taken < start and where.length > _HELD_IN_SCRATCH:
-                is_far = node in far or (node.op == "gather" and node.args[0] in far)
-                if self.last_use[node] >= start:
-                    entries(in_use if self.last_use[node] > start or is_far else in_place, where)[...] = True
-        for write in self.timeline.writes:
-            when = self.timeline.time[write.point]
-            if write.buffer == buffer and start < when <= end and write is not copy:
-                is_last = when == end and isinstance(write, Write) and self._keeps_pace(write, stand_in)
-                entries(in_place if is_last else in_use, written(write))[...] = True
+            if taken < start <= self.last_use[node] and where.length > SHORT_READ:
+                is_near = self.last_use[node] == start and own.get(node) is False
+                entries(in_place if is_near else in_use, where)[...] = True
+        is_last_loop = any(self.timeline.time[write.point] == end for write in self.timeline.writes)
+        for write in reversed(self.timeline.writes):
+            if start < self.timeline.time[write.point] <= end:
+                is_last_loop = is_last_loop and self._ends_stay(write, stay)
+                if write.buffer == buffer and write is not copy:
+                    entries(in_place if is_last_loop else in_use, written(write))[...] = True
         return in_use, in_place
 
-    def _keeps_pace(self, write: Write, stand_in: Node) -> bool:
-        far = far_reads(self.structure, write.value, write.where, self.parked | {stand_in})
-        return stand_in not in far
+    def _ends_stay(self, write: Write | Scatter, stay: Stay) -> bool:
+        """Whether it reads the value as it goes, in a loop that the writes after it can share."""
+        if not isinstance(write, Write) or self.timeline.time[write.point] < self.structure.ready.get(
+            stay.stand_in, inf
+        ):
+            return False
+        reads = long_reads(self.structure, write.value, write.where, self.parked | {stay.stand_in})
+        return reads.get(stay.stand_in) is False or write.where.length <= SHORT_READ
 
     def _live_after(self, buffer: Buffer, time: float) -> Mask:
         """The words that a later snapshot, or the caller, will see unless they are overwritten here."""
@@ -134,7 +149,7 @@ class Homes:
                 follow(time, after, unwritten)
                 follow(first, time, unwritten.copy())  # the next iteration, which need not come
                 time = after
-        follow(time, np.inf, unwritten)
+        follow(time, inf, unwritten)
         return live if buffer.role is Role.CONSUMED else live | unwritten
 
 

@@ -7,13 +7,14 @@ from tickpack.vliw.ir.graph import Graph, Node, Repeat, Statement, Write
 from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt import views
+from tickpack.vliw.opt.accesses import read
 from tickpack.vliw.opt.copies import drop_copies
 from tickpack.vliw.opt.parking.choose import crowding_states, is_long, worth_parking
-from tickpack.vliw.opt.parking.homes import Home, Homes
+from tickpack.vliw.opt.parking.homes import Home, Homes, Stay
 from tickpack.vliw.opt.simplify import simplify
 from tickpack.vliw.options import Options
 
-_NODE_VISITS = 150_000  # after which the rest stay where they are
+_MOST_TRIES, _NODE_VISITS = 100, 150_000  # after which the rest stay where they are
 
 
 def park(graph: Graph, machine: Machine, options: Options) -> Graph:
@@ -21,15 +22,16 @@ def park(graph: Graph, machine: Machine, options: Options) -> Graph:
     has_tables = any(node.op == "gather" for node in nodes)
     if not has_tables and not any(is_long(node, machine.scratch) or node.op == "carried" for node in nodes):
         return graph
-    original = graph
-    homeless: set[Node] = set()
+    original, last_own_point = graph, graph.builder.point()
+    settled: set[Node] = set()  # parked already, or homeless
     begun: set[int] = set()
-    for _ in range(max(2, _NODE_VISITS // len(nodes))):
+    for _ in range(min(max(2, _NODE_VISITS // len(nodes)), _MOST_TRIES)):
         structure = Structure(graph, machine.scratch)
-        wanted = list(worth_parking(structure, machine.scratch, homeless))
+        settled |= {node for node in structure.ready if _is_parked(node, last_own_point)}
+        wanted = list(worth_parking(structure, machine.scratch, settled))
         states = list(crowding_states(structure, machine.scratch, begun))
         begun |= {repeat.entry for repeat, _ in states}
-        states = [(repeat, k) for repeat, k in states if _stand_in(graph, "carried", repeat, k) not in homeless]
+        states = [(repeat, k) for repeat, k in states if _stand_in(graph, "carried", repeat, k) not in settled]
         if not wanted and not states:
             break
         homes = Homes(structure, wanted)
@@ -37,13 +39,20 @@ def park(graph: Graph, machine: Machine, options: Options) -> Graph:
             subject, parked = _stand_in(graph, "carried", *states[0]), _park_state(graph, homes, *states[0])
         else:
             subject, parked = wanted[0], _park_value(graph, homes, wanted[0])
-        homeless.add(subject)
+        settled.add(subject)
         graph = drop_copies(parked) if parked else graph
     return graph if graph is original else simplify(graph)
 
 
+def _is_parked(node: Node, last_own_point: int) -> bool:
+    found = read(node)
+    return found is not None and node.op != "gather" and found[0].data[1] > last_own_point
+
+
 def _park_value(graph: Graph, homes: Homes, value: Node) -> Graph | None:
-    if value not in homes.last_use or not (home := homes.find(value, homes.made[value], value, homes.last_use[value])):
+    if value not in homes.last_use or not (
+        home := homes.find(Stay(value, value, homes.made[value], homes.last_use[value]))
+    ):
         return None
     write = Write(graph.builder.point(), *home, value, value.line)
     after = next(point for point, time in homes.timeline.time.items() if time == int(homes.made[value]))
@@ -56,7 +65,7 @@ def _park_state(graph: Graph, homes: Homes, repeat: Repeat, number: int) -> Grap
     builder, time = graph.builder, homes.timeline.time
     carried, result = (_stand_in(graph, op, repeat, number) for op in ("carried", "result"))
     start, end = homes.before(repeat), max(time[repeat.point], homes.last_use.get(result, 0))
-    if not (home := homes.find(repeat.initial[number], start, result, end)):
+    if not (home := homes.find(Stay(repeat.initial[number], result, start, end))):
         return None
 
     def emptied(parts: tuple[Node, ...]) -> tuple[Node, ...]:

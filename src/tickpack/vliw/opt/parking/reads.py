@@ -1,0 +1,31 @@
+"""Whether a loop could write a value over its own sources."""
+
+from collections.abc import Container
+
+from tickpack.vliw.ir.graph import Node, Strided
+from tickpack.vliw.ir.structure import Structure
+from tickpack.vliw.opt.accesses import read
+
+SHORT_READ = 64
+"""So many words can be loaded before the loop that overwrites them."""
+
+
+def long_reads(structure: Structure, value: Node, where: Strided, parked: Container[Node]) -> dict[Node, bool]:
+    """What `value` reads, of memory or of parked values, and whether that is far from where a loop is writing it."""
+    seen: set[tuple[Node, bool]] = set()
+    reads: dict[Node, bool] = {}
+    pending = [(value, False)]
+    while pending:
+        node, is_far = pending.pop()
+        is_shuffle = node.op == "view" and len(node.data.shape) > 1 and node.data.strides != where.strides
+        is_far = is_far or is_shuffle or node.op == "take"
+        if node.length <= SHORT_READ or (node, is_far) in seen:
+            continue
+        seen.add((node, is_far))
+        if node in parked or read(node):
+            reads[node] = reads.get(node, False) or is_far or (node.op == "gather" and node not in parked)
+        if node.op == "gather" and node not in parked:
+            pending += [(node.args[1], is_far), *[(node.args[0], True)] * (node.args[0].op != "memory")]
+        elif node not in reads:
+            pending += [(arg, is_far) for arg in structure.inputs(node)]
+    return reads

@@ -1,0 +1,163 @@
+"""Values and loop states that scratch cannot hold. A small scratch keeps them short, and these tests quick."""
+
+import pytest
+from vliw_support.builds import checked, final_ops
+
+from tickpack.vliw import Consumed, In, InOut, Out, arange, concatenate, full, kernel, repeat, zeros
+from tickpack.vliw.machine import Machine
+
+SMALL = Machine(slots={"alu": 2, "valu": 1, "load": 1, "store": 1}, scratch=400)
+N = 3001
+
+
+def mix(words):
+    for factor in (0x85EBCA6B, 0xC2B2AE35):
+        words = (words ^ words >> 15) * factor ^ words << 7
+    return words
+
+
+def rolled(words, distance):
+    return concatenate([words[distance:], words[:distance]])
+
+
+def test_a_value_that_two_loops_need_is_computed_once():
+    @kernel
+    def normalise(x: In, out: Out):
+        mixed = mix(x[:])
+        out[:] = mixed - mixed.sum()
+
+    parked, recomputed = (checked(normalise, SMALL, off, x=N, out=N).cycles for off in ([], ["park"]))
+    assert parked < 0.7 * recomputed
+
+
+def test_parking_leaves_alone_the_words_that_the_caller_keeps():
+    @kernel
+    def normalise_half(x: In, out: InOut):
+        mixed = mix(x[:])
+        out[::2] = mixed - mixed.sum()
+
+    checked(normalise_half, SMALL, x=N, out=2 * N)
+
+
+@kernel
+def wave(u: InOut, v: InOut):
+    def step(state):
+        height, speed = state
+        speed = speed + (rolled(height, 1) + rolled(height, -1) - 2 * height >> 2)
+        return height + speed, speed
+
+    u[:], v[:] = repeat(13, step, (u[:], v[:]))
+
+
+@kernel
+def pointer_jumping(u: Consumed, v: Out):
+    v[:] = repeat(13, lambda parent: parent[parent], u % len(u))
+
+
+@kernel
+def power_method(u: In, v: Out):
+    v[:] = repeat(13, lambda words: (words * u + 1) // (words.max() >> 8 | 1), u[:])
+
+
+@kernel
+def doubling_scan(u: In, v: Out):
+    totals = u[:]
+    for power in range((len(u) - 1).bit_length()):
+        totals = totals + concatenate([zeros(2**power), totals[: -(2**power)]])
+    v[:] = totals
+
+
+@kernel
+def permute(u: InOut, v: Consumed):
+    u[:] = u[v[:]]
+
+
+@pytest.mark.parametrize("function", [wave, pointer_jumping, power_method, doubling_scan, permute], ids=repr)
+def test_elements_may_meet(function):
+    checked(function, SMALL, u=N, v=N)
+
+
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_a_wide_recurrence_goes_strip_by_strip(by_columns):
+    @kernel
+    def filters(x: InOut):
+        grid = x.reshape(-1, 23) if by_columns else x.reshape(23, -1)
+
+        def step(i, level):
+            line = (slice(None), i) if by_columns else i
+            grid[line] = level = (level * 7 + grid[line]) >> 3
+            return level
+
+        repeat(23, step, zeros(len(x) // 23))
+
+    checked(filters, SMALL, x=23 * 451)
+
+
+def test_strips_are_not_cut_where_rows_overlap():
+    @kernel
+    def skewed(x: InOut, room: Consumed, more_room: Consumed):
+        def step(i, level):
+            level = level * 3 + x[100 * i + arange(450)]
+            x[100 * i + arange(450)] = level
+            return level
+
+        repeat(23, step, zeros(450))
+
+    checked(skewed, SMALL, x=2650, room=450, more_room=450)
+
+
+def test_a_wide_state_that_only_reads_rows_needs_no_memory_and_little_code():
+    @kernel
+    def adler(x: In, out: Out):
+        def step(i, state):
+            low = (state[0] + x.reshape(23, -1)[i]) % 65521
+            return low, (state[1] + low) % 65521
+
+        low, high = repeat(23, step, (full(len(out), 1), zeros(len(out))))
+        out[:] = high << 16 | low
+
+    assert len(checked(adler, SMALL, x=23 * N, out=N).program) < 1500
+
+
+def test_a_stencil_in_place_may_keep_a_row_in_most_of_scratch():
+    @kernel
+    def relax(x: InOut):
+        grid = x.reshape(-1, 260)
+        grid[1:-1, 1:-1] = grid[:-2, 1:-1] + grid[2:, 1:-1] + grid[1:-1, :-2] + grid[1:-1, 2:]
+
+    assert len(checked(relax, SMALL, x=260 * 50).program) < 1000
+
+
+@pytest.mark.parametrize(("read", "written", "pace"), [(0, 0, 1), (0, 1, 1), (2, 1, 1), (1, 0, -1)])
+def test_a_loop_reads_a_snapshot_ahead_of_its_writes(read, written, pace):
+    @kernel
+    def smear(x: InOut):
+        old, first = x[:], 0 if pace > 0 else 500
+
+        def step(i, total):
+            total = total * 3 + old[first + pace * i + read]
+            x[first + pace * i + written] = total
+            return total
+
+        repeat(500, step, 0)
+
+    assert "select" not in final_ops(checked(smear, x=510))
+
+
+@pytest.mark.parametrize("room", [1, 300])
+def test_a_gather_from_a_computed_table_does_not_select(room):
+    @kernel
+    def look_up(table: In, x: InOut, room: Consumed):
+        x[:] = concatenate([table[150:], table[:150] * 3])[x % 300]
+
+    assert checked(look_up, table=300, x=1000, room=room).cycles < 700
+
+
+def test_rows_are_reduced_and_used_in_one_loop():
+    @kernel
+    def centre_rows(x: InOut):
+        rows = x.reshape(-1, 40)
+        rows[:] = rows - rows.max(axis=1)[:, None]
+
+    build = checked(centre_rows, SMALL, x=40 * 500)
+    assert sum(slot[0] == "cond_jump" for *_, slot in build.program.slots()) == 1
