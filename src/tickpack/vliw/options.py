@@ -1,6 +1,7 @@
 """What can be chosen about a build. No choice changes what the program computes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 from tickpack.common.errors import TickpackError
 
@@ -43,3 +44,6 @@ class Options:
 
     def on(self, name: str) -> bool:
         return name not in self.disabled
+
+    def without(self, names: Iterable[str]) -> "Options":
+        return replace(self, disabled=self.disabled.union(names))

@@ -13,6 +13,7 @@ from tickpack.common.errors import TickpackError
 from tickpack.vliw.backend.assemble import Assembly, assemble, assemble_graph
 from tickpack.vliw.backend.emit import emit
 from tickpack.vliw.backend.errors import DoesNotFitError
+from tickpack.vliw.backend.lower.program import becomes_loops
 from tickpack.vliw.check.dataflow import check_dataflow
 from tickpack.vliw.ir.graph import Buffer, Graph
 from tickpack.vliw.ir.verify import verify
@@ -27,7 +28,6 @@ from tickpack.vliw.opt.joining.rewrite import join_scalars
 from tickpack.vliw.opt.lookups.search import lower_lookups
 from tickpack.vliw.opt.lookups.selects import select_from_values
 from tickpack.vliw.opt.parking.rewrite import park
-from tickpack.vliw.opt.reload import reload_long_values
 from tickpack.vliw.opt.simplify import simplify
 from tickpack.vliw.opt.snapshots import read_ahead
 from tickpack.vliw.opt.steps import find_steps
@@ -80,7 +80,6 @@ PASSES = (
     Pass("xors", "algebra", "move xor constants to where they are free", _plain(defer_xors)),
     Pass("affine", "algebra", "collect sums, and fuse multiply-adds", _plain(combine_affine)),
     Pass("read-ahead", "vectorising", "step through a snapshot ahead of the writes to its buffer", read_ahead),
-    Pass("reload", "vectorising", "read back long values whose sources are gone", reload_long_values),
     Pass("strips", "vectorising", "run a wide repeat on one strip of its elements after another", cut_into_strips),
     Pass("park", "vectorising", "keep long values, and computed tables, in dead memory", park),
     Pass("cut", "vectorising", "cut long writes into pieces that can share a loop", cut_writes),
@@ -131,6 +130,7 @@ def _without_cycle_collector() -> Iterator[None]:
 
 @_without_cycle_collector()
 def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
+    """If the kernel is refused, try again without the passes that may be the cause."""
     _check_names(options)
     graphs = {"trace": graph}
     try:
@@ -143,7 +143,7 @@ def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
     for names in plainer:
         try:
             if not options.disabled >= names:
-                return _compile_graph({"trace": graph}, machine, replace(options, disabled=options.disabled | names))
+                return _compile_graph({"trace": graph}, machine, options.without(names))
         except TickpackError as error:
             failures.append(error)
     raise min(failures, key=lambda failure: failure.needed if isinstance(failure, DoesNotFitError) else math.inf)
@@ -151,12 +151,22 @@ def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
 
 def _compile_graph(graphs: dict[str, Graph], machine: Machine, options: Options) -> Build:
     """Adds the graph after each pass to `graphs`."""
+    graph = _optimise(graphs, machine, options)
+    # Forwarding may keep a long value alive after its sources are gone, where the kernel as written read it back.
+    if options.on("forward") and options.on("roll") and not becomes_loops(graph, machine):
+        as_written = {"trace": graphs["trace"]}
+        if becomes_loops(other := _optimise(as_written, machine, options.without({"forward"})), machine):
+            graph, graphs = other, as_written
+    return _checked(assemble_graph(graph, machine, options), graphs)
+
+
+def _optimise(graphs: dict[str, Graph], machine: Machine, options: Options) -> Graph:
     graph = graphs["trace"]
     for each in PASSES:
         if each.run and options.on(each.name):
             graph = graphs[each.name] = each.run(graph, machine, options)
             verify(graph)
-    return _checked(assemble_graph(select_from_values(graph), machine, options), graphs)
+    return select_from_values(graph)
 
 
 @_without_cycle_collector()

@@ -9,7 +9,8 @@ from itertools import groupby
 from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.demand import Request
 from tickpack.vliw.backend.lower.steps import Portion, Step
-from tickpack.vliw.backend.lower.tiles import Tiling, tile, tile_size
+from tickpack.vliw.backend.lower.tile_sizes import tile_size
+from tickpack.vliw.backend.lower.tiles import Tiling, tile
 from tickpack.vliw.ir.graph import Node, Repeat, Statement
 from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.ir.timeline import reach
@@ -60,8 +61,8 @@ class Planner:
         self.body_cycles = max(100, 400 // max(1, long_steps // 2))  # many loops must still be few bundles
         self.stepped = {node.args[0].data[0] for node in structure.ready if node.op == "steps"}
         self.pieces: list[Piece] = []
-        self.left_straight = ""
-        """Why some long step could not be rolled."""
+        self.longest_left_straight, self.left_straight = 0, ""
+        """The longest step that could not be rolled, and why."""
 
     def plan(self) -> list[Piece | Repeated]:
         return self._divide(self.structure.graph.statements, 0, ())
@@ -122,7 +123,8 @@ class Planner:
                 low = count + 1
             except NotRollableError as error:
                 high = count - 1
-                self.left_straight = str(error) if count == 1 else self.left_straight
+                if count == 1 and steps[0].length > self.longest_left_straight:
+                    self.longest_left_straight, self.left_straight = steps[0].length, str(error)
             count = (low + high) // 2
         return best
 

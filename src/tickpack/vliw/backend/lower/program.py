@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from tickpack.common.errors import TickpackError
 from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.carry import add_loop, carry_over, start_carrying
 from tickpack.vliw.backend.lower.demand import Request, demand
@@ -14,7 +15,7 @@ from tickpack.vliw.backend.lower.reduce import fold, identity, waits_for_flow
 from tickpack.vliw.backend.lower.steps import Portion
 from tickpack.vliw.backend.lower.values import Made, Values
 from tickpack.vliw.backend.lower.writer import Words, Writer
-from tickpack.vliw.ir.graph import Graph, Node, Repeat, Scatter, Write
+from tickpack.vliw.ir.graph import Graph, Node, Repeat, Scatter, Write, flatten
 from tickpack.vliw.ir.structure import Lanewise, Structure
 from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.ir.words import Access, Body, Code, Word
@@ -33,6 +34,18 @@ def lower(graph: Graph, machine: Machine, *, vectorise: bool, roll: bool, is_eag
     _Lowering(structure, writer, is_eager).parts(parts, body)
     writer.finish(body)
     return Code(graph.buffers, body)
+
+
+def becomes_loops(graph: Graph, machine: Machine) -> bool:
+    """Whether, if it has several writes too long for scratch, nothing stops them from being rolled."""
+    if sum(isinstance(each, Write) and each.where.length > machine.scratch for each in flatten(graph.statements)) < 2:
+        return True
+    planner = Planner(Structure(graph, machine.scratch), machine, roll=True, short_loops=True)
+    try:
+        _plan(planner)
+    except (NotRollableError, TickpackError):
+        return False
+    return planner.longest_left_straight <= machine.scratch
 
 
 def _plan(planner: Planner, left_straight: str = "") -> list[Piece | Repeated]:

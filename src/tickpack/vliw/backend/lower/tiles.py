@@ -1,23 +1,17 @@
 """Cutting steps of one length into tiles, and checking that doing them tile by tile changes nothing."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from tickpack.vliw.backend.errors import NotRollableError
 from tickpack.vliw.backend.lower.demand import Request, demand
 from tickpack.vliw.backend.lower.steps import Portion, Step, hull
-from tickpack.vliw.ir.cost import critical_path, estimate
-from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Node, Role, Scatter, Write
+from tickpack.vliw.backend.lower.tile_sizes import row_length, upstream
+from tickpack.vliw.ir.graph import GATHERS, Node, Role, Scatter, Write
 from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 
-FEWEST_ITERATIONS = 4  # below this, straight code is hardly longer, and is faster
-_VECTORS_IN_FLIGHT = 32  # enough to fill the machine when each is one long chain
-_LONGEST_BODY = 1000  # cycles, unless the chains are so long that the machine would wait on them
-_PATHS_IN_A_BODY = 2
-_TILE_TO_OVERHANG = 8
 _HALO, _LARGEST_HALO = 0.25, 0.8  # of scratch
 _LONG_FOR_STRAIGHT = 8  # times the scratch
 
@@ -41,56 +35,6 @@ class Tiling:
         ]
 
 
-def tile_size(
-    steps: Sequence[Step], structure: Structure, machine: Machine, body_cycles: int, *, must_roll: bool
-) -> int:
-    """The elements in a tile, or 0 if the steps are better left straight."""
-    length, lanes = steps[0].length, machine.lanes
-    nodes = structure.upstream([node for step in steps for node in step.inputs])
-    states = [
-        sum(state.length > 1 for state in structure.lanewise[node.data].repeat.initial)
-        + sum(value.length > 1 for value in structure.lanewise[node.data].outside)
-        for node in nodes
-        if node.op == "anchor"
-    ]
-    if states:
-        vectors = max(1, min(machine.scratch // 5 // max(states), length // 2) // lanes)
-    else:
-        reductions = [step.action for step in steps if isinstance(step.action, Node)]
-        writes = [step.action for step in steps if not isinstance(step.action, Node)]
-        cycles = max(estimate([*nodes, *reductions], writes, machine).cycles * lanes / length, 1e-3)
-        in_flight = max(_LONGEST_BODY, _PATHS_IN_A_BODY * critical_path(nodes, machine)) / cycles
-        vectors = math.ceil(
-            max(body_cycles / cycles, min(in_flight, _VECTORS_IN_FLIGHT), min(4, 4 * body_cycles / cycles))
-        )
-
-    # Neighbouring tiles both compute the words by which a value is longer than the result.
-    overhangs = [node.length - length for node in nodes if node.op in ELEMENTWISE and node.length < length * 1.25]
-    if not states:
-        vectors = max(vectors, min(_TILE_TO_OVERHANG * max(overhangs, default=0) // lanes, 4 * vectors))
-        vectors = min(vectors, max(length // lanes // (FEWEST_ITERATIONS + 1), 1)) if must_roll else vectors
-    views = [node.data for node in nodes if node.op == "view"]
-    row = _row(steps, structure)
-    unit = math.lcm(row, lanes) if math.lcm(row, lanes) <= 2 * vectors * lanes else row
-    rows_share_words = any(len(view.shape) > 1 and view.strides[0] == 0 for view in views)
-    fewest = max(
-        math.ceil(vectors * lanes / unit), min(max(machine.scratch // 3 // unit, 2), 4) if rows_share_words else 1
-    )
-    sizes = [units * unit for units in range(fewest, fewest + (0 if states else fewest // 4) + 1)]
-    size = min(sizes, key=lambda size: length % size > 0)
-    return size if length >= size * (2 if states else FEWEST_ITERATIONS) else 0
-
-
-def _row(steps: Sequence[Step], structure: Structure) -> int:
-    """The fewest elements after which the views that the steps use repeat their pattern."""
-    length, nodes = steps[0].length, structure.upstream([node for step in steps for node in step.inputs])
-    views = [node.data for node in nodes if node.op == "view"]
-    views += [step.action.where for step in steps if isinstance(step.action, Write)]
-    grids = [view for view in views if len(view.shape) > 1 and length <= view.length < length * 1.25]
-    nearest = min((grid.length for grid in grids), default=0)
-    return math.lcm(*(grid.length // grid.shape[0] for grid in grids if grid.length == nearest))
-
-
 def tile(steps: Sequence[Step], structure: Structure, size: int, machine: Machine) -> Tiling:
     """Ascending if that is safe, else descending, else with most of scratch for the halo."""
     try:
@@ -104,14 +48,14 @@ def tile(steps: Sequence[Step], structure: Structure, size: int, machine: Machin
         if steps[0].length < _LONG_FOR_STRAIGHT * machine.scratch:
             raise
     # A tile no longer than its halo is done with each word that it loads as soon as it has used it.
-    longest, row = int(machine.scratch * _LARGEST_HALO), _row(steps, structure)
+    longest, row = int(machine.scratch * _LARGEST_HALO), row_length(steps, upstream(steps, structure))
     return _tile(steps, structure, max(longest // row, 1) * row, longest, ascending=True)
 
 
 def _tile(steps: Sequence[Step], structure: Structure, size: int, longest_halo: int, *, ascending: bool) -> Tiling:
     length = steps[0].length
     iterations, left = divmod(length, size)
-    nodes = structure.upstream([node for step in steps for node in step.inputs])
+    nodes = upstream(steps, structure)
     has_state = any(node.op == "anchor" for node in nodes)
     if 0 < left < size // 2 and iterations > 2 and not has_state:  # a short rest would leave the machine idle
         iterations, left = iterations - 1, left + size
