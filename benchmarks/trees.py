@@ -138,17 +138,22 @@ def race(title, contestants, repeats, clock, calls=1):
     print(f"{title:42} {lead:5.1f}x  {times}", flush=True)
 
 
-def onnx_predictor(model, X, threads):
-    """onnxruntime on a scikit-learn forest. It takes float32 only, so converting the rows is left out of its time."""
-    import onnxruntime
+def onnx_graph(case, fit):
+    """scikit-learn's forest, converted."""
     from skl2onnx import to_onnx
+
+    model, row = fit("sklearn", case), np.zeros((1, CASES[case].features), np.float32)
+    return to_onnx(model, row, options={"zipmap": False} if hasattr(model, "classes_") else None).SerializeToString()
+
+
+def onnx_predictor(graph, X, threads):
+    """onnxruntime takes float32 only, so converting the rows is left out of its time."""
+    import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    rows = X.astype(np.float32)
-    graph = to_onnx(model, rows[:1], options={"zipmap": False} if hasattr(model, "classes_") else None)
-    return partial(onnxruntime.InferenceSession(graph.SerializeToString(), options).run, None, {"X": rows})
+    return partial(onnxruntime.InferenceSession(graph, options).run, None, {"X": X.astype(np.float32)})
 
 
 def time_fit(case, dtype, threads, options):
@@ -167,7 +172,7 @@ def time_predict(case, dtype, threads, options, rows=PREDICTED_ROWS):
         and not sparse.issparse(new)
         and len(models["tickpack"].forest_.nodes) <= options.onnx_nodes
     ):
-        contestants["onnxruntime"] = onnx_predictor(models["sklearn"], new, threads)
+        contestants["onnxruntime"] = onnx_predictor(options.onnx_graph(case, options.fit), new, threads)
     if rows == 1:
         contestants["tickpack"] = partial(models["tickpack"].forest_.predict, new)
     calls = 1000 if rows == 1 else 1
@@ -237,7 +242,9 @@ def main():
     parser.add_argument("--keep", metavar="FOLDER", help="keep the forests that predict here, for the next run")
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    options.fit = lru_cache(len(LIBRARIES))(joblib.Memory(options.keep, verbose=0).cache(fit_for_prediction))
+    kept = joblib.Memory(options.keep, verbose=0)
+    options.fit = lru_cache(len(LIBRARIES))(kept.cache(fit_for_prediction))
+    options.onnx_graph = kept.cache(onnx_graph, ignore=["fit"])
     if options.child:
         return child(*options.child)
     for part in options.parts or [*parts, "jit"]:

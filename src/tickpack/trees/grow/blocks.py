@@ -31,21 +31,20 @@ def fill_block(
 def _fill_dense(
     matrix: Array, pool: Array, samples: Array, first: int, count: int, in_order: bool, block: Array
 ) -> tuple[Lanes, Lanes]:
-    n_early = len(samples) - ROWS_AHEAD if len(samples) > ROWS_IN_CACHE and matrix.size > CELLS_IN_CACHE else 0
     if in_order:
         low, high = repeat(np.inf), repeat(-np.inf)
         for i in range(len(samples)):
-            if i < n_early:
-                _prefetch_cells(matrix, samples[i + ROWS_AHEAD], (first, first + count - 1))
             values = load_run(matrix, row_of(samples[i]), first, (1 << count) - 1)
             store(block, i, values)
             low, high = lower(values, low), higher(values, high)
         return low, high
     a, b, c, d = _four_columns(pool, first, first + count - 1)
-    if count <= 4:
-        return _gather_rows(matrix, samples, n_early, (a, b, c, d), block)
     e, f, g, h = _four_columns(pool, first + 4, first + count - 1)
-    return _gather_rows(matrix, samples, n_early, (a, b, c, d, e, f, g, h), block)
+    if len(samples) > ROWS_IN_CACHE and matrix.size > CELLS_IN_CACHE:
+        return _gather_rows(matrix, samples, (a, b, c, d, e, f, g, h), block, prefetches=True)
+    if count <= 4:
+        return _gather_rows(matrix, samples, (a, b, c, d), block, prefetches=False)
+    return _gather_rows(matrix, samples, (a, b, c, d, e, f, g, h), block, prefetches=False)
 
 
 @inner
@@ -56,22 +55,17 @@ def _four_columns(pool: Array, first: int, last: int) -> tuple[Array, ...]:
 
 @inner
 def _gather_rows(
-    matrix: Array, samples: Array, n_early: int, columns: tuple[Array, ...], block: Array
+    matrix: Array, samples: Array, columns: tuple[Array, ...], block: Array, prefetches: bool
 ) -> tuple[Lanes, Lanes]:
     low, high = repeat(np.inf), repeat(-np.inf)
     for i in range(len(samples)):
-        if i < n_early:
-            _prefetch_cells(matrix, samples[i + ROWS_AHEAD], columns)
+        if prefetches and i + ROWS_AHEAD < len(samples):
+            for column in columns:
+                prefetch(matrix, row_of(samples[i + ROWS_AHEAD]) * matrix.shape[1] + column)
         values = gather(matrix, row_of(samples[i]), columns)
         store(block, i, values)
         low, high = lower(values, low), higher(values, high)
     return low, high
-
-
-@inner
-def _prefetch_cells(matrix: Array, sample: Array, columns: tuple[Array, ...]) -> None:
-    for column in columns:
-        prefetch(matrix, row_of(sample) * matrix.shape[1] + column)
 
 
 @inner
