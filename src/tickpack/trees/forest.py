@@ -171,9 +171,11 @@ class Forest:
 
     def _walk(self, X: Matrix, mean: Floats, leaves: NDArray[np.int64], threads: int) -> None:
         if threads > 1 and (threads := min(threads, X.shape[0] * self.n_trees // PAIRS_PER_THREAD)) > 1:
-            shares = _slices(X.shape[0], -(-X.shape[0] // threads))
+            mine, *shares = _slices(X.shape[0], -(-X.shape[0] // threads))
             with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(lambda rows: self._walk(X[rows], mean[rows], leaves[rows], 1), shares))
+                others = pool.map(lambda rows: self._walk(X[rows], mean[rows], leaves[rows], 1), shares)
+                self._walk(X[mine], mean[mine], leaves[mine], 1)
+                list(others)
         elif not _walker()(
             (self.nodes, self.missing_right, self.value_index, self.roots, self.values), X, mean, leaves
         ):
