@@ -8,6 +8,7 @@ from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.check.differential import compare_on, wrong_passes
 from tickpack.vliw.check.inputs import Sampler
 from tickpack.vliw.ir.verify import verify
+from tickpack.vliw.lang import tracing
 from tickpack.vliw.options import Options, Tuning
 from tickpack.vliw.pipeline import PASSES
 
@@ -37,8 +38,9 @@ def test_on_random_machines(seed):
     check(random_kernel(seed), random_machine(seed))
 
 
-def test_with_values_longer_than_scratch():
+def test_with_values_longer_than_scratch(monkeypatch):
     """Some of these keep more words live than scratch and dead memory hold."""
+    monkeypatch.setattr(tracing, "_MOST_COPIES", 1)  # iterations left over after unrolling can hide a loop's faults
     builds = []
     for seed in range(200, 225):
         try:

@@ -73,7 +73,8 @@ class _Writer:
         rng = self.rng
         target = rng.choice(["state", "state", "spent"])
         size, length = self.buffers[target], self.length()
-        kinds = {"let": 6, "write": 3, "scatter": 1, "chase": 1, "repeat": 1.5 * (depth < 3), "scalars": 1, "stages": 1}
+        kinds = {"let": 6, "write": 3, "scatter": 1, "chase": 1, "scalars": 1, "stages": 1}
+        kinds |= {"repeat": 1.5 * (depth < 3), "lanes": 1.5 * (depth < 2)}
         match rng.choices(list(kinds), list(kinds.values()))[0]:
             case "let":
                 name = self.name("x")
@@ -93,6 +94,28 @@ class _Writer:
                 self.scalars(depth, target)
             case "stages":
                 self.stages(depth, length)
+            case "lanes":
+                self.lanes(depth, target, length)
+
+    def lanes(self, depth, target, length):
+        """A repeat whose elements never meet, unless the rows that it reads and writes overlap."""
+        rng, x, body = self.rng, self.name("x"), self.name("body")
+        count, size = rng.choice([4, 24, 90]), self.buffers[target]
+        length = rng.choice([length, max(size // count, 1)])
+        source = rng.choice(["table", "a", "state", "spent", *self.arrays])
+        reach, old = (self.buffers | self.arrays)[source], self.name("old")
+        pace = rng.choice([0, 1, (size - length) // (count - 1), length])
+        fits = pace >= 0 and pace * (count - 1) + length <= size
+        row = f"[i * {pace} + arange({length})]"
+        reads = [f"{source}[{x} % {reach}]", "i", f"{source}[i % {reach}]", *[target + row, old + row] * fits]
+        self.emit(depth, f"{old} = {target}[:]")
+        self.emit(depth, f"def {body}(i, {x}):")
+        self.emit(depth + 1, f"{x} = ({x} ^ {x} >> 5) * 3 + {rng.choice(reads)} ^ {rng.choice(reads)}")
+        if fits and rng.random() < 0.5:
+            self.emit(depth + 1, f"{target}{row} = {x}")
+        self.emit(depth + 1, f"return {x}")
+        self.emit(depth, f"{x} = repeat({count}, {body}, {self.value(length, 1)})")
+        self.arrays[x] = length
 
     def scalars(self, depth, target):
         """A Python loop over single words or short slices, which may read what it has written."""

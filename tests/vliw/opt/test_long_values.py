@@ -3,7 +3,7 @@
 import pytest
 from vliw_support.builds import checked, final_ops
 
-from tickpack.vliw import Consumed, In, InOut, Out, arange, concatenate, full, kernel, repeat, zeros
+from tickpack.vliw import Consumed, In, InOut, Out, arange, concatenate, constant, full, kernel, repeat, zeros
 from tickpack.vliw.machine import Machine
 
 SMALL = Machine(slots={"alu": 2, "valu": 1, "load": 1, "store": 1}, scratch=400)
@@ -161,3 +161,47 @@ def test_rows_are_reduced_and_used_in_one_loop():
 
     build = checked(centre_rows, SMALL, x=40 * 500)
     assert sum(slot[0] == "cond_jump" for *_, slot in build.program.slots()) == 1
+
+
+# A repeat of 90 has no iterations left over after unrolling, so all its gathers are inside the loop.
+@kernel
+def walk_a_fresh_table(x: In, y: InOut, out: Out):
+    y[:] = x * 3 + 1
+    out[:] = repeat(90, lambda at: y[at & 1023], x[:])
+
+
+@kernel
+def walk_beside_a_write(x: In, y: InOut, out: Out):
+    y[64:] = x[64:] + 1
+    out[64:], out[:64] = repeat(90, lambda word: word * 3 + y[word & 63], x[64:]), 0
+
+
+@kernel
+def keep_every_other_result(x: In, y: InOut, out: Out):
+    out[::2] = out[1::2] = repeat(100, lambda word: word * 3 ^ word >> 2, x[:])[::2]
+
+
+@kernel
+def start_where_dead_words_say(x: In, y: Consumed, out: Out):
+    out[:40] = (x[:64] * 7 + 1)[x[:40] & 63]
+    y[0] = x[0]
+    out[40:] = repeat(100, lambda word: word * 3 ^ 5, x[(y[:64].sum() & 31) + arange(len(out) - 40)])
+
+
+@pytest.mark.parametrize(
+    "function", [walk_a_fresh_table, walk_beside_a_write, keep_every_other_result, start_where_dead_words_say], ids=repr
+)
+def test_a_repeat_within_a_tile_keeps_its_place_among_the_writes(function):
+    checked(function, x=2048, y=2048, out=2048)
+
+
+@pytest.mark.parametrize("again", [1, 700])
+def test_a_repeat_walks_a_constant_table_that_its_results_replace(again):
+    @kernel
+    def walk(x: In, out: Out, sample: Out):
+        table = constant([k * k * 2654435761 >> 7 for k in range(64)])
+        out[:] = words = repeat(90, lambda word: table[word & 63] ^ word >> 6, x[:])
+        sample[:] = words[: len(sample)] + 1
+
+    build = checked(walk, x=1000, out=1000, sample=again)
+    assert again > 1 or build.cycles < 1.1 * 90 * 1000 / 2

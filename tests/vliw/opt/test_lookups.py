@@ -92,3 +92,18 @@ def test_selects_become_arithmetic_when_flow_binds():
         x[:] = word
 
     assert checked(clamp, x=512).cycles < 0.7 * checked(clamp, off=["balance"], x=512).cycles
+
+
+def test_children_may_be_wanted_for_only_some_records():
+    @kernel
+    def walk(tree: In, x: In, first: Out, out: Out, room: Consumed):
+        word, node = x[:], 0
+        for depth in range(8):
+            word = (word ^ tree[node]) * 0x9E3779B1
+            word ^= word >> 15
+            node = 2 * node + 1 + (word & 1)
+            if depth == 6:
+                first[:] = word
+        out[:] = word[:100] + word[1:101]
+
+    assert "child" in final_ops(checked(walk, tree=1023, x=256, first=256, out=100, room=4096))

@@ -3,7 +3,7 @@
 import pytest
 from vliw_support.builds import checked, final_ops
 
-from tickpack.vliw import In, InOut, Out, arange, kernel, minimum, repeat
+from tickpack.vliw import In, InOut, Out, arange, concatenate, kernel, minimum, repeat
 
 
 def mix(word):
@@ -95,3 +95,15 @@ def test_a_maximum_keeps_up_with_its_loads():
         out[0] = x.max()
 
     assert checked(largest, x=2000, out=1).cycles < 30 + 2000 / 16
+
+
+def test_a_short_write_stays_before_the_pieces_of_a_later_one():
+    @kernel
+    def patch(a: In, x: InOut, pairs: InOut):
+        for i in range(64):
+            x[200 + i] = a[i] * 3 ^ 5
+        x[95:105] = a[:10]
+        x[:100] = concatenate([a[20:24], a[30:126]])
+        pairs.reshape(-1, 2)[:] += [1, 2]
+
+    checked(patch, a=126, x=264, pairs=256)

@@ -16,8 +16,8 @@ _MOST_DELAYS = 6
 
 
 def overlap(problem: RunProblem, alone: Placement, loop: Loop, room: int) -> Schedule:
-    """The shortest period found, or the schedule `alone` as it is."""
-    best = Schedule(problem, alone)
+    """The period found that ends the loop soonest, or the schedule `alone` as it is."""
+    best, soonest = Schedule(problem, alone), (alone.length + 1) * loop.count
     order = ordered(problem.forward.waits, alone.first.astype(np.float64), False)
     carriers = _memory_carriers(problem, loop.count)
     low = max(problem.resource_bound, (alone.length + 1) // 2, problem.machine.latency("alu", "-"))
@@ -27,7 +27,9 @@ def overlap(problem: RunProblem, alone: Placement, loop: Loop, room: int) -> Sch
         # Work that runs far ahead fills scratch, and leaves none for the iteration that overlaps it.
         wrapped = filter(None, (_wrap(problem, order, alone, period, limit) for limit in (room, room // 2)))
         if placement := next((each for each in wrapped if _is_safe(problem, each, period, room, carriers)), None):
-            best, high = Schedule(problem, placement, period), period - 1
+            high, cycles = period - 1, period * (loop.count - 1) + max(placement.length, period)
+            if cycles < soonest:
+                best, soonest = Schedule(problem, placement, period), cycles
         else:
             low = period + 1
     return best

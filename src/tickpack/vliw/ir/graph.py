@@ -1,7 +1,8 @@
 """The whole-array graph: interned values, and the statements that put them in memory.
 
 Every value is a flat array of words. The operands of an elementwise node have its length, or length 1 to broadcast.
-A *point* names a place in the program; 0 is the start. Writes in a row may share the point that follows them all.
+A *point* names a place in the program; 0 is the start. Writes in a row that meet nowhere may share the point
+that follows them all.
 
 | op | operands | data | value |
 |---|---|---|---|

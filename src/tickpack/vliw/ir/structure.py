@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
-from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, GATHERS, Graph, Node, Repeat, Write, reachable
+from tickpack.vliw.ir.facts import ARITHMETIC, MASK
+from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, GATHERS, Graph, Node, Repeat, Role, Write, reachable
 from tickpack.vliw.ir.rows import row_lengths, row_starts
 from tickpack.vliw.ir.timeline import Timeline, reach
 
@@ -34,6 +35,8 @@ class Structure:
         self.uses = Counter([*graph.roots(), *(arg for node in nodes for arg in set(node.args))])
         self.reader = self._record_readers(nodes)
         """For a `record`, the operation that takes its word before the next load lands on it."""
+        self.ramps = _ramps(nodes)
+        """For each value whose words are evenly spaced constants, the first and the step."""
         self.lanewise: dict[int, Lanewise] = {}
         for entry, repeat in self.timeline.repeats.items():
             if sum(state.length for state in repeat.initial) > scratch // 4 and (found := self._as_lanewise(repeat)):
@@ -48,7 +51,7 @@ class Structure:
         """The nodes whose words go into this one."""
         if is_stepped(node):
             return node.args[:1]
-        if node.op == "steps":
+        if node.op == "steps" or node in self.ramps:
             return ()
         if node.op in GATHERS and node.args[0].op == "memory":
             return (consecutive_from(node.args[1]) or node.args[1],) if node.op == "gather" else node.args[1:]
@@ -70,6 +73,11 @@ class Structure:
                     seen.add(arg)
                     pending.append(arg)
         return seen
+
+    def gathers_in_loops(self, nodes: Iterable[Node]) -> list[Node]:
+        """Those inside the lanewise loops among these nodes, which `inputs` and `upstream` do not see."""
+        loops = [self.lanewise[node.data] for node in nodes if node.op == "anchor"]
+        return sorted((node for loop in loops for node in loop.inside if node.op in GATHERS), key=lambda node: node.id)
 
     def _as_lanewise(self, repeat: Repeat) -> Lanewise | None:
         length = max(state.length for state in repeat.initial)
@@ -95,6 +103,8 @@ class Structure:
         table = gather.args[0]
         if table.op != "memory":
             return table not in inside
+        if table.data[0].role is Role.TABLE:
+            return True  # tiles leave the results that hold it to the last
         return not self.timeline.writes_between(reach(gather), self.ready[table], math.inf)
 
     def _record_readers(self, nodes: list[Node]) -> dict[Node, Node]:
@@ -121,6 +131,21 @@ class Structure:
             else:
                 ranks.setdefault(pending.pop(), len(ranks))
         return ranks
+
+
+def _ramps(nodes: list[Node]) -> dict[Node, tuple[int, int]]:
+    ramps = {node: (0, 1) for node in nodes if node.op == "arange"}
+    for node in nodes if ramps else ():
+        varying = [arg for arg in node.args if arg.op != "const"]
+        is_linear = node.op in ("+", "-", "*", "madd") or (node.op == "<<" and node.args[1].op == "const")
+        if is_linear and len(varying) == 1 and varying[0] in ramps and node.length > 1:
+            start, step = ramps[varying[0]]
+            first, second = (
+                ARITHMETIC[node.op](*(arg.data if arg.op == "const" else word & MASK for arg in node.args))
+                for word in (start, start + step)
+            )
+            ramps[node] = first, second - first
+    return ramps
 
 
 def crowds(repeat: Repeat, scratch: int) -> bool:

@@ -1,6 +1,9 @@
 """Check that a graph is well formed, so that a pass that breaks one is named at once."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise, starmap
+
+import numpy as np
 
 from tickpack.vliw.ir.graph import (
     BINARY,
@@ -15,8 +18,11 @@ from tickpack.vliw.ir.graph import (
     Scatter,
     Statement,
     Strided,
+    Write,
+    flatten,
     operands,
 )
+from tickpack.vliw.ir.timeline import overlaps, reach
 
 _ARITY = {
     **dict.fromkeys(["const", "literal", "arange", "memory", "counter", "carried", "result"], 0),
@@ -33,6 +39,20 @@ class MalformedGraph(Exception):
 def verify(graph: Graph) -> None:
     """Check each node's operands and length, each statement's shape, and that nothing is used where it has no value."""
     _Verifier(graph).statements(graph.statements)
+    for point, group in groupby(flatten(graph.statements), key=lambda statement: statement.point):
+        if len(writes := list(group)) > 1:
+            _require(_are_apart(writes), f"the statements at point {point}", "write the same word")
+
+
+def _are_apart(statements: list[Statement]) -> bool:
+    """Statements that share a point may be done in any order."""
+    writes = [each for each in statements if isinstance(each, Write)]
+    if len(writes) < len(statements):
+        return False
+    if not any(starmap(overlaps, pairwise(sorted(map(reach, writes))))):
+        return True
+    addresses = np.concatenate([each.buffer.address + each.where.at(np.arange(each.where.length)) for each in writes])
+    return bool(np.bincount(addresses).max() == 1)
 
 
 def _require(holds: object, subject: object, fault: str) -> None:

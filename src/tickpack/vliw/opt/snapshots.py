@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tickpack.vliw.ir.graph import Graph, Node, Repeat, Scatter, Statement, flatten
+from tickpack.vliw.ir.graph import Graph, Node, Repeat, Scatter, Statement
 from tickpack.vliw.ir.timeline import Timeline, reach
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.steps import as_steps
@@ -12,8 +12,12 @@ from tickpack.vliw.options import Options
 
 
 def read_ahead(graph: Graph, machine: Machine, options: Options) -> Graph:
-    for entry in [loop.entry for loop in flatten(graph.statements) if isinstance(loop, Repeat)]:
-        graph = _in_loop(graph, entry, machine.scratch // 8)
+    timeline = Timeline(graph)
+    gathers = [node for node in timeline.ready if node.op == "gather" and node.args[0].op == "memory"]
+    times = {timeline.ready[node] for node in gathers if timeline.is_overwritten_when_ready(node)}
+    for entry in timeline.repeats:
+        if timeline.time[entry] in times:
+            graph = _in_loop(graph, entry, machine.scratch // 8)
     return graph
 
 

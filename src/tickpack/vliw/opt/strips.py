@@ -87,9 +87,8 @@ class _Stretch:
             is_read = found and (node.op == "gather" or len(found[1].shape) == 1)
             if node.length not in (1, self.length) or not (is_lane_by_lane or is_stretch or is_gather or is_read):
                 return False
-        return all(_length(each) == self.length for each in self.loop.body) and all(
-            map(self._are_apart, walks.values())
-        )
+        lengths = {*map(_length, self.loop.body), *(part.length for part in self.loop.initial if part.length > 1)}
+        return lengths == {self.length} and all(map(self._are_apart, walks.values()))
 
     def _walk(self, where: Node | Strided) -> _Walk | None:
         if where.length != self.length:

@@ -60,7 +60,11 @@ def demand(
 
 def _in_vectors(node: Node, positions: list[int]) -> Sequence[int]:
     """Work that is wanted at every few words is done on those between too, as vectors."""
-    if node.op in ELEMENTWISE and len(positions) > 2 and 1 < (step := positions[1] - positions[0]) <= WIDEST_STEP:
+    if (
+        (node.op in ELEMENTWISE or node.op == "anchor")
+        and len(positions) > 2
+        and 1 < (step := positions[1] - positions[0]) <= WIDEST_STEP
+    ):
         every = range(positions[0], positions[-1] + 1)
         return every if positions == list(every[::step]) else positions
     return positions

@@ -48,6 +48,9 @@ class _Finder:
             return ()
         if node.op in ELEMENTWISE or node.op in (*GATHERS, "totals"):
             self.size.add(len(positions) * (node.args[0].length // node.length if node.op == "totals" else 1))
+        for gather in self.structure.gathers_in_loops([node]) if len(self.pieces) > 1 else ():
+            if any(overlaps(span, reach(gather)) for span in self._overwritten_since(gather.args[0], index, own=True)):
+                raise NotRollableError("one loop overwrites a table that a later one still needs")
         if len(self.pieces) == 1 or node.op not in ("memory", *GATHERS) or is_stepped(node):
             return positions
         piece = self.pieces[index]

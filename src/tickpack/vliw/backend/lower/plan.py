@@ -17,7 +17,7 @@ from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.machine import Machine
 
 _SHORTEST_TILED = 32  # vectors
-_MOST_FUSED = 256  # steps in one loop, each pair of which is checked
+_FIRST_TRY, _MOST_FUSED = 4, 256  # steps in one loop, each pair of which is checked
 
 
 @dataclass(eq=False)
@@ -114,7 +114,7 @@ class Planner:
     def _longest_loop(self, steps: list[Step]) -> tuple[int, Tiling | None]:
         """How many of these steps to take next, and their loop, or None if they stay straight."""
         best: tuple[int, Tiling | None] = 1, None
-        low, high, count = 1, len(steps), len(steps)
+        low, high, count = 1, len(steps), min(len(steps), _FIRST_TRY)
         while low <= high:
             try:
                 must_roll = self.short_loops and steps[0].length > self.machine.scratch // 3
@@ -125,7 +125,7 @@ class Planner:
                 high = count - 1
                 if count == 1 and steps[0].length > self.longest_left_straight:
                     self.longest_left_straight, self.left_straight = steps[0].length, str(error)
-            count = (low + high) // 2
+            count = min(4 * count, high) if high == len(steps) else (low + high) // 2
         return best
 
 

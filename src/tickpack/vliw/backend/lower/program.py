@@ -160,6 +160,7 @@ class _Lowering:
                 values.make(inner)
             return [values.words(*request) for request in following]
 
+        values.memory.flush_all()  # a gather in the loop would otherwise do that there
         values.origin = self.writer.copy(self.writer.constant(0, "row", need.advance), 1, "address")
         self.repeat(found.repeat, [at(node) for node in found.repeat.initial], values, write_body, body)
         values.origin = None

@@ -56,10 +56,12 @@ def _tile(steps: Sequence[Step], structure: Structure, size: int, longest_halo: 
     length = steps[0].length
     iterations, left = divmod(length, size)
     nodes = upstream(steps, structure)
+    looping = structure.gathers_in_loops(nodes)
     has_state = any(node.op == "anchor" for node in nodes)
     if 0 < left < size // 2 and iterations > 2 and not has_state:  # a short rest would leave the machine idle
         iterations, left = iterations - 1, left + size
-    tables = {reach(node) for node in nodes if node.op in GATHERS and node.args[0].data[0].role is Role.TABLE}
+    gathers = [*looping, *(node for node in nodes if node.op in GATHERS)]
+    tables = {reach(node) for node in gathers if node.args[0].data[0].role is Role.TABLE}
     while tables and ascending and iterations > 2 and _overwrites(steps, size, iterations, tables):
         iterations, left = iterations - 1, left + size
     first = range(size) if ascending else range(length - size, length)
@@ -80,6 +82,7 @@ def _tile(steps: Sequence[Step], structure: Structure, size: int, longest_halo: 
 
     needs = demand([r for portion in tiling.body for r in portion.requests()], structure, iterations, own)
     reads = [need for need in needs if need.node.op in ("memory", *GATHERS)]
+    reads += [Request(node, size, first) for node in looping]
     writes = [portion for portion in tiling.body if not isinstance(portion.step.action, Node)]
     for index, write in enumerate(writes):
         for need in reads:
@@ -98,6 +101,7 @@ def _overwrites(steps: Sequence[Step], size: int, iterations: int, tables: set[t
 
 
 def _check_read(need: Request, write: Portion, structure: Structure, tiling: Tiling) -> None:
+    """Raise unless each tile would read what the whole statement does. Words that that takes join the halo."""
     node, action = need.node, write.step.action
     assert not isinstance(action, Node)
     if node.op in GATHERS:
@@ -105,19 +109,17 @@ def _check_read(need: Request, write: Portion, structure: Structure, tiling: Til
     else:
         ends = need.positions[0], need.positions[-1]
         memory, span = node, hull(node.data[0].address, need.advance, ends, write.iterations)
-    if not overlaps(span, reach(action)):
-        return
     is_before_loop = structure.ready[node] < tiling.body[0].step.time
-    if is_before_loop and not need.advance:
-        return  # it is read once, before the loop
-    if structure.ready[memory] < write.step.time and not overlaps(span, write.written() or span):
-        return  # only the rest overwrites it
-    if node.op == "memory" and structure.ready[node] < write.step.time and _runs_ahead(need, write):
+    wants_old_words = structure.ready[memory] < write.step.time
+    is_read_once = is_before_loop and not need.advance
+    is_spared = wants_old_words and not overlaps(span, write.written() or span)  # only the rest overwrites it
+    is_ahead = wants_old_words and node.op == "memory" and _runs_ahead(need, write)
+    if not overlaps(span, reach(action)) or is_read_once or is_spared or is_ahead:
         return
     if node.op in GATHERS or isinstance(action, Scatter) or need.advance != write.targets()[0]:
         raise NotRollableError(f"it overwrites {action.buffer.name} while it still needs to read it")
     lags = _lags(write, (node.data[0].address + position for position in need.positions))
-    if write.step.time <= structure.ready[memory]:
+    if not wants_old_words:
         if lags and len(action.where.shape) > 1:
             raise NotRollableError("whole rows would have to wait in scratch")
         if min(lags.values(), default=0) < 0:

@@ -55,8 +55,7 @@ class Values:
             spare_flow = waits_for_flow(node, self.structure, self.writer.machine)
             self.set(need, [fold(self.writer, node.data, words, spare_flow=spare_flow) for words in rows])
         elif node.op == "child":
-            for chunk, records in self._records[node.args[0], advance]:
-                self.set(need._replace(positions=chunk), records.choose(self.words(node.args[1], advance, chunk)))
+            self._choose_children(need)
         elif node.op not in ("const", "result") and node not in self.structure.reader:
             for chunk in self.chunks(positions, self.structure.row_lengths.get(node, 0)):
                 self.set(need._replace(positions=chunk), self._chunk(node, advance, chunk))
@@ -70,8 +69,8 @@ class Values:
             yield from (stretch[start : start + lanes] for start in range(0, len(stretch), lanes))
 
     def _chunk(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
-        if node.op == "arange":
-            return self._arange(node, advance, chunk)
+        if node in self.structure.ramps:
+            return self._ramp(node, advance, chunk)
         if node.op in ("gather", "fetch"):
             return self._gather(node, advance, chunk)
         if node.op == "record" or any(self.structure.reader.get(arg) is node for arg in node.args):
@@ -80,16 +79,16 @@ class Values:
         is_shared = all(self.structure.uses[arg] > 1 for arg in node.args if arg.length > 1)
         return self.writer.compute(node.op, operands, pack=is_shared and node not in self.structure.spread)
 
-    def _arange(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
-        writer = self.writer
+    def _ramp(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
+        writer, (start, step) = self.writer, self.structure.ramps[node]
         made = self.made.get((node, advance), {})
         for distance in (4 * writer.lanes, writer.lanes):
             if all(position - distance in made for position in chunk):
-                return offset_by(writer, [made[position - distance] for position in chunk], distance)
+                return offset_by(writer, [made[position - distance] for position in chunk], distance * step)
         if not advance:
-            return [writer.constant(position) for position in chunk]
-        start = writer.constant(chunk[0], "arange", advance)
-        return writer.compute("+", [[writer.constant(at - chunk[0]) for at in chunk], [start] * len(chunk)])
+            return [writer.constant(start + step * position) for position in chunk]
+        first = writer.constant(start + step * chunk[0], "ramp", advance * step)
+        return writer.compute("+", [[writer.constant(step * (at - chunk[0])) for at in chunk], [first] * len(chunk)])
 
     def _gather(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
         access = Access(*reach(node), dynamic=True)
@@ -114,6 +113,15 @@ class Values:
             start, advance = self._starts[start, self.origin], 0
         offsets = [writer.constant(base + at, "row", advance) for at in (chunk[:1] if is_full else chunk)]
         return [writer.make("alu", "+", start, offset, overhead="address") for offset in offsets]
+
+    def _choose_children(self, need: Request) -> None:
+        """More records may have landed than are chosen from. Any condition does for those."""
+        (record, condition), wanted = need.node.args, set(need.positions)
+        for chunk, records in self._records[record, need.advance]:
+            if own := [position for position in chunk if position in wanted]:
+                conditions = self.words(condition, need.advance, [at if at in wanted else own[0] for at in chunk])
+                chosen = dict(zip(chunk, records.choose(conditions), strict=True))
+                self.set(need._replace(positions=own), [chosen[position] for position in own])
 
     def _land_records(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
         """Load each lane's record, and at once use its own word in `node`, or copy it if `node` is the record."""

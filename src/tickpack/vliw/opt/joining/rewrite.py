@@ -1,7 +1,7 @@
 """Join alike nodes into packs, from the writes down, so that a pack's operands are packs in the same order."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -94,11 +94,12 @@ def _merged_writes(graph: Graph) -> Graph:
     """Writes of the words of one array become one write, where no snapshot sees the difference."""
     seen = {node.data[1] for node in graph.nodes() if node.op == "memory"}
 
-    def merged(statements: Iterable[Statement]) -> Iterator[Statement]:
+    def merged(statements: Sequence[Statement]) -> Iterator[Statement]:
         batch: list[Write] = []
         words: set[int] = set()
+        sharing = Counter(each.point for each in statements)
         for each in statements:
-            is_short = isinstance(each, Write) and each.where.length <= _LONGEST_MERGED
+            is_short = isinstance(each, Write) and each.where.length <= _LONGEST_MERGED and sharing[each.point] == 1
             own = _addresses(each) if isinstance(each, Write) and is_short else []
             if not own or not words.isdisjoint(own) or (batch and batch[-1].point in seen):
                 yield from _by_source(graph, batch)

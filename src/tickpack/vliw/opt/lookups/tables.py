@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +87,8 @@ class DeadMemory:
         self.most_held, self.may_roll = machine.scratch // 3, may_roll
         nodes = graph.nodes()
         reads_first = all(node.data[1] == 0 for node in nodes if node.op == "memory")
-        use_results = reads_first and not any(isinstance(s, Repeat) for s in graph.statements)
+        writes = dropwhile(lambda each: isinstance(each, Repeat) and not each.body, graph.statements)
+        use_results = reads_first and not any(isinstance(each, Repeat) for each in writes)
         self.price = np.full(graph.memory_size, _BUSY, np.int64)
         changed = {node.data[0] for node in nodes if node.op == "memory" and node.data[1]}
         changed |= {write.buffer for write in flatten(graph.statements) if not isinstance(write, Repeat)}

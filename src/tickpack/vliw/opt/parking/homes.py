@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tickpack.vliw.ir.graph import Buffer, Node, Repeat, Role, Scatter, Strided, Write, operands, run
 from tickpack.vliw.ir.structure import Structure
-from tickpack.vliw.opt.accesses import computed_from, entries, read, written
+from tickpack.vliw.opt.accesses import entries, read, written
 from tickpack.vliw.opt.parking.reads import SHORT_READ, long_reads
 
 Mask = NDArray[np.bool_]
@@ -75,8 +75,10 @@ class Homes:
         for node in reversed(self.structure.rank):
             if node in last:
                 is_step = node.op == "reduce" or node in self.parked
-                inputs = computed_from(node) if node.args else self.structure.inputs(node)
+                inputs = () if node.op == "view" and read(node) else self.structure.inputs(node)
                 use(inputs, self.made[node] if is_step else last[node])
+        for loop in self.structure.lanewise.values():
+            use(loop.inside, last.get(loop.anchor, 0))  # the loop runs where its results are wanted
         return last
 
     def before(self, repeat: Repeat) -> float:
