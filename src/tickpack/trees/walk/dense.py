@@ -12,7 +12,7 @@ STEPS_PER_SWEEP = 4
 NODES_PER_CACHE_LINE = 4
 NODES_WORTH_A_ROW = 200  # reading this many nodes in order costs about as much as one row's cache misses
 SMALL_FOREST, WIDE_ROW = 1 << 17, 256  # nodes, features
-CELLS_IN_CACHE, MIN_ROWS_PER_PASS = 1 << 16, 64
+CELLS_IN_CACHE, CELLS_IN_LAST_CACHE, MIN_ROWS_PER_PASS = 1 << 16, 1 << 19, 64
 MAX_CELLS_PER_PASS = 1 << 30  # so that a cell's place fits 32 bits
 STATE, PAIR, LEAF = range(3)  # the rows of the scratch space; a state holds a row's first cell above a node
 
@@ -24,7 +24,8 @@ def walk_dense(trees: tuple[Array, ...], X: Array, pairs: Array, mean: Array, le
     # The cache holds a few rows for all trees, or else one large tree for enough rows to repay its way in.
     keeps_rows = len(nodes) <= SMALL_FOREST or n_features >= WIDE_ROW
     rows_in_cache = min(4 * TILE, max(MIN_ROWS_PER_PASS, CELLS_IN_CACHE // n_features))
-    rows_per_pass = rows_in_cache if keeps_rows else max(4 * TILE, 2 * tree_size)
+    rows_for_tree = max(4 * TILE, tree_size // 6, min(2 * tree_size, CELLS_IN_LAST_CACHE // n_features))
+    rows_per_pass = rows_in_cache if keeps_rows else rows_for_tree
     rows_per_pass = max(1, min(rows_per_pass, MAX_CELLS_PER_PASS // n_features))
     steps = int(math.log2(tree_size)) + 1  # few leaves are nearer
     for start in range(0, len(X), rows_per_pass):
