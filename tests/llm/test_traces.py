@@ -58,3 +58,12 @@ def test_hashes_are_shared_only_as_a_prefix_and_must_fit_the_prompt(tmp_path):
     assert [trace.prompt(index).shared_tokens for index in range(3)] == [32, 32, 0]
     with pytest.raises(TickpackError, match=r"line 1.*--trace-block-size"):
         read(tmp_path, text)
+
+
+def test_a_comma_in_a_count_of_tokens_marks_thousands(tmp_path):
+    trace = read(tmp_path, 'time,input_len,output_len\n0,"1,313",5\n1,20,5\n')
+    assert trace.input_tokens.tolist() == [1313, 20]
+
+
+def test_json_lines_may_start_with_a_comment(tmp_path):
+    assert read(tmp_path, "// exported on Monday\n" + SAME_TRACE[1]).input_tokens.tolist() == [30, 20]

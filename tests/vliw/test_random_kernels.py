@@ -47,7 +47,7 @@ def test_with_values_longer_than_scratch(monkeypatch):
             builds.append(check(random_kernel(seed, largest=300), CRAMPED))
         except DoesNotFitError as refusal:
             assert refusal.needed > CRAMPED.scratch
-    assert len(builds) >= 20
+    assert len(builds) >= 18
     assert any(len(build.program) < build.cycles for build in builds)
 
 

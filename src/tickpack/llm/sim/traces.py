@@ -61,7 +61,7 @@ def _guess(table: Table, role: str) -> str:
 
 
 def _whole_numbers(table: Table, name: str, least: int) -> Ints:
-    values = table.numbers(name)
+    values = table.numbers(name, whole=True)
     is_good = (values >= least) & (values <= MAX_TOKENS) & (values == np.floor(values))
     if not is_good.all():
         cell = table.text(name)[row := int(is_good.argmin())] or ""

@@ -40,12 +40,12 @@ def read_steps(path: str | Path) -> tuple[list[Step], list[float]]:
 
 
 def _counts(table: Table, name: str) -> Floats:
-    values = _amounts(table, name)
+    values = _amounts(table, name, whole=True)
     table.require(values == np.floor(values), f"{name!r} must be a whole number")
     return values
 
 
-def _amounts(table: Table, name: str) -> Floats:
-    values = np.nan_to_num(table.numbers(name))  # an empty cell is none of them
+def _amounts(table: Table, name: str, whole: bool = False) -> Floats:
+    values = np.nan_to_num(table.numbers(name, whole))  # an empty cell is none of them
     table.require((values >= 0) & (values <= MAX_TOKENS / 2), f"{name!r} must be from 0 to {MAX_TOKENS // 2:,}")
     return values
