@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from tickpack.vliw.ir.graph import Line
 from tickpack.vliw.ir.words import Word
-from tickpack.vliw.lang.errors import KernelError
+from tickpack.vliw.lang.errors import KernelError, user_line
 
 if TYPE_CHECKING:
     from tickpack.vliw.expert.assembler import Assembler
@@ -19,11 +18,7 @@ _OUR_FOLDER = str(Path(__file__).parent)
 
 
 def author_line() -> Line:
-    """The innermost line now running that is not this layer's own."""
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_OUR_FOLDER):
-        frame = frame.f_back
-    return Line(frame.f_code.co_filename, frame.f_lineno)
+    return user_line(_OUR_FOLDER)
 
 
 def refuse(message: str) -> NoReturn:

@@ -28,10 +28,10 @@ class KernelError(TickpackError):
         return KernelError, (str(self), Line())
 
 
-def user_line() -> Line:
-    """The innermost line now running that is not the language's own."""
+def user_line(our_folder: str = _OUR_FOLDER) -> Line:
+    """The innermost line now running that is not in our folder."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_OUR_FOLDER):
+    while frame.f_back and frame.f_code.co_filename.startswith(our_folder):
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno)
 

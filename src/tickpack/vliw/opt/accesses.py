@@ -10,6 +10,9 @@ from tickpack.vliw.ir.graph import Buffer, Node, Repeat, Scatter, Statement, Str
 
 Store = Write | Scatter
 
+SHORT_READ = 64
+"""So many words can be loaded before the loop that overwrites them, and wait in scratch."""
+
 
 def stores(statements: Iterable[Statement]) -> list[Store]:
     return [statement for statement in flatten(statements) if not isinstance(statement, Repeat)]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,35 +10,34 @@ from tickpack.vliw.ir.graph import Builder, Graph, Repeat, Statement, Strided, W
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt import views
-from tickpack.vliw.opt.accesses import read, span
+from tickpack.vliw.opt.accesses import SHORT_READ, read, stores
 from tickpack.vliw.opt.copies import drop_copies
 from tickpack.vliw.opt.seams import seams
 from tickpack.vliw.opt.simplify import simplify
 from tickpack.vliw.opt.strides import compose
+from tickpack.vliw.opt.write_order import in_safe_order
 from tickpack.vliw.options import Options
 
 _FEW_ROWS = 32
 _LONG_ROW = 256  # vectors
-_SHORT_PIECE = 64  # words, which stay straight code
 _MOST_TOGETHER = 16
 
 
 def cut_writes(graph: Graph, machine: Machine, options: Options) -> Graph:
     seen = {node.data[1] for node in graph.nodes() if node.op == "memory"}
-    were_cut = []
 
     def cut(statements: Sequence[Statement]) -> Iterator[Statement]:
         for group in _alike(statements, seen):
             if isinstance(group, Repeat):
                 yield replace(group, body=tuple(cut(group.body)))
-            elif isinstance(group, list) and (pieces := _pieces(graph.builder, group, _cuts(group, machine))):
-                were_cut.append(group)
-                yield from pieces
+            elif isinstance(group, list):
+                yield from _pieces(graph.builder, group, _cuts(group, machine)) or group
             else:
-                yield from group if isinstance(group, list) else [group]
+                yield group
 
-    cut_graph = replace(graph, statements=tuple(cut(graph.statements)))
-    return _in_safe_order(drop_copies(simplify(cut_graph))) if were_cut else graph
+    after = replace(graph, statements=tuple(cut(graph.statements)))
+    is_cut = len(stores(after.statements)) > len(stores(graph.statements))
+    return in_safe_order(drop_copies(simplify(after))) if is_cut else graph
 
 
 def _alike(statements: Sequence[Statement], seen: set[int]) -> Iterator[Statement | list[Write]]:
@@ -55,7 +54,8 @@ def _alike(statements: Sequence[Statement], seen: set[int]) -> Iterator[Statemen
             group.append(each)
         else:
             yield each
-    yield from [group] * bool(group)
+    if group:
+        yield group
 
 
 def _joins(write: Write, group: list[Write], seen: set[int]) -> bool:
@@ -86,7 +86,7 @@ def _cuts(writes: list[Write], machine: Machine) -> list[Strided]:
     if 1 < length // width <= _FEW_ROWS and (width >= _LONG_ROW * lanes or go_abreast):
         return [run(start, width) for start in range(0, length, width)]
     edges = [0, *seams(values, math.lcm(*(length // where.shape[0] for where in grids))), length]
-    long = [piece for piece in pairwise(edges) if piece[1] - piece[0] > _SHORT_PIECE]
+    long = [piece for piece in pairwise(edges) if piece[1] - piece[0] > SHORT_READ]
     if len(edges) > 2 and 0 < len(long) <= _FEW_ROWS:
         edges = sorted({0, length, *(edge for piece in long for edge in piece)})
         return [run(start, end - start) for start, end in pairwise(edges)]
@@ -107,39 +107,3 @@ def _pieces(builder: Builder, writes: list[Write], cuts: list[Strided]) -> list[
             value = views.view(builder, builder.stretch(write.value, write.where.length), cut)
             pieces.append(Write(writes[-1].point, write.buffer, where, value, write.line))
     return pieces
-
-
-def _in_safe_order(graph: Graph) -> Graph:
-    """Among writes that share a point, short ones go last, and none goes before a long one that reads its words."""
-
-    def ordered(statements: Iterable[Statement]) -> Iterator[Statement]:
-        by_point: dict[int, list[Statement]] = {}
-        for each in statements:
-            by_point.setdefault(each.point, []).append(each)
-        for group in by_point.values():
-            if isinstance(group[0], Repeat):
-                yield replace(group[0], body=tuple(ordered(group[0].body)))
-            else:
-                yield from _readers_first([each for each in group if isinstance(each, Write)]) if group[1:] else group
-
-    return replace(graph, statements=tuple(ordered(graph.statements)))
-
-
-def _readers_first(writes: list[Write]) -> list[Write]:
-    long = [write for write in writes if write.where.length > _SHORT_PIECE]
-    if len(long) > _FEW_ROWS:
-        return writes
-    reads = {
-        write: [span(*found) for node in reachable([write.value]) if node.op != "memory" and (found := read(node))]
-        for write in long
-    }
-
-    def harm(write: Write) -> int:
-        others = (other for other in reads if other.where.length != write.where.length)
-        return sum(other.where.length for other in others if any(overlaps(reach(write), at) for at in reads[other]))
-
-    result = []
-    while reads:
-        result.append(min(reads, key=harm))
-        del reads[result[-1]]
-    return result + [write for write in writes if write not in long]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tickpack.vliw.ir.graph import Buffer, Node, Repeat, Role, Scatter, Strided, Write, operands, run
 from tickpack.vliw.ir.structure import Structure
-from tickpack.vliw.opt.accesses import entries, read, written
-from tickpack.vliw.opt.parking.reads import SHORT_READ, long_reads
+from tickpack.vliw.opt.accesses import SHORT_READ, entries, read, written
+from tickpack.vliw.opt.parking.reads import long_reads
 
 Mask = NDArray[np.bool_]
 

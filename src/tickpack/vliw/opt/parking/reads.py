@@ -4,10 +4,7 @@ from collections.abc import Container
 
 from tickpack.vliw.ir.graph import Node, Strided
 from tickpack.vliw.ir.structure import Structure
-from tickpack.vliw.opt.accesses import read
-
-SHORT_READ = 64
-"""So many words can be loaded before the loop that overwrites them."""
+from tickpack.vliw.opt.accesses import SHORT_READ, read
 
 
 def long_reads(structure: Structure, value: Node, where: Strided, parked: Container[Node]) -> dict[Node, bool]:

@@ -9,8 +9,9 @@ from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt import views
 from tickpack.vliw.opt.accesses import read
 from tickpack.vliw.opt.copies import drop_copies
-from tickpack.vliw.opt.parking.choose import crowding_states, is_long, worth_parking
+from tickpack.vliw.opt.parking.choose import crowding_states, worth_parking
 from tickpack.vliw.opt.parking.homes import Home, Homes, Stay
+from tickpack.vliw.opt.parking.sharing import is_long
 from tickpack.vliw.opt.simplify import simplify
 from tickpack.vliw.options import Options
 
@@ -50,9 +51,8 @@ def _is_parked(node: Node, last_own_point: int) -> bool:
 
 
 def _park_value(graph: Graph, homes: Homes, value: Node) -> Graph | None:
-    if value not in homes.last_use or not (
-        home := homes.find(Stay(value, value, homes.made[value], homes.last_use[value]))
-    ):
+    home = value in homes.last_use and homes.find(Stay(value, value, homes.made[value], homes.last_use[value]))
+    if not home:
         return None
     write = Write(graph.builder.point(), *home, value, value.line)
     after = next(point for point, time in homes.timeline.time.items() if time == int(homes.made[value]))
@@ -95,9 +95,9 @@ def _reading(graph: Graph, home: Home, points: dict[Node, int]) -> Graph:
     def change(node: Node, args: tuple[Node, ...]) -> Node:
         if node in points:
             return builder.view(builder.memory(home.buffer, points[node]), home.where)
-        return (
-            views.view(builder, args[0], node.data, keep_joined=True) if node.op == "view" else builder.like(node, args)
-        )
+        if node.op == "view":
+            return views.view(builder, args[0], node.data, keep_joined=True)
+        return builder.like(node, args)
 
     return graph.rewrite(change)
 
