@@ -2,7 +2,7 @@ import pytest
 from vliw_support.builds import checked, overheads
 
 from tickpack.common.errors import TickpackError
-from tickpack.vliw import Consumed, In, InOut, Out, kernel
+from tickpack.vliw import Consumed, In, InOut, Out, kernel, minimum, repeat
 from tickpack.vliw.machine import Machine
 
 SMALL = Machine(scratch=160)
@@ -65,3 +65,16 @@ def test_a_spill_never_lands_on_words_that_will_be_loaded_again():
         out[:] = a.reshape(4, -1) @ b.reshape(3, -1)
 
     checked(product, Machine(scratch=400), a=12, b=3 * 331, out=4 * 331)
+
+
+def test_a_few_gathers_go_first_so_that_results_need_not_wait_for_them():
+    @kernel
+    def shortest_paths(distance: InOut):
+        table = distance.reshape(20, 20)
+
+        def step(k):
+            table[:] = minimum(table, table[:, k, None] + table[k])
+
+        repeat(20, step)
+
+    checked(shortest_paths, Machine(scratch=256), distance=400)

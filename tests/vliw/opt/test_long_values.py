@@ -205,3 +205,15 @@ def test_a_repeat_walks_a_constant_table_that_its_results_replace(again):
 
     build = checked(walk, x=1000, out=1000, sample=again)
     assert again > 1 or build.cycles < 1.1 * 90 * 1000 / 2
+
+
+def test_a_block_written_into_a_value_becomes_a_loop():
+    @kernel
+    def edges(x: In, out: Out):
+        image = x.reshape(-1, 40)
+        framed = zeros(image.shape)
+        framed[1:-1, 1:-1] = image[1:-1, 2:] - image[:-2, 1:-1]
+        out[:] = framed ^ framed >> 3
+
+    build = checked(edges, SMALL, x=40 * 400, out=40 * 400)
+    assert len(build.program) < build.cycles / 2

@@ -33,6 +33,8 @@ def order_by_group(region: Region, machine: Machine, room: int, *, lockstep: boo
             width = int(room * _LOCKSTEP_SHARE) // max(waiting, machine.lanes)
             orders += [walker.in_lockstep(order, width)] if width > 1 else []
         orders.append(walker.freeing_first(orders[0]))
+        if graph.loose:  # results may be piling up behind a few gathers
+            orders.append(_Walker(graph, ends, gathers_first=True).walk(ends))
         orders.sort(key=lambda order: _words_reloaded(order.run, room))
     for op, group in zip(graph.ops, orders[0].groups, strict=True):
         if op:
@@ -47,12 +49,13 @@ class _Order(NamedTuple):
 
 
 class _Walker:
-    def __init__(self, graph: Dependences, ends: dict[int, int]) -> None:
+    def __init__(self, graph: Dependences, ends: dict[int, int], *, gathers_first: bool = False) -> None:
         self.graph, self.ends = graph, ends
         depths = graph.depths()
-        # Following a loose edge would drag every other group up to its last gather.
+        # Following a loose edge drags every other group up to its last gather.
+        skipped = set() if gathers_first else graph.loose
         self.waits = [
-            sorted([earlier for earlier in reversed(before) if earlier not in graph.loose], key=depths.__getitem__)
+            sorted([earlier for earlier in reversed(before) if earlier not in skipped], key=depths.__getitem__)
             for before in graph.before
         ]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -185,9 +186,13 @@ class Value(Operators):
             raise KernelError(f"only a buffer can be written at a computed index; {_MASKED_WRITE}")
         places = np.arange(self.size).reshape(self.shape)[key]
         if places.size:
-            sources = np.arange(self.size)
-            sources[places.ravel()] = self.size + np.arange(places.size)
-            written = _merge(self.ravel(), as_value(value).broadcast_to(places.shape).ravel(), sources)
+            new = as_value(value).broadcast_to(places.shape)
+            if isinstance(key, tuple) and all(isinstance(entry, slice) and entry.step is None for entry in key):
+                written = _framed(self[...], new, key)
+            else:
+                sources = np.arange(self.size)
+                sources[places.ravel()] = self.size + np.arange(places.size)
+                written = _merge(self.ravel(), new.ravel(), sources)
             self._base, self._layout, self._whole = written.words(), contiguous(self.shape), True
             self.is_truth = False
 
@@ -221,6 +226,15 @@ class Value(Operators):
 
     def __rmatmul__(self, other: Operand) -> Value:
         return as_value(other) @ self
+
+
+def _framed(old: Value, new: Value, block: tuple[slice, ...], axis: int = 0) -> Value:
+    """`old` with `new` in this block. Joined axis by axis, all rows are alike, so they can be a loop."""
+    if axis == len(block):
+        return new
+    start, stop, _ = block[axis].indices(old.shape[axis])
+    before, own, after = (old[(slice(None),) * axis + (slice(*ends),)] for ends in pairwise((0, start, stop, None)))
+    return concatenate([before, _framed(own, new, block, axis + 1), after], axis)
 
 
 def _merge(old: Value, new: Value, sources: NDArray[Any]) -> Value:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from tickpack.vliw.ir.graph import Builder, Graph, Repeat, Statement, Strided, Write, reachable, run
+from tickpack.vliw.ir.graph import Builder, Graph, Node, Repeat, Statement, Strided, Write, reachable, run
 from tickpack.vliw.ir.timeline import overlaps, reach
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt import views
@@ -70,7 +70,8 @@ def _cuts(writes: list[Write], machine: Machine) -> list[Strided]:
     if length < lanes * lanes:
         return []
     values = [write.value for write in writes]
-    nodes = [node for node in reachable(values) if node.length == length]
+    upstream = reachable(values)
+    nodes = [node for node in upstream if node.length == length]
     layouts = [*(write.where for write in writes), *(node.data for node in nodes if node.op == "view")]
     grids = [where for where in layouts if len(where.shape) > 1]
     widths = {where.shape[-1] for where in grids}
@@ -85,7 +86,7 @@ def _cuts(writes: list[Write], machine: Machine) -> list[Strided]:
     width = math.gcd(*widths, length, *(seams(values, 1) if go_abreast else ()))
     if 1 < length // width <= _FEW_ROWS and (width >= _LONG_ROW * lanes or go_abreast):
         return [run(start, width) for start in range(0, length, width)]
-    edges = [0, *seams(values, math.lcm(*(length // where.shape[0] for where in grids))), length]
+    edges = [0, *seams(values, _row(grids, upstream, length)), length]
     long = [piece for piece in pairwise(edges) if piece[1] - piece[0] > SHORT_READ]
     if len(edges) > 2 and 0 < len(long) <= _FEW_ROWS:
         edges = sorted({0, length, *(edge for piece in long for edge in piece)})
@@ -94,6 +95,14 @@ def _cuts(writes: list[Write], machine: Machine) -> list[Strided]:
         half = length // 2
         return [run(0, half), run(length - 1, half, -1), *[run(half, 1)] * (length % 2)]
     return []
+
+
+def _row(grids: list[Strided], upstream: list[Node], length: int) -> int:
+    """The words in a row of the whole or, if that is only joined from blocks of rows, of the largest block."""
+    blocks = [node.data for node in upstream if node.op == "view" and node.data.shape[1:] and node.length < length]
+    largest = sorted(blocks, key=lambda where: where.length)[-1:]
+    row = math.lcm(*(where.length // where.shape[0] for where in grids or largest))
+    return row if length % row == 0 else 1
 
 
 def _pieces(builder: Builder, writes: list[Write], cuts: list[Strided]) -> list[Write]:
