@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import ensemble
+from sklearn.base import clone
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.metrics import mean_absolute_error
+from sklearn.metrics import f1_score, mean_absolute_error
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -76,6 +77,11 @@ def test_out_of_bag_predictions_use_only_trees_that_missed_the_row():
     assert model.oob_score_ == mean_absolute_error(NUMBERS, model.oob_prediction_)
 
 
+def test_an_out_of_bag_metric_takes_the_second_class_as_positive():
+    model = ExtraTreesClassifier(30, bootstrap=True, oob_score=f1_score, random_state=0).fit(X, 1 + (LABELS > 0))
+    assert model.oob_score_ == f1_score(LABELS > 0, model.oob_decision_function_.argmax(axis=1))
+
+
 @pytest.mark.parametrize("bootstrap", [False, True])
 @pytest.mark.parametrize(
     ("class_weight", "shares"),
@@ -105,6 +111,8 @@ def test_a_refused_fit_keeps_the_old_forest():
     before = outputs(model, X)
     with pytest.raises(TickpackError, match="same outputs and classes"):
         model.set_params(n_estimators=5).fit(X, LABELS + 1)
+    with pytest.raises(TypeError, match="Feature names"):
+        model.set_params(warm_start=False).fit(pd.DataFrame(X).rename(columns={0: "a"}), LABELS + 1)
     np.testing.assert_array_equal(outputs(model, X), before)
 
 
@@ -122,6 +130,25 @@ def test_to_sklearn_is_the_same_forest(kind, y):
     for name in "impurity", "value", "n_node_samples", "weighted_n_node_samples":
         np.testing.assert_allclose(getattr(theirs[0].tree_, name)[0], getattr(root, name)[0])
     assert "feature_" in export_text(theirs[0])
+
+
+def test_to_sklearn_takes_large_whole_numbers_that_float32_holds():
+    months, y = 202401 + np.arange(120)[:, None] % 12, np.arange(120) % 12
+    np.testing.assert_array_equal(ExtraTreesRegressor(4).fit(months, y).to_sklearn().predict(months), y)
+
+
+@each_problem
+def test_the_members_predict_as_the_forest_does_where_float32_could_not(kind, y):
+    rows = X + 1.7e9
+    model = kind(3, max_depth=4).fit(rows, y)
+    np.testing.assert_allclose(np.mean([outputs(tree, rows) for tree in model], axis=0), outputs(model, rows))
+    np.testing.assert_array_equal(model[1].apply(rows), model.apply(rows)[:, 1])
+    assert model[0].decision_path(rows).shape == (500, model[0].tree_.node_count)
+    assert clone(model[0]).fit(X, y).get_depth() == 4
+    with pytest.raises(TickpackError, match="read-only"):
+        model[0].fit(X, y)
+    with pytest.raises(AttributeError, match="read-only"):
+        model.estimators_ += model.estimators_
 
 
 def test_to_sklearn_refuses_what_float32_would_ruin():

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tickpack.common.errors import TickpackError
@@ -122,6 +123,69 @@ def test_lists_of_text_dates_and_coded_categories():
     assert list(classifier().fit(days, [0, 0, 1, 1]).predict(days)) == [0, 0, 1, 1]
     model = classifier().fit(pd.DataFrame({"code": pd.Categorical([7, 30, None])}), [0, 1, 2])
     assert list(model.predict(pd.DataFrame({"code": [30.0, 7.0, 8.0]}))) == [1, 0, 2]
+
+
+DAYS = pd.date_range("2024-01-01", periods=4)
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pd.DataFrame({"day": DAYS.date, "n": 1.0}),
+        pd.DataFrame({"day": DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo").astype(object), "n": 1.0}),
+        pa.table({"day": DAYS.date, "n": [1.0] * 4}),
+        pa.table({"day": DAYS, "n": [1] * 4}),
+    ],
+    ids=["dates", "zoned", "arrow-dates", "arrow-times"],
+)
+def test_dates_are_the_same_seconds_in_any_frame(X):
+    features = regressor().fit(X, range(4)).forest_.features
+    assert (features.names, features.times) == (("day", "n"), (0,))
+    for rows in X, pd.DataFrame({"n": 1, "day": DAYS.astype(str)}), pa.table({"n": [1] * 4, "day": DAYS}):
+        assert features.encode(rows).tolist() == [[1704067200 + 86400 * day, 1] for day in range(4)]
+
+
+def test_dates_in_a_column_that_held_numbers_are_refused():
+    with pytest.raises(TickpackError, match=r"'day' held numbers.*dates"):
+        regressor().fit(pd.DataFrame({"day": range(4)}), range(4)).predict(pd.DataFrame({"day": DAYS}))
+
+
+@pytest.mark.parametrize("gap", [None, pd.NA, ""], ids=repr)
+def test_a_gap_does_not_turn_numbers_into_categories(gap):
+    X = np.array([["10"], [gap], [9]], object)
+    np.testing.assert_array_equal(regressor().fit(X, range(3)).forest_.features.encode(X), [[10], [np.nan], [9]])
+
+
+def test_text_may_come_to_a_column_that_was_empty():
+    X = pd.DataFrame({"n": [1, 2, 1], "note": [None, None, "late"]})
+    assert regressor().fit(X[:2], [5, 7]).predict(X[2:]) == 5
+
+
+def test_a_column_of_other_objects_is_named():
+    with pytest.raises(TypeError, match="'tags' must hold numbers, text or dates"):
+        regressor().fit(pd.DataFrame({"tags": [["a"], ["b"]]}), [1, 2])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        ["a", None],
+        pd.array(["a", None], "string"),
+        pd.array([1, None], "Int64"),
+        np.ma.masked_equal([1, 2], 2),
+        np.array(["2024-01-01", "NaT"], "datetime64[D]"),
+    ],
+    ids=["None", "NA", "Int64", "masked", "NaT"],
+)
+def test_a_missing_label_is_named(y):
+    with pytest.raises(TickpackError, match="missing value, first in row 1"):
+        classifier().fit([[0], [1]], y)
+
+
+@pytest.mark.parametrize("weight", [1e-310, 1.7e308])
+def test_extreme_weights_are_balanced(weight):
+    model = classifier(class_weight="balanced").fit([[0]] * 4, [0, 1, 1, 1], [weight] * 4)
+    np.testing.assert_allclose(model.predict_proba([[0]]), 0.5)
 
 
 def test_nothing_recurses_in_a_very_deep_tree(tmp_path):

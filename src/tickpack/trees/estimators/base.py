@@ -1,10 +1,10 @@
 """What the classifier and the regressor share."""
 
+import copy
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import fields
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,19 +12,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from tickpack.common.errors import TickpackError
 from tickpack.trees.estimators import export
-from tickpack.trees.estimators.checks import check_parameters, check_weights
-from tickpack.trees.features import Features, Matrix, as_table
+from tickpack.trees.estimators.checks import check_parameters, check_targets, check_weights
+from tickpack.trees.estimators.members import members
+from tickpack.trees.features import Features, Matrix
 from tickpack.trees.fit.batches import threads_for
 from tickpack.trees.fit.data import TrainingSet
 from tickpack.trees.fit.fitted import Fitted
 from tickpack.trees.fit.parameters import Parameters
 from tickpack.trees.fit.training import Report, fit_forest
 from tickpack.trees.forest import Classes, Floats, Forest
+from tickpack.trees.frames import as_table
 from tickpack.trees.grow.state import Targets
 
 
@@ -32,6 +34,7 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
     _criteria: ClassVar[Collection[str]]
     _target_type: ClassVar[Any]
     _fitted: Fitted
+    _members: tuple[Any, ...]
 
     def _keep_parameters(self, parameters: dict[str, Any]) -> None:
         for name in parameters.keys() - {"self"}:
@@ -56,15 +59,14 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
         targets, classes, weights = self._read_targets(y, check_weights(sample_weight, len(y)))
         if earlier:
             self._check_warm_start(earlier.forest, X, targets, classes)
-        named = X if hasattr(X, "columns") else table
-        features = earlier.forest.features if earlier else Features.learn(named, weights > 0)
+        features = earlier.forest.features if earlier else Features.learn(table, weights > 0)
         data = TrainingSet(features, features.encode(table), targets, classes, weights)
         parameters = Parameters(**{each.name: vars(self).get(each.name, each.default) for each in fields(Parameters)})
         fitted = fit_forest(data, parameters, check_random_state(self.random_state), report, earlier)
-        for stale in [name for name in vars(self) if name.endswith("_")]:
+        for stale in [name for name in vars(self) if name.endswith("_") or name == "_members"]:
             delattr(self, stale)
         self._fitted, self.n_outputs_ = fitted, y.shape[1]
-        validate_data(self, named, skip_check_array=True)
+        validate_data(self, table, skip_check_array=True)
         if self.oob_score:
             self._score_out_of_bag(data.matrix, y, weights > 0)
         return self
@@ -74,12 +76,11 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
         for size, unit in zip(X.shape, ("sample", "feature"), strict=True):
             if size == 0:
                 raise TickpackError(f"X has 0 {unit}(s) (shape={X.shape}) while a minimum of 1 is required.")
-        if y is None:
-            raise TickpackError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        y = check_array(y, ensure_2d=False, dtype=self._target_type, input_name="y")
+        validate_data(copy.copy(self), X, skip_check_array=True)  # refuses bad column names while nothing has changed
+        y = check_targets(y, self._target_type)
         if len(y) != X.shape[0]:
             raise TickpackError(f"inconsistent numbers of samples: X has {X.shape[0]} rows, but y has {len(y)}")
-        return X, y.reshape(len(y), -1)
+        return X, y
 
     def _check_warm_start(self, forest: Forest, X: Any, targets: Targets, classes: Classes) -> None:
         self._check_columns(X)
@@ -104,12 +105,9 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
         mean = np.divide(total, count, out=np.full_like(total, np.nan), where=count > 0)
         self._keep_out_of_bag(y, mean, has_weight & (count[:, 0] > 0))
 
-    def _out_of_bag_score(self, default: Any, y: NDArray[Any], mean: Floats, is_scored: NDArray[np.bool_]) -> float:
-        if not is_scored.any():
-            return np.nan
+    def _out_of_bag_score(self, default: Any, y: NDArray[Any], predicted: NDArray[Any]) -> float:
         metric = self.oob_score if callable(self.oob_score) else default
-        predicted = self.forest_.decide(mean[is_scored])
-        return float(metric(y[is_scored].reshape(predicted.shape), predicted))
+        return float(metric(y.reshape(predicted.shape), predicted)) if len(y) else np.nan
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
@@ -127,7 +125,7 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
     def _check_columns(self, X: Any) -> Any:
         features = self._require_fitted().forest.features
         if type(X) is not np.ndarray or features.names or X.shape[1:] != (features.count,):
-            validate_data(self, X if hasattr(X, "columns") else as_table(X), skip_check_array=True, reset=False)
+            validate_data(self, as_table(X), skip_check_array=True, reset=False)
         return X
 
     def _threads(self) -> int:
@@ -150,17 +148,23 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
     def estimator_(self) -> Any:
         return export.tree_template(self)
 
-    @cached_property
+    @property
     def estimators_(self) -> tuple[Any, ...]:
-        """Copies of the trees as scikit-learn's. Changing them does not change this forest."""
-        return tuple(self.to_sklearn().estimators_)
+        """The trees as scikit-learn's, made on first use."""
+        if "_members" not in vars(self):
+            self._members = members(self, self._require_fitted())
+        return self._members
+
+    @estimators_.setter
+    def estimators_(self, trees: Any) -> None:
+        raise AttributeError("estimators_ is read-only: add trees with warm_start, or change those of to_sklearn()")
 
     def __dir__(self) -> list[str]:
         """Tools that look at every attribute must not set off a conversion of the whole forest."""
         return [name for name in object.__dir__(self) if name != "estimators_" and hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "estimators_"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_members"}
 
     def __len__(self) -> int:
         return self.forest_.n_trees

@@ -1,4 +1,4 @@
-"""Checks an estimator's parameters and the rows' weights."""
+"""Checks an estimator's parameters, and the rows' targets and weights."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from tickpack.common.errors import TickpackError
+from tickpack.trees.frames import as_array, is_all_text, is_missing, is_sparse
 
 
 def _whole(least: int) -> Any:
@@ -71,6 +72,22 @@ def check_parameters(parameters: Mapping[str, Any], criteria: Collection[str]) -
             raise TickpackError(f"{name} must be {description}; got {parameters[name]!r}")
     if not parameters["bootstrap"] and (parameters["oob_score"] or parameters["max_samples"] is not None):
         raise TickpackError("oob_score and max_samples are only available if bootstrap=True")
+
+
+def check_targets(y: Any, dtype: Any) -> NDArray[Any]:
+    """y with a column for each output."""
+    if y is None:
+        raise TickpackError("this estimator requires y to be passed, but the target y is None")
+    if is_sparse(y):
+        raise TickpackError("a sparse y is not supported: pass y.toarray()")
+    cells = np.atleast_1d(as_array(y))
+    if not is_all_text(cells):
+        is_absent = np.vectorize(is_missing, [bool])(cells) if cells.dtype == object else cells != cells
+        if is_absent.any():
+            row = np.nonzero(is_absent)[0][0]
+            raise TickpackError(f"Input y contains NaN or another missing value, first in row {row}")
+    y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+    return np.asarray(y.reshape(len(y), -1))
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:

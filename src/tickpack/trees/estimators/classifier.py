@@ -15,8 +15,9 @@ from tickpack.trees.estimators.base import BaseExtraTrees
 from tickpack.trees.estimators.checks import check_weights
 from tickpack.trees.fit.data import class_targets
 from tickpack.trees.fit.parameters import CLASS_CRITERIA
-from tickpack.trees.fit.sampling import balancing_factors
+from tickpack.trees.fit.sampling import balanced
 from tickpack.trees.forest import Classes, Floats
+from tickpack.trees.frames import is_all_text
 from tickpack.trees.grow.state import Targets
 
 
@@ -75,7 +76,7 @@ class ExtraTreesClassifier(ClassifierMixin, BaseExtraTrees):  # type: ignore[mis
             return [np.log(share) for share in shares] if isinstance(shares, list) else np.log(shares)
 
     def _read_targets(self, y: NDArray[Any], weights: Floats) -> tuple[Targets, Classes, Floats]:
-        if y.dtype.kind not in "biuU":
+        if y.dtype.kind not in "biuU" and not is_all_text(y):
             check_classification_targets(y)
         targets, classes = class_targets(y)
         if self.oob_score and len(classes) > 1 and set(map(len, classes)) != {2}:
@@ -83,9 +84,12 @@ class ExtraTreesClassifier(ClassifierMixin, BaseExtraTrees):  # type: ignore[mis
         if isinstance(self.class_weight, dict | list):
             weights = check_weights(weights * compute_sample_weight(self.class_weight, y), len(y))
         elif self.class_weight == "balanced" or (self.class_weight and not self.bootstrap):
-            weights = weights * balancing_factors(targets, weights)
+            weights = balanced(targets, weights)
         return targets, classes, weights
 
     def _keep_out_of_bag(self, y: NDArray[Any], mean: Floats, is_scored: NDArray[np.bool_]) -> None:
-        self.oob_score_ = self._out_of_bag_score(accuracy_score, y, mean, is_scored)
         self.oob_decision_function_ = mean if y.shape[1] == 1 else np.dstack(self.forest_.by_output(mean))
+        # scikit-learn gives the metric each class's place in `classes_`, so f1_score takes the second as positive.
+        places = np.column_stack(list(map(np.searchsorted, self.forest_.classes, y.T)))
+        predicted = self.oob_decision_function_[is_scored].argmax(axis=1)
+        self.oob_score_ = self._out_of_bag_score(accuracy_score, places[is_scored], predicted)

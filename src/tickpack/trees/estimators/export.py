@@ -31,12 +31,12 @@ def tree_template(estimator: Any) -> Any:
 
 def to_sklearn(estimator: Any, fitted: Fitted) -> Any:
     forest = fitted.forest
-    _check_float32(forest)
+    _check_float32(forest, fitted.fits_float32)
     model = getattr(ensemble, f"ExtraTrees{'Classifier' if forest.classes else 'Regressor'}")(**estimator.get_params())
     for name in filter(partial(hasattr, estimator), COPIED_ATTRIBUTES):
         setattr(model, name, getattr(estimator, name))
     model.estimator_ = tree_template(estimator)
-    model.estimators_ = [_convert_tree(estimator, fitted, index) for index in range(forest.n_trees)]
+    model.estimators_ = [convert_tree(tree_template(estimator), fitted, index) for index in range(forest.n_trees)]
     return model
 
 
@@ -53,21 +53,23 @@ def decision_paths(forest: Forest, leaves: NDArray[np.int64]) -> Any:
     return sparse.csr_matrix((np.ones(len(rows), np.int64), (rows, nodes)), (len(leaves), len(left)))
 
 
-def _check_float32(forest: Forest) -> None:
+def _check_float32(forest: Forest, fits_float32: NDArray[np.bool_]) -> None:
     is_cut = np.abs(forest.threshold) < np.finfo(np.float64).max  # not a leaf, and not a test for a missing value
     low, high = np.full(forest.n_features, np.inf), np.full(forest.n_features, -np.inf)
     np.minimum.at(low, forest.feature[is_cut], forest.threshold[is_cut])
     np.maximum.at(high, forest.feature[is_cut], forest.threshold[is_cut])
     for index in np.flatnonzero(low <= high).tolist():
         size = max(-low[index], high[index])
-        if size > FLOAT32_MAX or 0 < high[index] - low[index] < MIN_FLOAT32_STEPS * np.spacing(np.float32(size)):
+        width = np.inf if fits_float32[index] else high[index] - low[index]
+        if size > FLOAT32_MAX or 0 < width < MIN_FLOAT32_STEPS * np.spacing(np.float32(size)):
             raise TickpackError(
                 f"scikit-learn's trees read float32, which cannot tell apart the values of feature "
                 f"{forest.features.name(index)!r}: centre and scale it, then fit again"
             )
 
 
-def _convert_tree(estimator: Any, fitted: Fitted, index: int) -> Any:
+def convert_tree(model: Any, fitted: Fitted, index: int) -> Any:
+    """Make an unfitted scikit-learn tree into the forest's tree of this index."""
     forest, statistics = fitted.forest.tree(index), fitted.statistics[fitted.forest.span(index)]
     is_leaf, left, weight = forest.is_leaf, forest.left, statistics["weight"]
     values, loss = node_means(forest, weight), statistics["loss"].copy()
@@ -82,9 +84,8 @@ def _convert_tree(estimator: Any, fitted: Fitted, index: int) -> Any:
     nodes["weighted_n_node_samples"] = weight
     nodes["missing_go_to_left"] = ~is_leaf & ~forest.missing_right
 
-    max_features = count_features(estimator.max_features, forest.n_features)
+    max_features = count_features(model.max_features, forest.n_features)
     counts = np.array([len(labels) for labels in forest.classes] or [1] * values.shape[1], np.intp)
-    model = tree_template(estimator)
     model.n_features_in_, model.n_outputs_, model.max_features_ = forest.n_features, len(counts), max_features
     if forest.classes:
         codes = [np.arange(count, dtype=np.float64) for count in counts]

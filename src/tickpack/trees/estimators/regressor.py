@@ -53,4 +53,4 @@ class ExtraTreesRegressor(RegressorMixin, BaseExtraTrees):  # type: ignore[misc]
 
     def _keep_out_of_bag(self, y: NDArray[Any], mean: Floats, is_scored: NDArray[np.bool_]) -> None:
         self.oob_prediction_ = self.forest_.decide(mean)
-        self.oob_score_ = self._out_of_bag_score(r2_score, y, mean, is_scored)
+        self.oob_score_ = self._out_of_bag_score(r2_score, y[is_scored], self.oob_prediction_[is_scored])

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickpack.common.errors import TickpackError
-from tickpack.trees.features import Features, Matrix, is_sparse
+from tickpack.trees.features import Features, Matrix
 from tickpack.trees.forest import Classes, Floats
+from tickpack.trees.frames import is_sparse
 from tickpack.trees.grow.codes import encode
 from tickpack.trees.grow.state import Codes, Inputs, Target, Targets
 
@@ -18,6 +19,7 @@ DENSE_CELLS_PER_VALUE, SMALL_MATRIX = 4, 1 << 16
 # Codes pay on a tall X that a core's cache cannot hold, in the nodes that have a good share of its rows.
 MIN_CODED_ROWS, MIN_CODED_BYTES, MIN_CODED_SHARE = 4096, 2 << 20, 1 / 16
 CODED_FEATURES_PER_TREE = 8  # so that they take less memory than the forest
+SAMPLED_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,19 @@ class TrainingSet:
 
 def class_targets(y: NDArray[Any]) -> tuple[Targets, Classes]:
     """From labels with a column for each output."""
-    classes, codes = zip(*(np.unique(column, return_inverse=True) for column in y.T), strict=True)
+    classes, codes = zip(*map(_number_classes, y.T), strict=True)
     counts = [len(labels) for labels in classes]
     combinations, label, order = _distinct_rows(np.column_stack(codes).astype(np.min_scalar_type(max(counts))))
     one_hot = np.zeros((len(combinations), sum(counts)))
     np.put_along_axis(one_hot, combinations + np.cumsum([0, *counts[:-1]]), 1.0, axis=1)
     return Targets(one_hot, label, order, int(Target.CLASS if len(classes) == 1 else Target.CLASSES)), classes
+
+
+def _number_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    places = {label: place for place, label in enumerate(sorted(set(labels)))}  # sorting all objects is slow
+    return np.array(list(places), object), np.fromiter(map(places.__getitem__, labels), np.intp, len(labels))
 
 
 def number_targets(y: Floats, needs_medians: bool = False) -> Targets:
@@ -92,6 +101,15 @@ def with_codes(inputs: Inputs, n_trees: int) -> Inputs:
     if len(X) < MIN_CODED_ROWS or X.nbytes < MIN_CODED_BYTES or X.shape[1] > CODED_FEATURES_PER_TREE * n_trees:
         return inputs
     return inputs._replace(codes=encode(X, int(MIN_CODED_SHARE * len(X))))
+
+
+def fits_float32(X: Matrix) -> NDArray[np.bool_]:
+    """The features that seem to lose nothing in float32, as years and other small whole numbers do."""
+    if is_sparse(X):
+        return np.zeros(X.shape[1], np.bool_)
+    sample = X[:: 1 + len(X) // SAMPLED_ROWS]
+    with np.errstate(over="ignore"):
+        return np.asarray(np.fmax.reduce(abs(sample - sample.astype(np.float32))) == 0)
 
 
 def _has_missing(X: Matrix, has_weight: NDArray[np.bool_]) -> bool:

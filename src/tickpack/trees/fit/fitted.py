@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickpack.common.errors import TickpackError
-from tickpack.trees.features import Features
+from tickpack.trees.fit.data import TrainingSet, fits_float32
 from tickpack.trees.fit.sampling import Sampling
-from tickpack.trees.forest import MAX_NODES, Classes, Floats, Forest
+from tickpack.trees.forest import MAX_NODES, Floats, Forest
 from tickpack.trees.grow.state import Grown
 
 HEADROOM = 1.5  # over the size that the first trees foretell; room that is never touched takes no memory
@@ -30,6 +30,7 @@ class Fitted:
     forest: Forest
     statistics: NDArray[np.void]  # of STATISTICS
     origins: list[Origin]
+    fits_float32: NDArray[np.bool_]  # for each feature
 
     def importances(self) -> Floats:
         """Each feature's share of the loss that a tree removes, averaged over the trees."""
@@ -77,12 +78,12 @@ class Assembly:
             index = index + np.where(index < len(self._table), *shifts)
         self._append(batch._replace(value_index=index, roots=batch.roots + self._lengths["nodes"]))
 
-    def finish(self, features: Features, classes: Classes, origins: list[Origin]) -> Fitted:
+    def finish(self, data: TrainingSet, origins: list[Origin]) -> Fitted:
         trees = Grown(**{name: array[: self._lengths[name]] for name, array in self._arrays.items()})
         forest = Forest(
-            trees.nodes, trees.missing_right, trees.value_index, trees.roots, trees.values, features, classes
+            trees.nodes, trees.missing_right, trees.value_index, trees.roots, trees.values, data.features, data.classes
         )
-        return Fitted(forest, trees.statistics, origins)
+        return Fitted(forest, trees.statistics, origins, fits_float32(data.matrix))
 
     def _append(self, batch: Grown) -> None:
         done = self.trees_done + len(batch.roots)

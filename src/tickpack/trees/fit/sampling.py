@@ -36,15 +36,15 @@ class Sampling:
         for tree, seed in zip(counts, seeds, strict=True):
             tree[:] = np.bincount(self.drawn_rows(seed), minlength=len(tree))
             if self.balances_classes:
-                tree *= balancing_factors(targets, tree)
+                tree[:] = balanced(targets, tree)
         return counts
 
 
-def balancing_factors(targets: Targets, weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    """What to multiply the weights by so that each output's classes weigh the same, and the total stays."""
+def balanced(targets: Targets, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The weights, changed so that each output's classes weigh the same and the total stays."""
+    unit = weights.max()
+    weights = weights / unit  # so that no sum overflows
     class_weights = np.bincount(targets.label, weights, len(targets.table)) @ targets.table
-    factors = np.prod(
-        np.where(targets.table * class_weights > 0, weights.sum() / np.maximum(class_weights, 1e-300), 1.0), axis=1
-    )
-    factors = factors[targets.label]
-    return np.asarray(factors * (weights.sum() / (factors @ weights)))
+    divisors = np.prod(np.where(targets.table * class_weights > 0, class_weights / weights.sum(), 1.0), axis=1)
+    shares = weights / divisors[targets.label]
+    return np.asarray(shares * (weights.sum() / shares.sum()) * min(unit, np.finfo(np.float64).max / len(weights) / 2))

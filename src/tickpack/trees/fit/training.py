@@ -37,7 +37,7 @@ def fit_forest(
         del batch  # before the next is made
         report(assembly.trees_done, n_trees)
     origins = (earlier.origins if earlier else []) + [Origin(job.sampling, seed) for seed in seeds]
-    fitted = assembly.finish(data.features, data.classes, origins)
+    fitted = assembly.finish(data, origins)
     return make_monotonic(fitted, done, job.rules.directions) if job.rules.directions.any() else fitted
 
 

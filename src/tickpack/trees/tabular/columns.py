@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from tickpack.common.errors import TickpackError
 from tickpack.common.tables import Table
-from tickpack.trees.features import Features, encode_categories, seconds
+from tickpack.trees.features import Features, encode_categories
 from tickpack.trees.forest import Floats
+from tickpack.trees.frames import seconds
 
 MAX_GUESSED_CLASSES = 10  # a target of whole numbers with more values than this is taken for a quantity
 MAX_CLASSES = 2_000
