@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tickpack.common.errors import TickpackError
-from tickpack.llm.scheduler import Policy, Prompt, Scheduler, Settings, State, TokenPrompt
+from tickpack.llm.scheduler import Policy, Prompt, Scheduler, Settings, State, TokenPrompt, core
 from tickpack.llm.scheduler.loading import NAMES, load_policy
 from tickpack.llm.scheduler.slo import Limits
 
@@ -100,15 +100,34 @@ def test_bad_settings_are_named(bad):
         Settings(**bad)
 
 
-def test_a_policy_that_never_admits_is_an_error_and_not_a_hang():
-    class Never(Policy):
-        def may_admit(self, scheduler):
-            return False
+def drain_under(**members):
+    settings = Settings(block_size=4, num_blocks=12, max_num_batched_tokens=8, max_num_seqs=2)
+    scheduler = Scheduler(settings, type("Mine", (Policy,), members)())
+    requests = [scheduler.add(name, Prompt(20), 20) for name in "abc"]
+    while scheduler.requests:
+        assert all(type(count) is int for count in step(scheduler).values())
+    return requests
 
-    scheduler = Scheduler(policy=Never())
-    scheduler.add("a", Prompt(1))
-    with pytest.raises(TickpackError, match="Never schedules nothing"):
-        scheduler.schedule()
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        ({"may_admit": lambda *_: False}, "schedules nothing"),
+        ({"chunk": lambda *_: None}, "returned None from chunk"),
+        ({"victim": lambda *_: None}, "chose to preempt None"),
+        ({"make_room": lambda _, request, running: request}, "chose to preempt <Request 'c' waiting"),
+        ({"chunk": lambda *_: 1, "make_room": lambda _, request, running: next(iter(running))}, "preempts again"),
+    ],
+)
+def test_a_faulty_policy_is_named_and_never_hangs(members, cause, monkeypatch):
+    monkeypatch.setattr(core, "MOST_FUTILE_PREEMPTIONS", 100)
+    with pytest.raises(TickpackError, match=f"the policy Mine {cause}"):
+        drain_under(**members)
+
+
+def test_a_fractional_chunk_is_rounded_down():
+    requests = drain_under(chunk=lambda _, request, cached, tokens, plan: tokens / 2 + 1)
+    assert [request.num_output_tokens for request in requests] == [20] * 3
 
 
 @pytest.mark.parametrize(

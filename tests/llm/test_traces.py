@@ -39,10 +39,40 @@ def test_a_bad_row_is_named_by_its_line(tmp_path, row):
 
 
 def test_mooncakes_names_with_what_look_like_seconds_need_a_unit(tmp_path):
-    text = "timestamp,input_length,output_length\n0,10,5\n0.25,10,5\n1.5,10,5\n"
+    text = "timestamp,input_length,output_length\n0,10,5\n0.25,10,5\n41.5,10,5\n"
     with pytest.raises(TickpackError, match="seconds or milliseconds: give --time-unit"):
         read(tmp_path, text)
-    assert read(tmp_path, text, time_unit="s").arrivals.tolist() == [0, 0.25, 1.5]
+    assert read(tmp_path, text, time_unit="s").arrivals.tolist() == [0, 0.25, 41.5]
+
+
+@pytest.mark.parametrize(
+    "other",
+    ["arrival_rate", "end_timestamp", "time_to_first_token", "request_count", "context_length", "output_tokens_per_s"],
+)
+def test_a_column_with_a_like_name_is_not_taken(tmp_path, other):
+    trace = read(tmp_path, f"{other},sent_at,prompt,osl\n7,0,10,5\n7,2,20,6\n")
+    assert [trace.arrivals[1], trace.input_tokens[1], trace.output_tokens[1]] == [2, 20, 6]
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [("arrival_min", 120), ("Time (hours)", 7200), ("time (µs)", 2e-6), ("time_msec", 2e-3), ("msTimestamp", 2e-3)],
+)
+def test_a_unit_in_the_name_is_used(tmp_path, name, seconds):
+    assert read(tmp_path, f"{name},isl,osl\n0,10,5\n2,20,6\n").arrivals.tolist() == [0, seconds]
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "cause"),
+    [
+        ("inter_arrival_time", (1, 1), "no column for the arrival time"),
+        ("timestamp", (45246.76095, 45246.76199), "a spreadsheet's dates"),
+        ("timestamp", (20240131235959, 20240201000000), "no Unix time"),
+    ],
+)
+def test_times_that_would_be_misread_are_refused(tmp_path, name, times, cause):
+    with pytest.raises(TickpackError, match=cause):
+        read(tmp_path, f"{name},isl,osl\n{times[0]},10,5\n{times[1]},20,6\n")
 
 
 def test_unknown_columns_can_be_named(tmp_path):

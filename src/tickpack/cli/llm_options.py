@@ -22,7 +22,7 @@ POLICY_HELP = "fcfs, priority, prefill-first, static-batch, slo, or your own as 
 
 RateScale = Annotated[float | None, Option(help="Speed the arrivals up by this factor.")]
 TraceBlockSize = Annotated[int | None, Option(help="Prompt tokens for each of the trace's hash_ids. [default: 512]")]
-TimeUnit = Annotated[str | None, Option(help="s, ms, us or ns, for arrival times that are plain numbers.")]
+TimeUnit = Annotated[str | None, Option(help="ns, us, ms, s, min, h or d, for arrival times that are plain numbers.")]
 Columns = Annotated[str | None, Option(metavar="ARRIVAL,INPUT,OUTPUT", help="The trace's columns, if unusually named.")]
 Quantization = Annotated[str | None, Option(metavar="fp8", help="Serve the layers' weights in 8 bits.")]
 TensorParallelSize = Annotated[int | None, Option("--tensor-parallel-size", "-tp", help="GPUs a replica. [default: 1]")]

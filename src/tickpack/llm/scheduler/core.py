@@ -16,6 +16,7 @@ from tickpack.llm.scheduler.settings import MAX_TOKENS, Settings, check_count
 from tickpack.llm.scheduler.waiting import WaitingQueue
 
 BY_ADMISSION = attrgetter("admission")
+MOST_FUTILE_PREEMPTIONS = 200_000
 
 
 class Scheduler:
@@ -34,6 +35,7 @@ class Scheduler:
         self._prefilling: list[Request] = []
         self._plan: Plan | None = None
         self._aborted_in_flight: list[Request] = []
+        self._futile_preemptions = 0  # since any request last got a token
         self._serials = count()
         self._seats = min(settings.max_num_seqs, settings.max_num_batched_tokens)
         self._longest = settings.longest_sequence
@@ -92,7 +94,7 @@ class Scheduler:
         if plan.decodes and not (plan.prefills or plan.preempted or self._prefilling or decoders.sharing):
             plan.repeats = decoders.steady_steps(self.pool.free)
         elif self.requests and not (plan.prefills or plan.decodes or plan.preempted):
-            raise TickpackError(f"the policy {type(self.policy).__name__} schedules nothing although requests wait")
+            raise self._policy_error("schedules nothing although requests wait")
         self._plan = plan
         return plan
 
@@ -112,12 +114,14 @@ class Scheduler:
         if steps > 1 and (blocks := self.decoders.blocks_for_repeats(steps - 1)):
             self.pool.reserve(blocks)
         if plan.decodes:
+            self._futile_preemptions = 0
             for request in self.decoders.advance(steps):
                 ending.setdefault(request, "length")
         for request, tokens in plan.prefills.items():
             request.computed += tokens
             if request.computed == request.known:
                 request.known += 1
+                self._futile_preemptions = 0
                 if request.known == request.limit:
                     ending.setdefault(request, "length")
                 elif request not in ending:
@@ -233,7 +237,9 @@ class Scheduler:
             whole = not settings.enable_chunked_prefill and tokens <= settings.max_num_batched_tokens
             tokens = 0 if whole and request.state is WAITING else left
         chosen = tokens and self.policy.chunk(request, cached, tokens, plan)
-        return tokens if chosen >= tokens else max(0, chosen)
+        if chosen is None:
+            raise self._policy_error("returned None from chunk, not a number of tokens")
+        return tokens if chosen >= tokens else max(0, int(chosen))
 
     def _make_room(self) -> Request | None:
         head = self.waiting.head()
@@ -241,7 +247,15 @@ class Scheduler:
             self._preempt(victim)
         return victim
 
+    def _policy_error(self, problem: str) -> TickpackError:
+        return TickpackError(f"the policy {type(self.policy).__name__} {problem}")
+
     def _preempt(self, request: Request) -> None:
+        if request not in self.running:
+            raise self._policy_error(f"chose to preempt {request!r}, which is not a running request")
+        self._futile_preemptions += 1
+        if self._futile_preemptions > MOST_FUTILE_PREEMPTIONS + len(self.requests):
+            raise self._policy_error("preempts again and again, so that no request gets a token")
         self._leave(request)
         request.move(WAITING)
         request.computed = 0

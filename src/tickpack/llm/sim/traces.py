@@ -13,18 +13,38 @@ from tickpack.llm.scheduler.settings import MAX_TOKENS, check_count
 from tickpack.llm.sim.workload import MAX_REQUESTS, MAX_SECONDS, Ints, Prefixes, Workload, shared_prefixes
 
 DEMO = Path(__file__).with_name("demo") / "azure_conversation.csv"
-COUNT = "(token|tok|len|length|size|count)s?"
-# For each column, patterns of its name in lower case without punctuation, the surest first.
+INPUT, OUTPUT = "(input|prompt|prefill|in)", "(output|generated|gen|completion|decode|response|out)"
+TOKENS = "(num|n|total)?(tokens?|toks?)(count|len|length)?"
+LENGTH = f"({TOKENS}|lens?|lengths?|size|count)"
+WHEN = "(at|(date)?time(stamp)?|ts|date|offset)"
+# For each column, patterns of its whole name in lower case without punctuation, the surest first. A name that merely
+# contains one, such as inter_arrival_time or output_tokens_per_s, holds something else.
 PATTERNS = {
-    "arrival time": ["arriv", "timestamp", "^(start|request|created|sent|submit)?(date)?time|^(t|ts|date|createdat)$"],
-    "input length": [f"^(num|n)?(input|prompt|context|prefill|request|in){COUNT}", "^(isl|input|prompt|tokensin)$"],
-    "output length": [
-        f"^(num|n)?(output|generated|gen|completion|decode|response|out){COUNT}",
-        "^(osl|output|completion|maxtokens|tokensout)$",
+    "arrival time": [
+        f"(request)?arriv(als?|ed?){WHEN}?",
+        "timestamp",
+        f"(request|req|start(ed)?|created?|sent|send|submit(ted)?|received|relative|rel)+{WHEN}|created",
+        "(date)?time|t|ts|date",
     ],
+    "input length": [
+        f"(num|n)?({INPUT}{LENGTH}|(context|request){TOKENS})|tokens{INPUT}|isl",
+        "input|prompt",
+        "(context|request)(len|length)",
+    ],
+    "output length": [f"(num|n)?{OUTPUT}{LENGTH}|tokens{OUTPUT}|osl", "output|completion", "max(new)?tokens"],
 }
-UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-UNIT_WORDS = {"s": "s|secs?|seconds", "ms": "ms|millis|milliseconds", "us": "us|microseconds", "ns": "ns|nanoseconds"}
+UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "d": 86400.0}
+UNIT_WORDS = {
+    "s": "s|secs?|seconds?",
+    "ms": "ms|msecs?|millis(econds?)?",
+    "us": "[uμ]s|[uμ]secs?|micros(econds?)?",
+    "ns": "ns|nsecs?|nanos?|nanoseconds?",
+    "min": "mins?|minutes?",
+    "h": "h|hrs?|hours?",
+    "d": "days?",
+}
+ASIDES = "|".join([*UNIT_WORDS.values(), "in|utc|unix|epoch"])  # words that do not change what a time column is
+SPREADSHEET_DAYS = (36_526, 73_051)  # the years 2000 to 2099
 
 
 def read_trace(
@@ -39,9 +59,9 @@ def read_trace(
     time, *lengths = [table.column(name) for name in columns] if columns else [_guess(table, role) for role in PATTERNS]
     inputs, outputs = (_whole_numbers(table, name, least=1) for name in lengths)
     priority, hashes = table.find("priority"), table.find("hash_ids")
-    is_mooncake = time == table.find("timestamp") and (hashes or lengths[0] == table.find("input_length"))
+    is_mooncake = time == table.find("timestamp") and bool(hashes or lengths[0] == table.find("input_length"))
     return Workload(
-        _arrivals(table, time, time_unit or _unit_by_name(time), usual_unit="ms" if is_mooncake else "s"),
+        _arrivals(table, time, time_unit, is_mooncake),
         inputs,
         outputs,
         priorities=_whole_numbers(table, priority, least=-MAX_TOKENS) if priority else None,
@@ -49,10 +69,17 @@ def read_trace(
     )
 
 
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
 def _guess(table: Table, role: str) -> str:
+    def letters(name: str) -> str:
+        return "".join(word for word in _words(name) if role != "arrival time" or not re.fullmatch(ASIDES, word))
+
     advice = "name the three with --columns ARRIVAL,INPUT,OUTPUT"
     for pattern in PATTERNS[role]:
-        matches = [name for name in table.names if re.search(pattern, re.sub(r"[\W_]", "", name.lower()))]
+        matches = [name for name in table.names if re.fullmatch(pattern, letters(name))]
         if len(matches) > 1:
             raise TickpackError(f"{table.path} has several columns that could be the {role}, {matches}: {advice}")
         if matches:
@@ -69,24 +96,34 @@ def _whole_numbers(table: Table, name: str, least: int) -> Ints:
     return values.astype(np.int64)
 
 
-def _unit_by_name(time: str) -> str | None:
-    last_word = re.findall("[A-Z]?[a-z]+|[A-Z]+", "x " + time)[-1]
-    return next((unit for unit, words in UNIT_WORDS.items() if re.fullmatch(words, last_word.lower())), None)
+def _unit(table: Table, name: str, values: NDArray[np.float64], is_mooncake: bool) -> str:
+    """The unit of numeric times, where their column's name or their size leaves no doubt."""
+    for unit, spellings in UNIT_WORDS.items():
+        if any(re.fullmatch(spellings, word) for word in _words(name)):
+            return unit
+    first, span = values.min(), np.ptp(values)
+    for unit in ("s", "ms", "us", "ns"):
+        if 1e9 < first * UNITS[unit] < 5e9:  # a Unix time
+            return unit
+    has_fractions = (values % 1).any()
+    if first >= 5e9:
+        doubt = "is too large for seconds, and is no Unix time"
+    elif has_fractions and SPREADSHEET_DAYS[0] <= first < SPREADSHEET_DAYS[1] and 0 < span < 366 and not is_mooncake:
+        doubt = "may be a spreadsheet's dates, which count days"
+    elif has_fractions and is_mooncake and 0 < span < max(1000, len(values)):
+        doubt = "may be in seconds or milliseconds"  # the latter would mean under a second, or 1,000 requests in one
+    else:
+        return "ms" if is_mooncake else "s"
+    raise TickpackError(f"{name!r} in {table.path} {doubt}: give --time-unit, or write times like 2024-01-31 13:05:09")
 
 
-def _arrivals(table: Table, name: str, unit: str | None, usual_unit: str) -> NDArray[np.float64]:
+def _arrivals(table: Table, name: str, unit: str | None, is_mooncake: bool) -> NDArray[np.float64]:
     if unit is not None and unit not in UNITS:
         raise TickpackError(f"the time unit must be one of {', '.join(UNITS)}, not {unit!r}")
     if table.kind(name) == "number":
         values = table.numbers(name)
         table.require(np.isfinite(values), f"{name!r} must be a time")
-        as_unix_time = (known for known, scale in UNITS.items() if 1e9 < values.min() * scale < 5e9)
-        if not (unit := unit or next(as_unix_time, None)):
-            unit = usual_unit
-            # Mooncake counts whole milliseconds. Fractions at over a thousand requests a second look like seconds.
-            if unit == "ms" and (values % 1).any() and np.ptp(values) < len(values) - 1:
-                raise TickpackError(f"{name!r} in {table.path} may be in seconds or milliseconds: give --time-unit")
-        seconds = (values - values.min()) * UNITS[unit]
+        seconds = (values - values.min()) * UNITS[unit or _unit(table, name, values, is_mooncake)]
     else:
         times = table.times(name)
         table.require(~np.isnat(times), f"{name!r} must be a time")
