@@ -256,21 +256,21 @@ class Scheduler:
         self._futile_preemptions += 1
         if self._futile_preemptions > MOST_FUTILE_PREEMPTIONS + len(self.requests):
             raise self._policy_error("preempts again and again, so that no request gets a token")
-        self._leave(request)
+        self._leave(request, for_good=False)
         request.move(WAITING)
         request.computed = 0
         request.preemptions += 1
         self.waiting.push(request)
 
     def _finish(self, request: Request, reason: FinishReason) -> None:
-        self._leave(request)
+        self._leave(request, for_good=True)
         request.move(FINISHED)
         request.finish_reason = reason
         if reason == "length" and request.known > self.settings.cache_tokens:
             request.cause = f"it outgrew the KV cache ({self.settings.cache_tokens:,} tokens)"
         del self.requests[request.id]
 
-    def _leave(self, request: Request) -> None:
+    def _leave(self, request: Request, for_good: bool) -> None:
         if request.state is WAITING:
             self.waiting.remove(request)
             return
@@ -280,4 +280,4 @@ class Scheduler:
         else:
             self._prefilling.remove(request)
         del self.running[request]
-        self.pool.release(request)
+        self.pool.release(request, for_good)

@@ -33,6 +33,9 @@ class NumberedPool(Pool):
         for run in hits:
             request.blocks += run.table[run.start : run.stop]
 
+    def release(self, request: Request, for_good: bool) -> None:
+        super().release(request, for_good=False)  # a block that is as good as blank would still change the numbering
+
     def _free_blank(self, request: Request) -> None:
         super()._free_blank(request)
         self._blank += request.blocks[request.published :]

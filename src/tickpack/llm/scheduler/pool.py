@@ -107,10 +107,15 @@ class Pool:
                 request.runs.append(run)
             request.published = start = stop
 
-    def release(self, request: Request) -> None:
+    def release(self, request: Request, for_good: bool) -> None:
         """Free tail first, so that a prefix outlives what follows it."""
         self._evict()
-        self.publish(request, request.computed)  # private blocks wait until now, when they could first be hit
+        # Private blocks are published only now, when they could first be hit. Those that never can be are as good as
+        # blank, unless they must queue behind some that can.
+        if self._copies or not for_good:
+            self.publish(request, request.computed)
+            if for_good:
+                self._copies.pop(request, None)
         self._free_blank(request)
         for run in reversed(request.runs):
             run.holders.remove(request)
@@ -134,10 +139,10 @@ class Pool:
         run.stop = position
         if position == run.start:
             run.unqueue()
-            copies = self._copies[run.key]
-            copies.remove(run)
-            if not copies:
-                del self._copies[run.key]
+            if copies := self._copies.get(run.key):
+                copies.remove(run)
+                if not copies:
+                    del self._copies[run.key]
 
     def _split(self, run: Run, position: int) -> Run:
         """Cut the run at a position and return its tail, which keeps the run's age and holders."""

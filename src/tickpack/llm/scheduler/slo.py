@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tickpack.common.errors import TickpackError
 from tickpack.llm.scheduler.plan import Plan
 from tickpack.llm.scheduler.policies import Policy
-from tickpack.llm.scheduler.request import FINISHED, PREFILLING, Request
+from tickpack.llm.scheduler.request import PREFILLING, Request
 
 StepSeconds = Callable[[int, int, int, Sequence[tuple[int, int]]], float]  # as `StepModel.seconds`
 SMALLEST_CHUNK = 16
@@ -45,12 +45,14 @@ class Slo(Policy):
     def rank(self, request: Request) -> float:
         prefill = self._seconds(0, 0, 0, [(request.prompt.length, 0)])
         deadline = request.arrival + self._ttft * (1 + request.priority) + PATIENCE * prefill
-        self._on_time = [entry for entry in self._on_time[-MOST_TRACKED:] if _awaits_first_token(entry[0])]
-        ahead = sum(
-            seconds * (1 - other.computed / other.known)
-            for other, seconds in self._on_time
-            if other.priority <= request.priority
-        )
+        ahead, unanswered = 0.0, []
+        for entry in self._on_time[-MOST_TRACKED:]:
+            other, seconds = entry
+            if not (other.decoders or other.finish_reason) and other.known == other.prompt.length:
+                unanswered.append(entry)
+                if other.priority <= request.priority:
+                    ahead += seconds * (1 - other.computed / other.known) if other.computed else seconds
+        self._on_time = unanswered
         if (ahead + prefill) * self._stretch > SAFE_SHARE * self._ttft:
             return deadline + LATE_EXTENSION * self._ttft  # late anyway, so it need not make others late too
         self._on_time.append((request, prefill))
@@ -83,7 +85,3 @@ class Slo(Policy):
     def make_room(self, request: Request, running: Collection[Request]) -> Request | None:
         victim = self.victim(running)
         return victim if victim.priority > request.priority and victim.rank > request.rank else None
-
-
-def _awaits_first_token(request: Request) -> bool:
-    return request.state is not FINISHED and not request.num_output_tokens

@@ -21,10 +21,10 @@ class Gaps:
     streams: Floats
 
     @classmethod
-    def of(cls, runs: Sequence[np.ndarray], stalls: Floats) -> "Gaps":
-        """The gaps in entries of `records.RUN`, and those that span several steps."""
-        ones = np.ones_like(stalls)
-        single = {"first": stalls, "slope": 0 * ones, "steps": ones, "streams": ones}
+    def of(cls, runs: Sequence[np.ndarray], stalls: np.ndarray) -> "Gaps":
+        """The gaps in entries of `records.RUN` and `records.STALL`."""
+        ones = np.ones(len(stalls))
+        single = {"first": stalls["seconds"], "slope": 0 * ones, "steps": ones, "streams": stalls["streams"]}
         return cls(*(np.concatenate([*(each[name] for each in runs), values]) for name, values in single.items()))
 
     def __len__(self) -> int:

@@ -9,6 +9,7 @@ from tickpack.llm.sim.workload import Workload
 # One entry for each plan, which ran for `steps` steps. `streams` requests saw each of them as a gap between tokens.
 RUN_FIELDS = ("start", "first", "slope", "steps", "streams", "tokens", "running", "free_blocks")
 RUN = np.dtype([(name, float) for name in RUN_FIELDS])
+STALL = np.dtype([("seconds", float), ("streams", float)])  # a gap between tokens that spans several steps
 
 
 class RequestRecords:

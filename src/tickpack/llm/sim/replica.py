@@ -24,13 +24,13 @@ class Replica:
         self.finished = 0
         self.backlog = 0  # prompt tokens of those that have no first token yet
         self.runs = array("d")  # flat entries of `records.RUN`
-        self.stalls = array("d")  # gaps between tokens that span several steps
+        self.stalls = array("d")  # flat entries of `records.STALL`
         self._workload, self._deployment, self._records = workload, deployment, records
         # Only the driver knows output lengths: these are the decode steps at which stop tokens come.
         self._stops: list[tuple[int, int, Request]] = []
         self._stop_of: dict[Request, tuple[int, int, Request]] = {}
-        self._stalled_since: dict[Request, float] = {}
-        self._paused = False
+        self._paused_at: float | None = None  # since when no stream has flowed, if that is so
+        self._stalled_since: dict[Request, float] = {}  # for streams whose last token came at another time
         self._loop = self._run()
         next(self._loop)
 
@@ -58,7 +58,7 @@ class Replica:
                 self._add(inbox.popleft())
             plan = scheduler.schedule()
             streams, tokens = plan.decodes, plan.decodes + scheduler.settings.max_num_batched_tokens - plan.budget
-            if plan.preempted or self._paused or not streams:
+            if plan.preempted or self._paused_at is not None or not streams:
                 streams = self._note_stalls(plan, now)
             if plan.prefills:
                 first, slope, steps = times.seconds(plan.decodes, plan.context, plan.longest, plan.chunks()), 0.0, 1
@@ -76,7 +76,7 @@ class Replica:
                 horizon = yield end
             free = scheduler.pool.free - (decoders.blocks_for_repeats(steps - 1) if steps > 1 else 0)
             self.runs.fromlist([now, first, slope, steps, streams, tokens, len(scheduler.running), free])
-            if plan.prefills or self._paused or (stops and stops[0][0] == decoders.steps + steps):
+            if plan.prefills or self._paused_at is not None or (stops and stops[0][0] == decoders.steps + steps):
                 self._emit(plan, steps, now, end)
             else:
                 scheduler.update(plan, (), steps)
@@ -94,19 +94,26 @@ class Replica:
             self._records.preemptions[request.id] += 1
             if stop := self._stop_of.pop(request, None):
                 del self._stops[bisect_left(self._stops, stop[:2])]
-                self._stalled_since.setdefault(request, now)
-        if not plan.decodes and self._stops and not self._paused:
-            self._paused = True
-            self._stalled_since |= dict.fromkeys(self._stop_of, now)
-        return 0 if self._paused else plan.decodes
+                self._stalled_since.setdefault(request, now if self._paused_at is None else self._paused_at)
+        if not plan.decodes and self._stops and self._paused_at is None:
+            self._paused_at = now
+        return plan.decodes if self._paused_at is None else 0
+
+    def _resume(self, paused_at: float, now: float) -> None:
+        """Every stream gets a token after a pause."""
+        newcomers = [request for request in self._stalled_since if request in self._stop_of]
+        for request in newcomers:
+            self.stalls.fromlist([now - self._stalled_since.pop(request), 1])
+        if others := len(self._stop_of) - len(newcomers):
+            self.stalls.fromlist([now - paused_at, others])
+        self._paused_at = None
 
     def _emit(self, plan: Plan, steps: int, start: float, end: float) -> None:
         """Commit a plan in which some request starts, resumes or ends."""
         records, stops = self._records, self._stops
         decoded = self.scheduler.decoders.steps + (steps if plan.decodes else 0)
-        if self._paused and plan.decodes:
-            self._paused = False
-            self.stalls.extend(end - self._stalled_since.pop(request) for request in self._stop_of)
+        if self._paused_at is not None and plan.decodes:
+            self._resume(self._paused_at, end)
         stopped = []
         while stops and stops[0][0] == decoded:
             stopped.append(self._stop_of.pop(stops.pop(0)[2])[2])
@@ -118,14 +125,14 @@ class Replica:
                 continue
             emitted = request.known - request.prompt.length
             if emitted:
-                self.stalls.append(end - self._stalled_since.pop(request))
+                self.stalls.fromlist([end - self._stalled_since.pop(request), 1])
             else:
                 records.first_token[request.id] = end
                 self.backlog -= request.prompt.length
             if left := self._workload.output_tokens.item(request.id) - emitted - 1:
                 self._stop_of[request] = stop = (decoded + left, request.admission, request)
                 insort(stops, stop)
-                if self._paused:
+                if self._paused_at is not None:
                     self._stalled_since[request] = end
             else:
                 stopped.append(request)

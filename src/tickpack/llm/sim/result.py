@@ -29,7 +29,7 @@ class Result:
     records: RequestRecords
     rejections: dict[int, str]
     runs: list[np.ndarray]  # for each replica, entries of `records.RUN`
-    stalls: Floats
+    stalls: np.ndarray  # entries of `records.STALL`
 
     @property
     def queue(self) -> Floats:

@@ -9,7 +9,7 @@ from tickpack.common.errors import TickpackError
 from tickpack.llm.scheduler import Settings
 from tickpack.llm.sim.deployment import Deployment
 from tickpack.llm.sim.gaps import Gaps
-from tickpack.llm.sim.records import RUN, RequestRecords
+from tickpack.llm.sim.records import RUN, STALL, RequestRecords
 from tickpack.llm.sim.replica import Replica
 from tickpack.llm.sim.result import Result
 from tickpack.llm.sim.routing import ROUTERS
@@ -64,12 +64,12 @@ class Simulation:
             runs += replica.runs[old_runs:]
             stalls += replica.stalls[old_stalls:]
         self._reported = [(len(replica.runs), len(replica.stalls)) for replica in self._replicas]
-        return Gaps.of([np.frombuffer(runs, RUN)], np.asarray(stalls))
+        return Gaps.of([np.frombuffer(runs, RUN)], np.frombuffer(stalls, STALL))
 
     def result(self) -> Result:
         """Of the run so far. It shares the replicas' records, so the run cannot go on."""
         runs = [np.frombuffer(replica.runs, RUN) for replica in self._replicas]
-        stalls = np.concatenate([replica.stalls for replica in self._replicas])
+        stalls = np.concatenate([np.frombuffer(replica.stalls, STALL) for replica in self._replicas])
         return Result(self.workload, self._deployment, self.records, self.rejections, runs, stalls)
 
     def _route(self) -> Iterator[float]:
