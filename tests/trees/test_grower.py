@@ -128,6 +128,7 @@ def test_the_best_candidate_wins(criterion):
     [
         {"max_depth": 3},
         {"max_leaf_nodes": 9},
+        {"max_leaf_nodes": 25},
         {"min_impurity_decrease": 0.01},
         {"min_samples_split": 0.2},
         {"ccp_alpha": 0.01},
@@ -233,3 +234,26 @@ def test_wide_sparse_rows_grow_right_trees_without_becoming_dense(limit):
             )
     np.testing.assert_array_equal(model.predict(X), y)
     np.testing.assert_array_equal(model.apply(X.tocsc()), model.apply(dense))
+
+
+@pytest.mark.parametrize(("min_rows", "min_share"), [(4, 0), (1, 0.03)])
+def test_sparse_rows_split_until_no_cut_leaves_enough(min_rows, min_share):
+    X = sparse.random_array((300, 250), density=0.03, rng=0, format="csr")
+    X.data -= 0.4
+    X.data[::9] = np.nan
+    dense, weights = X.toarray(), 1.0 + np.arange(300) % 3
+    model = make_model("squared_error", n_estimators=1, min_samples_leaf=min_rows, min_weight_fraction_leaf=min_share)
+    forest, min_weight = model.fit(X, np.arange(300), weights).forest_, min_share * weights.sum()
+    for node, rows, _ in visit(forest, dense, np.arange(300)):
+        assert len(rows) >= min_rows and weights[rows].sum() >= min_weight
+        assert not (forest.is_leaf[node] and has_a_cut(dense[rows], weights[rows], min_rows, min_weight))
+
+
+@pytest.mark.parametrize(("last", "is_narrowed"), [(7, True), (np.nan, True), (1 + 1e-12, False), (1e300, False)])
+def test_float64_is_read_as_float32_only_if_every_value_stays(last, is_narrowed, monkeypatch):
+    X, y, _ = binary_problem("gini", 400)
+    X[-1, 0] = last
+    plain = make_model("gini").fit(X, y).forest_
+    monkeypatch.setattr(data, "MIN_NARROWED_BYTES", 0)
+    assert bool(data.make_inputs(X, y > 0).float32.size) == is_narrowed
+    np.testing.assert_array_equal(make_model("gini").fit(X, y).forest_.nodes, plain.nodes)

@@ -33,7 +33,11 @@ def inner(function: Function) -> Function:
 
 
 class _InnerLibrary(JITCodeLibrary):
-    """Code that is optimised and assembled only within its entry. Numba would do both again for each caller above."""
+    """Code that is optimised and assembled only within its entry.
+
+    Numba would do both again for each caller above, and has no public switch for that. Without this class the loops are
+    the same, but take half as long again to compile.
+    """
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:

@@ -19,7 +19,7 @@ DENSE_CELLS_PER_VALUE, SMALL_MATRIX = 4, 1 << 16
 # Codes pay on a tall X that a core's cache cannot hold, in the nodes that have a good share of its rows.
 MIN_CODED_ROWS, MIN_CODED_BYTES, MIN_CODED_SHARE = 4096, 2 << 20, 1 / 16
 CODED_FEATURES_PER_TREE = 8  # so that they take less memory than the forest
-SAMPLED_ROWS = 64
+MIN_NARROWED_BYTES, SAMPLED_ROWS = 16 << 20, 64
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,14 @@ def make_inputs(X: Matrix, has_weight: NDArray[np.bool_]) -> Inputs:
         raise TickpackError(f"X has more rows than the limit of {MAX_ROWS:,}")
     if is_sparse(X) and X.shape[0] * X.shape[1] <= max(DENSE_CELLS_PER_VALUE * X.nnz, SMALL_MATRIX):
         X = X.astype(np.result_type(X.dtype, np.float32), copy=False).toarray()
+    if not is_sparse(X) and X.nbytes >= MIN_NARROWED_BYTES:
+        X = _narrowed(X)
     inputs = Inputs(
         float32=np.empty((0, 0), np.float32),
         float64=np.empty((0, 0)),
         sparse_values=np.empty(0),
         sparse_columns=np.empty(0, np.uint32),
-        sparse_starts=np.empty(0, np.int64),
+        sparse_starts=np.empty(0, np.uint64),
         codes=Codes(np.empty((0, 0), np.uint16), np.empty((0, 0)), min_rows=MAX_ROWS + 1),
         n_features=X.shape[1],
         has_missing=_has_missing(X, has_weight),
@@ -90,7 +92,7 @@ def make_inputs(X: Matrix, has_weight: NDArray[np.bool_]) -> Inputs:
         return inputs._replace(
             sparse_values=np.ascontiguousarray(X.data, np.float64),
             sparse_columns=X.indices.astype(np.uint32),
-            sparse_starts=X.indptr.astype(np.int64),
+            sparse_starts=X.indptr.astype(np.uint64),
         )
     return inputs._replace(float32=X) if X.dtype == np.float32 else inputs._replace(float64=X)
 
@@ -110,6 +112,15 @@ def fits_float32(X: Matrix) -> NDArray[np.bool_]:
     sample = X[:: 1 + len(X) // SAMPLED_ROWS]
     with np.errstate(over="ignore"):
         return np.asarray(np.fmax.reduce(abs(sample - sample.astype(np.float32))) == 0)
+
+
+def _narrowed(X: Matrix) -> Matrix:
+    """As float32 if that loses nothing, as with pixels and counts: large nodes wait on memory."""
+    if X.dtype == np.float32 or not fits_float32(X).all():
+        return X
+    with np.errstate(over="ignore"):
+        narrow = X.astype(np.float32)
+    return X if (narrow < X).any() or (narrow > X).any() else narrow
 
 
 def _has_missing(X: Matrix, has_weight: NDArray[np.bool_]) -> bool:

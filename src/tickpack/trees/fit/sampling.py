@@ -1,6 +1,7 @@
 """How much each row counts in each tree."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,13 +21,20 @@ class Sampling:
         return self.draws > 0 or not ((self.weights == 1) | (self.weights == 0)).all()
 
     def drawn_rows(self, seed: np.uint64) -> NDArray[np.intp]:
-        rows = np.flatnonzero(self.weights)
+        rows, chances = self._chances
         if not self.draws:
-            return rows
-        random, weights = np.random.default_rng(seed), self.weights[rows]
-        if weights.min() == weights.max():
+            return rows.copy()
+        random = np.random.default_rng(seed)
+        if chances is None:
             return rows[random.integers(len(rows), size=self.draws)]
-        return np.repeat(rows, random.multinomial(self.draws, weights / weights.sum()))
+        return np.repeat(rows, random.multinomial(self.draws, chances))
+
+    @cached_property
+    def _chances(self) -> tuple[NDArray[np.intp], NDArray[np.float64] | None]:
+        """The rows that can be drawn, and the chance of each unless all have the same."""
+        rows = np.flatnonzero(self.weights)
+        weights = self.weights[rows]
+        return rows, None if weights.min() == weights.max() else weights / weights.sum()
 
     def tree_weights(self, seeds: NDArray[np.uint64], targets: Targets) -> NDArray[np.float64]:
         """A row of weights for each tree, or one row for all."""

@@ -4,7 +4,6 @@ import numpy as np
 
 from tickpack.trees.compiled.jit import Array, inner
 from tickpack.trees.compiled.lanes import Lanes, gather, higher, load, load_run, lower, prefetch, repeat, store
-from tickpack.trees.grow.sparse import scatter_columns
 from tickpack.trees.grow.state import Inputs, Workspace, row_of
 
 ROWS_AHEAD = 24
@@ -15,12 +14,14 @@ ROWS_IN_CACHE, CELLS_IN_CACHE = 100, 1 << 17  # no prefetch pays in a smaller no
 def fill_block(
     inputs: Inputs, work: Workspace, samples: Array, first: int, count: int, in_order: bool
 ) -> tuple[Lanes, Lanes]:
-    """Load `count` features from `work.pool[first:]`, or from feature `first` on if `in_order`."""
+    """Load `count` features from `work.pool[first:]`, or from feature `first` on if `in_order`.
+
+    Sparse rows are in the block already.
+    """
     if len(inputs.float64):
         return _fill_dense(inputs.float64, work.pool, samples, first, count, in_order, work.block)
     if len(inputs.float32):
         return _fill_dense(inputs.float32, work.pool, samples, first, count, in_order, work.block)
-    scatter_columns(work, samples, first, count)
     low, high = repeat(np.inf), repeat(-np.inf)
     for i in range(len(samples)):
         low, high = lower(load(work.block, i), low), higher(load(work.block, i), high)

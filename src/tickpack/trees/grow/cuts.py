@@ -53,7 +53,7 @@ def _place_missing(block: Array, n_rows: int, filler: Lanes) -> int:
     has_missing = 0
     for i in range(n_rows):
         values = load(block, i)
-        is_present = (values > -np.inf) & (values < np.inf)
+        is_present = (values >= -ABOVE_ALL) & (values <= ABOVE_ALL)
         store(block, i, where(is_present, values, filler))
         has_missing |= ~is_present
     return has_missing

@@ -8,6 +8,7 @@ from tickpack.trees.compiled.jit import Array, inner
 from tickpack.trees.compiled.lanes import (
     Lanes,
     count_by_lane,
+    higher,
     load,
     repeat,
     split_exponent,
@@ -39,7 +40,7 @@ def score_cuts(
         gain = _divergence_gain(work, width, left_weight, weight)
     else:
         gain = absolute_gain(targets.table, work, samples, sides, left_weight, weight)
-    gain = where((gain > 0.0) & (gain < math.inf), gain, 0.0)  # rounding can swallow a very light side
+    gain = where(gain < ABOVE_ALL, higher(gain, 0.0), 0.0)  # rounding can swallow a very light side
     if criterion == Criterion.DIVERGENCE and targets.kind == Target.NUMBERS:
         for column in range(width):  # a side that predicts 0 has infinite Poisson deviance on any new count
             left = load(work.left_sums, column)

@@ -9,7 +9,7 @@ from tickpack.trees.grow.codes import choose_extreme_rows, copy_codes, mark_side
 from tickpack.trees.grow.cuts import draw_cuts
 from tickpack.trees.grow.gains import mean_rise, score_cuts
 from tickpack.trees.grow.pool import IN_ORDER, draw_features, lowest_bits, retire_features
-from tickpack.trees.grow.sparse import list_columns
+from tickpack.trees.grow.sparse import list_columns, mark_sparse_sides, scatter_columns
 from tickpack.trees.grow.state import Inputs, Rules, Targets, Workspace
 
 # Gains closer than this share are ties, which chance decides rather than rounding or the order of the features.
@@ -24,7 +24,8 @@ def split_node(
     """Record the best cut in `draft`, and part its rows into the other copy of the row order. False if it has none."""
     samples = work.samples[draft.side, draft.start : draft.end]
     parted = work.samples[1 - draft.side, draft.start : draft.end]
-    size = list_columns(inputs, work, draft, samples) if len(inputs.sparse_starts) else inputs.n_features
+    is_sparse = len(inputs.sparse_starts) > 0
+    size = list_columns(inputs, work, draft, samples) if is_sparse else inputs.n_features
     wanted, in_order = rules.max_features, draft.constants == IN_ORDER
     is_coded = len(samples) >= inputs.codes.min_rows and not in_order
     first = constants = max(draft.constants, 0)
@@ -38,6 +39,9 @@ def split_node(
         if is_coded:
             copy_codes(inputs.codes, work, samples, first, count)
             rows = parted[: choose_extreme_rows(inputs, work, samples, first, count, rules.min_rows_leaf, parted)]
+        elif is_sparse:
+            n_zero_rows = len(samples) if min_weight > 0 else rules.min_rows_leaf
+            rows = parted[: scatter_columns(work, samples, first, count, n_zero_rows, parted)]
         low, high = fill_block(inputs, work, rows, first, count, in_order)
         drawn = (1 << count) - 1
         threshold, usable, has_missing, missing_left = draw_cuts(inputs, work, rows, low, high, drawn, limits)
@@ -47,6 +51,8 @@ def split_node(
             sides = work.sides[1 - best_sides]
             if is_coded:
                 mark_sides_by_codes(inputs, work, samples, first, (threshold, candidates, missing_left), sides)
+            elif is_sparse:
+                mark_sparse_sides(work, len(samples), rows, threshold, sides)
             else:
                 mark_sides(work.block, len(samples), threshold, sides)
             gain, left_share, draft.weight = score_cuts(targets, rules.criterion, work, samples, sides)

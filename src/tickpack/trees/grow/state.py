@@ -97,6 +97,7 @@ class Workspace(NamedTuple):
     columns: Array  # where each column's are
     copied: Array  # which rows they are
     places: Array  # where each row is in the node, if it is
+    slots: Array  # and where it is in the block
     ranking: Array  # places in the node, in order of one output
 
     @staticmethod
@@ -119,9 +120,10 @@ class Workspace(NamedTuple):
             codes=np.empty((LANES, n_rows + WORD), np.uint16),
             flags=np.empty(n_rows // WORD + 1, np.int64),
             cells=np.empty(len(inputs.sparse_values), [("value", np.float64), ("row", np.uint32)]),
-            columns=np.empty(inputs.n_features, [("start", np.int64), ("length", np.int64)]),
+            columns=np.empty(inputs.n_features, [("start", np.uint64), ("length", np.uint64)]),
             copied=np.empty(3, np.int64),
             places=np.empty(n_rows, np.uint32),
+            slots=np.empty(n_rows, np.uint32),
             ranking=np.empty(n_rows, np.uint32),
         )
 

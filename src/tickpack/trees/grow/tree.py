@@ -52,15 +52,15 @@ def _start_draft(draft: Array, start: int, end: int, depth: int, constants: int)
 
 @inner
 def _grow_drafts(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace, n_rows: int, weight: float) -> int:
-    """The queue holds a stack of nodes to look at from its front, and nodes with a split, by gain, from its back."""
-    drafts, queue = work.drafts, work.queue
+    """The queue holds a stack of nodes to look at and, further on, a heap of those whose split waits its turn."""
+    drafts, queue, heap = work.drafts, work.queue, work.queue[n_rows:]
     min_weight, min_gain = rules.min_weight_share * weight, rules.min_gain_share * weight
     is_sparse = len(inputs.sparse_starts) > 0
     takes_all = rules.max_features >= inputs.n_features and not is_sparse
     _start_draft(drafts[0], 0, n_rows, 0, IN_ORDER if takes_all else 0)
     queue[0] = 0
-    n_drafts, n_stacked, best = 1, 1, len(queue)
-    while n_stacked or (best < len(queue) and n_drafts < 2 * rules.max_leaves - 1):
+    n_drafts, n_stacked, n_waiting = 1, 1, 0
+    while n_stacked or (n_waiting and n_drafts < 2 * rules.max_leaves - 1):
         if n_stacked:
             n_stacked -= 1
             index = queue[n_stacked]
@@ -72,10 +72,12 @@ def _grow_drafts(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace
             if rules.max_leaves:
                 # Other branches reorder the pool before this one goes on.
                 draft.constants = min(draft.constants, 0)
-                best = _insert_by_gain(drafts, queue, best, index)
+                _push(drafts, heap, n_waiting, index)
+                n_waiting += 1
                 continue
         else:
-            index, best = queue[best], best + 1
+            n_waiting -= 1
+            index = _pop(drafts, heap, n_waiting)
         parent = drafts[index]
         parent.child = n_drafts
         _start_draft(drafts[n_drafts], parent.start, parent.middle, parent.depth + 1, parent.constants)
@@ -98,13 +100,22 @@ def _may_split(rules: Rules, work: Workspace, draft: Array, min_weight: float) -
 
 
 @inner
-def _insert_by_gain(drafts: Array, queue: Array, best: int, index: int) -> int:
-    place = best
-    while place < len(queue) and drafts[queue[place]].gain > drafts[index].gain:
-        queue[place - 1] = queue[place]
-        place += 1
-    queue[place - 1] = index
-    return best - 1
+def _push(drafts: Array, heap: Array, place: int, index: int) -> None:
+    """Put a draft into the empty `place`, or above it, in a heap that has the largest gain on top."""
+    while place and drafts[heap[(place - 1) // 2]].gain < drafts[index].gain:
+        heap[place], place = heap[(place - 1) // 2], (place - 1) // 2
+    heap[place] = index
+
+
+@inner
+def _pop(drafts: Array, heap: Array, last: int) -> int:
+    best, place = heap[0], 0
+    while 2 * place + 1 < last:
+        child = 2 * place + 1
+        child += child + 1 < last and drafts[heap[child + 1]].gain > drafts[heap[child]].gain
+        heap[place], place = heap[child], child
+    _push(drafts, heap, place, heap[last])
+    return int(best)
 
 
 @inner
