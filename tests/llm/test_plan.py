@@ -62,6 +62,13 @@ def test_nothing_cheaper_holds_with_any_settings(workload, monkeypatch, rush_req
         assert not holds(question, Candidate(RTX, *deployment, budget, min(sequences, budget)))
 
 
+def test_fewer_replicas_are_found_where_taking_turns_fails_with_more():
+    inputs = np.tile([4000, 10], 150)  # an even number of replicas leaves every long prompt to half of them
+    question = Question(Workload.of(np.arange(300) / 19, inputs, [20] * 300), LLAMA, {RTX: 1}, Limits(0.7, 0.5), 6)
+    assert not any(holds(question, Candidate(RTX, 1, 6, budget, 64)) for budget in BUDGETS)
+    assert plan(question, jobs=1).closest.candidate[1:3] == (1, 5)
+
+
 def test_a_trial_is_given_up_only_if_it_would_fail(workload):
     question, verdicts = Question(workload, LLAMA, {RTX: 1}), set()
     for replicas, budget in product((1, 3, 4, 6), (128, 512, 4096)):

@@ -24,7 +24,8 @@ from tickpack.llm.sim.simulation import Progress
 
 RUNNERS_UP = 4
 RUNNER_UP_COST = 2  # times the winner's, at most
-USUAL_ROUNDS = 8
+FEWER_REPLICAS = 6  # how many counts are tried below one that has failed
+USUAL_ROUNDS = 9
 T = TypeVar("T")
 
 
@@ -79,14 +80,17 @@ class _Search:
             # One replica fewer has to be tried in any case, and if it holds, the guess need not run.
             nearly = [trial for trial in reversed(trials) if trial.candidate.replicas == guess.replicas - 1]
             self._guesses.append([*(trial.candidate for trial in sorted(nearly, key=_promise)[:1]), guess])
-        self._follow_up(min(self._cost(guesses[-1]) for guesses in self._guesses), inf)
+        cheapest = min(self._cost(guesses[-1]) for guesses in self._guesses)
+        self._follow_up(RUNNER_UP_COST * cheapest, inf)  # likely runners-up too, since other cores would be idle
 
     def rule_out_cheaper(self) -> None:
-        """Sweep the largest deployments that would be cheaper than the best. More replicas are taken not to hurt."""
+        """Sweep the largest deployments that would be cheaper than the best, and look a little way below them."""
         suspects = [guesses[-1] for guesses in self._guesses]
         while suspects:
             bound = nextafter(self._lowest_cost(), 0)
-            self._sweep([each._replace(replicas=count) for each in suspects if (count := self._most(each, bound))])
+            largest = [each._replace(replicas=count) for each in suspects if (count := self._most(each, bound))]
+            self._sweep(largest)
+            self._look_below(largest)
             suspects = [trial.candidate for trial in self._leaders() if self._cost(trial.candidate) <= bound]
             self._climb([([each], each.replicas) for each in suspects])
 
@@ -147,8 +151,7 @@ class _Search:
     def _sweep(self, deployments: list[Candidate]) -> None:
         """Try every budget, then every sequence limit that can matter with the two budgets that came closest."""
         starts = [each.with_settings(budget, USUAL_SEQUENCES) for each in deployments for budget in BUDGETS]
-        walk = partial(walks.walk, self._question, walks.other_limits)
-        self._learn(chain(*self._run(partial(walk, start, self._of(start)) for start in starts)))
+        self._walk(walks.other_limits, starts)
         candidates = []
         for deployment in deployments:
             ranked = sorted(self._of(deployment).values(), key=_promise)
@@ -157,6 +160,21 @@ class _Search:
                 counts = SEQUENCES[: bisect_right(SEQUENCES, ranked[0].peak_running) + 1]
                 candidates += [deployment.with_settings(budget, count) for budget in budgets for count in counts]
         self._try(candidates)
+
+    def _look_below(self, deployments: list[Candidate]) -> None:
+        """Fewer replicas can fare better: taking turns, some may get every long prompt of a trace that has a rhythm."""
+        closest = [min(self._of(deployment).values(), key=_promise) for deployment in deployments]
+        starts = [
+            trial.candidate._replace(replicas=count)
+            for trial in closest
+            if not trial.holds
+            for count in range(1, trial.candidate.replicas)[-FEWER_REPLICAS:]
+        ]
+        self._walk(walks.any_settings, starts)
+
+    def _walk(self, remedies: walks.Remedies, starts: list[Candidate]) -> None:
+        walk = partial(walks.walk, self._question, remedies)
+        self._learn(chain(*self._run(partial(walk, start, self._of(start)) for start in starts)))
 
     def _least_strained(self, question: Question, candidates: list[Candidate]) -> Trial:
         """The first runs to its end, and the others for as long as they may beat it."""
