@@ -52,6 +52,18 @@ def with_gaps(rows, features):
     return np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X), y
 
 
+def pixels(rows, features):
+    random = np.random.default_rng(0)
+    y = random.integers(10, size=rows)
+    X = 40 * random.normal(size=(10, features))[y] + random.normal(-60, 120, (rows, features))
+    return X.clip(0, 255).round(), y
+
+
+def long_tails(rows, features):
+    logs = np.random.default_rng(0).normal(0, 2, (rows, features + 1))
+    return np.exp(logs[:, 1:]), logs[:, 0] / 2 + logs[:, 1:4].sum(axis=1) > 0
+
+
 def five_outputs(rows, features):
     X, y = numbers(rows, features)
     return X, np.column_stack([y, np.sin(6 * X[:, :4]) + X[:, 4:8]])
@@ -86,6 +98,8 @@ CASES = {
     "class-words": Case(words, 10_000, 50_000, 10),
     "class-26": Case(whole_numbers, 20_000, 16, 20),
     "class-zeros": Case(mostly_zeros, 5_000, 57, 50),
+    "class-pixels": Case(pixels, 10_000, 784, 10),
+    "class-tails": Case(long_tails, 30_000, 16, 10),
     "class-gaps": Case(with_gaps, 20_000, 30, 20),
     "class-entropy": Case(classes, 20_000, 30, 20, (("criterion", "entropy"),)),
     "class-leaf-5": Case(classes, 20_000, 30, 20, (("min_samples_leaf", 5),)),
@@ -93,6 +107,9 @@ CASES = {
     "class-bootstrap": Case(classes, 20_000, 30, 20, (("bootstrap", True),)),
     "class-weights": Case(classes, 20_000, 30, 20, (("class_weight", {0: 1, 1: 2.5}),)),
     "number-leaf-5": Case(numbers, 20_000, 20, 10, (("min_samples_leaf", 5),)),
+    "number-leaf-50": Case(numbers, 50_000, 20, 10, (("min_samples_leaf", 50),)),
+    "number-depth-8": Case(numbers, 50_000, 20, 10, (("max_depth", 8),)),
+    "number-leaves": Case(numbers, 20_000, 10, 5, (("max_leaf_nodes", 10_000),)),
     "number-outputs": Case(five_outputs, 20_000, 20, 10),
 }
 

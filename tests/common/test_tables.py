@@ -48,6 +48,9 @@ def assert_clean(table):
         "Weights, by size\n\n" + CLEAN,
         "Weights,,\n,,\n" + CLEAN,
         "Exported by,Nobody\n" + CLEAN,
+        "# made by us, in May, 2024\n# size: mm, weight: g, kind: any, or none\n" + CLEAN,
+        "# saved by NumPy\n# " + CLEAN,
+        "size;weight;kind\n1'200;1.5;a\n3;;b c\n4;1\u2019234.5;é\n",
         "```csv\n" + CLEAN + "```\n",
         CLEAN.replace("1200", '"$1,200.00"').replace("1.5", "150%"),
         "size;weight;kind\n1.200 €;150,0 %;a\n3 €;;b c\n4 €;1.234,5;é\n",
@@ -82,6 +85,10 @@ def test_a_point_is_a_decimal_mark_unless_the_table_shows_otherwise(table):
 def test_negative_numbers_as_accounts_write_them(table):
     accounts = table("a;b\n(1.5);x\n1.5-;x\n\u22121.5;x\n-$1.5;x\n($1.5);x\n")
     assert (accounts.kind("a"), list(accounts.numbers("a"))) == ("number", [-1.5] * 5)
+
+
+def test_lakhs(table):
+    assert list(table('a,b\n"12,34,567",2\n"12,000",2\n').numbers("a")) == [1234567, 12000]
 
 
 def test_a_comma_in_a_whole_number_marks_thousands(table):

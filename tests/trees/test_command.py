@@ -113,6 +113,26 @@ def test_a_rare_spelling_is_read_as_the_usual_one_unless_the_column_is_categoric
     assert read_rows(table_of(tmp_path, "x,gene\nNEW,aA\n"), data.features)[1] == {"gene": 1}
 
 
+@pytest.mark.parametrize("spelling", ["0 1", "0.0 1.0", "00 01", "FALSE TRUE"])
+def test_a_code_is_one_category_however_it_is_saved(tmp_path, spelling):
+    no, yes = spelling.split()
+    features = read_dataset(table_of(tmp_path, f"x,y\n{no},a\n{yes},b\n"), "y", categorical=["x"]).features
+    X, unknown = read_rows(table_of(tmp_path, "x,z\n1,0\n0.0,0\ntrue,0\n2,0\n"), features)
+    assert (X[:3, 0].tolist(), unknown) == ([1, 0, 1], {"x": 1})
+    assert features.encode(pd.DataFrame({"x": [True, False]})).tolist() == [[1], [0]]
+
+
+def test_na_is_no_class_unless_the_target_is_categorical(tmp_path):
+    table = table_of(tmp_path, "x,y\n1,EU\n2,NA\n3,None\n4,\n")
+    assert list(read_dataset(table, "y").y) == ["EU", "None"]
+    assert list(read_dataset(table, "y", categorical=["y"]).y) == ["EU", "NA", "None"]
+
+
+def test_the_score_gains_nothing_from_categories_that_only_held_out_rows_have(tmp_path):
+    table = table_of(tmp_path, "id,y\n" + "".join(f"row{n:03},{n}\n" for n in range(200)))
+    assert train(read_dataset(table, "y"), 0.2, 0, lambda done, total: None, n_estimators=10).score < 0.1
+
+
 def test_a_model_without_names_reads_columns_by_place(tmp_path):
     forest = ExtraTreesRegressor(2).fit([[0, 0], [1, 1]], [[1, 2], [3, 4]]).forest_
     X, _ = read_rows(table_of(tmp_path, "a,b\n1,True\n"), forest.features)

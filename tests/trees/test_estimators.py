@@ -3,6 +3,7 @@
 import inspect
 import pickle
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,6 +107,14 @@ def test_warm_start_grows_the_same_forest_in_steps(kind, y):
         stepped.set_params(n_estimators=8).fit(X, y)
 
 
+def test_a_new_fit_drops_what_the_last_one_left_and_nothing_else():
+    model = ExtraTreesRegressor(40, bootstrap=True, oob_score=True).fit(pd.DataFrame(X).add_prefix("x"), NUMBERS)
+    model.note_ = len(model.estimators_)
+    model.set_params(n_estimators=2, oob_score=False).fit(X, NUMBERS)
+    assert not {"oob_score_", "oob_prediction_", "feature_names_in_"} & set(dir(model))
+    assert (len(model.estimators_), model.note_) == (2, 40)
+
+
 def test_a_refused_fit_keeps_the_old_forest():
     model = ExtraTreesClassifier(3, warm_start=True).fit(X, LABELS)
     before = outputs(model, X)
@@ -177,6 +186,12 @@ def test_monotonic_constraints_need_one_order(problem):
     kind, y = PROBLEMS[problem]
     with pytest.raises(TickpackError, match="monotonic_cst needs one output"):
         kind(monotonic_cst=[1] * 10).fit(X, y)
+
+
+def test_a_back_end_that_cannot_stream_results_grows_the_same_forest():
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=1):
+        model = ExtraTreesRegressor(5, random_state=0).fit(X, NUMBERS)
+    np.testing.assert_array_equal(model.forest_.nodes, clone(model).fit(X, NUMBERS).forest_.nodes)
 
 
 def test_a_grid_search_over_a_pipeline():

@@ -67,6 +67,11 @@ def test_the_scale_and_offset_of_targets_do_not_matter(wave, factor, offset):
     np.testing.assert_allclose(moved.feature_importances_, plain.feature_importances_, atol=1e-6)
 
 
+def test_quantiles_between_the_largest_targets_are_finite():
+    model = regressor(n_estimators=2, random_state=1).fit([[0], [1]], [-LARGEST, LARGEST])
+    assert set(model.predict_quantiles(np.linspace(0, 1, 99)[:, None], 0.5)) == {-LARGEST, 0, LARGEST}
+
+
 @pytest.mark.parametrize("factor", [1e-300, 1e300])
 def test_the_scale_of_weights_does_not_matter(wave, factor):
     X, y = wave
@@ -185,6 +190,11 @@ def test_a_missing_label_is_named(y):
 @pytest.mark.parametrize("weight", [1e-310, 1.7e308])
 def test_extreme_weights_are_balanced(weight):
     model = classifier(class_weight="balanced").fit([[0]] * 4, [0, 1, 1, 1], [weight] * 4)
+    np.testing.assert_allclose(model.predict_proba([[0]]), 0.5)
+
+
+def test_a_thousand_outputs_are_balanced():
+    model = classifier(n_estimators=1, class_weight="balanced").fit([[0]] * 2, [[0] * 1100, [1] * 1100], [1, 1])
     np.testing.assert_allclose(model.predict_proba([[0]]), 0.5)
 
 

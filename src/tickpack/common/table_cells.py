@@ -2,9 +2,11 @@
 
 NO_VALUE = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"]
 # For each decimal mark: what may stand between the thousands, and the pattern of a number.
-GROUPS = {".": r"[, \x{a0}\x{202f}]", ",": r"[. \x{a0}\x{202f}]"}
+GROUPS = {".": r"[, \x{a0}\x{202f}\x27\x{2019}]", ",": r"[. \x{a0}\x{202f}\x27\x{2019}]"}
+LAKHS = {".": r"(,\d\d)*", ",": ""}  # as in 12,34,567
 NUMBERS = {
-    mark: rf"[-+]?(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)([{mark}]\d+)?([eE][-+]?\d+)?" for mark, group in GROUPS.items()
+    mark: rf"[-+]?(\d+|[1-9]\d{{0,2}}{LAKHS[mark]}({group}\d{{3}})+)([{mark}]\d+)?([eE][-+]?\d+)?"
+    for mark, group in GROUPS.items()
 }
 CURRENCY = r"\p{Sc}"
 SPACES = r"[ \x{a0}\x{202f}]*"

@@ -162,7 +162,10 @@ def _find_header(sample: list[list[str]]) -> tuple[int, int]:
     widths = Counter(map(len, sample))
     usual_width = max(widths, key=lambda width: (widths[width], width))
     most_filled = max(sum(map(bool, record)) for record in sample)
-    for index, record in enumerate(sample):
+    # Lines that start with # are comments, but the last is the header if numbers follow it, as NumPy saves it.
+    first = next((index for index, record in enumerate(sample) if not record[0].startswith("# ")), 0)
+    first = max(0, first - any(map(_is_number, sample[first])))
+    for index, record in enumerate(sample[first:], first):
         filled = sum(map(bool, record))
         # A spreadsheet pads a title with empty cells. In a header, only an index column may lack a name.
         is_padded_title = filled < most_filled - 1 or (filled == 1 < most_filled and bool(record[0]))

@@ -260,7 +260,7 @@ class Table:
 
 
 def _simplified(name: str) -> str:
-    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()
+    return re.sub(r"^# |[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def write_csv(target: str | Path | TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -1,6 +1,8 @@
 """Turns what users pass as X into the matrix that trees read: floats, with NaN for a missing value."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -78,10 +80,26 @@ class Features:
             raise type(error)(f"feature {self.name(index)!r} must hold numbers, text or dates: {error}") from None
 
 
-def encode_categories(cells: NDArray[np.object_], categories: Iterable[str]) -> NDArray[np.float64]:
+def encode_categories(cells: NDArray[np.object_], categories: Sequence[str]) -> NDArray[np.float64]:
+    """Files and frames write one code as 1, 1.0, 01 or True, so these match unless the categories tell them apart."""
     codes = {name: float(code) for code, name in enumerate(categories)}
-    known = {cell: codes.get(_category(cell), np.nan) for cell in set(cells)}
+    names = {cell: _category(cell) for cell in set(cells)}
+    if strangers := {name for name in names.values() if name and name not in codes}:
+        codes |= {name: codes[usual] for name, usual in match_spellings(strangers, categories, _as_code).items()}
+    known = {cell: codes.get(name, np.nan) for cell, name in names.items()}
     return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+
+
+def match_spellings(names: Iterable[str], categories: Sequence[str], fold: Callable[[str], str]) -> dict[str, str]:
+    """For each name that folds to the same text as just one category, that category."""
+    counts = Counter(map(fold, categories))
+    known = {fold(name): name for name in categories if counts[fold(name)] == 1}
+    return {name: known[fold(name)] for name in names if fold(name) in known}
+
+
+def _as_code(name: str) -> str:
+    whole = re.fullmatch(r"(\d+)(\.0+)?", name)
+    return (whole[1].lstrip("0") or "0") if whole else {"false": "0", "true": "1"}.get(name.casefold(), name)
 
 
 def _canonical(X: Any) -> Matrix:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from tickpack.trees.features import Features, Matrix
 NODE = np.dtype([("threshold", np.float64), ("feature", np.uint32), ("jump", np.uint32)])
 MAX_NODES = 2**32 - 1
 PAIRS_PER_THREAD = 20_000  # fewer (row, tree) pairs than this do not pay for a thread
-PAIRS_PER_WALK, VOTES_PER_CHUNK = 1 << 23, 1 << 20  # these bound the memory of a spread or quantile
+PAIRS_PER_WALK, VOTES_PER_CHUNK = 1 << 23, 1 << 16  # these bound the memory of a spread or quantile
 _NO_MEAN, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int64)
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -124,8 +124,7 @@ class Forest:
         levels = np.asarray(q, np.float64)
         if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
             raise TickpackError(f"quantiles must be a number or a list of numbers from 0 to 1, not {q!r}")
-        axes = (1, 2, 0) if levels.ndim else (0, 1)
-        return self._summarise(X, threads, lambda votes: np.quantile(votes, levels, axis=1).transpose(axes))
+        return self._summarise(X, threads, partial(_quantiles, levels))
 
     def apply(self, X: Any, threads: int = 1) -> NDArray[np.int64]:
         """The leaf that each row reaches in each tree, as an index into the forest's arrays."""
@@ -161,11 +160,13 @@ class Forest:
         return leaves
 
     def _summarise(self, X: Any, threads: int, statistic: Callable[[Floats], Floats]) -> Floats:
+        """`statistic` takes votes by row, value and tree, and may overwrite them."""
         X, parts = self._encode(X), []
         for rows in _slices(X.shape[0], PAIRS_PER_WALK // self.n_trees):
             leaves = self._leaves(X[rows], threads)
             for chunk in _slices(len(leaves), VOTES_PER_CHUNK // (self.n_trees * self.values.shape[1])):
-                parts.append(statistic(self.values[self.value_index[leaves[chunk]]]))
+                votes = self.values.take(self.value_index.take(leaves[chunk]), axis=0)
+                parts.append(statistic(np.ascontiguousarray(votes.transpose(0, 2, 1))))
         result = np.concatenate(parts)
         return result[:, 0] if not self.classes and self.values.shape[1] == 1 else result
 
@@ -195,7 +196,16 @@ def _slices(length: int, step: int) -> list[slice]:
     return [slice(start, start + max(1, step)) for start in range(0, max(1, length), max(1, step))]
 
 
+def _quantiles(levels: Floats, votes: Floats) -> Floats:
+    votes.sort()  # faster than np.quantile's partitions
+    place = levels * (votes.shape[2] - 1)
+    below, above = (votes[..., bound(place).astype(np.intp)] for bound in (np.floor, np.ceil))
+    return np.asarray(np.clip(below * (1 - place % 1) + above * (place % 1), below, above))
+
+
 def _deviation(votes: Floats) -> Floats:
-    size = np.ldexp(0.5, np.frexp(np.abs(votes).max(axis=1, keepdims=True))[1])  # so that squares stay in range
-    votes = votes / size
-    return np.asarray((votes - votes[:, :1]).std(axis=1) * size[:, 0])
+    size = np.ldexp(0.5, np.frexp(np.abs(votes).max(axis=2, keepdims=True))[1])  # so that squares stay in range
+    votes /= size
+    votes -= votes[..., :1].copy()  # so that equal votes give exactly 0
+    votes -= votes.mean(axis=2, keepdims=True)
+    return np.asarray(np.sqrt(np.vecdot(votes, votes) / votes.shape[2]) * size[..., 0])

@@ -26,7 +26,7 @@ from tickpack.trees.fit.fitted import Fitted
 from tickpack.trees.fit.parameters import Parameters
 from tickpack.trees.fit.training import Report, fit_forest
 from tickpack.trees.forest import Classes, Floats, Forest
-from tickpack.trees.frames import as_table
+from tickpack.trees.frames import as_table, is_frame
 from tickpack.trees.grow.state import Targets
 
 
@@ -63,8 +63,8 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
         data = TrainingSet(features, features.encode(table), targets, classes, weights)
         parameters = Parameters(**{each.name: vars(self).get(each.name, each.default) for each in fields(Parameters)})
         fitted = fit_forest(data, parameters, check_random_state(self.random_state), report, earlier)
-        for stale in [name for name in vars(self) if name.endswith("_") or name == "_members"]:
-            delattr(self, stale)
+        for stale in "_members", "oob_score_", "oob_prediction_", "oob_decision_function_":
+            self.__dict__.pop(stale, None)
         self._fitted, self.n_outputs_ = fitted, y.shape[1]
         validate_data(self, table, skip_check_array=True)
         if self.oob_score:
@@ -76,7 +76,8 @@ class BaseExtraTrees(MultiOutputMixin, BaseEstimator, ABC):  # type: ignore[misc
         for size, unit in zip(X.shape, ("sample", "feature"), strict=True):
             if size == 0:
                 raise TickpackError(f"X has 0 {unit}(s) (shape={X.shape}) while a minimum of 1 is required.")
-        validate_data(copy.copy(self), X, skip_check_array=True)  # refuses bad column names while nothing has changed
+        if is_frame(X):  # refuse bad column names while nothing has changed
+            validate_data(copy.copy(self), X, skip_check_array=True)
         y = check_targets(y, self._target_type)
         if len(y) != X.shape[0]:
             raise TickpackError(f"inconsistent numbers of samples: X has {X.shape[0]} rows, but y has {len(y)}")

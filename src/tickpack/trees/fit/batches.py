@@ -45,7 +45,8 @@ def grow_forest(job: Job, seeds: NDArray[np.uint64], n_jobs: int | None, verbose
     workers = threads_for(n_jobs) if is_local else max(1, joblib.effective_n_jobs(n_jobs))
     if verbose or not is_local:
         shares = np.array_split(seeds, min(len(seeds), workers * TASKS_PER_WORKER))
-        parallel = joblib.Parallel(n_jobs, prefer="threads", verbose=verbose, return_as="generator", batch_size=1)
+        return_as = "generator" if backend.supports_return_generator else "list"
+        parallel = joblib.Parallel(n_jobs, prefer="threads", verbose=verbose, return_as=return_as, batch_size=1)
         # As an argument, Dask would send the job to one worker ahead of the tasks, and lose it if that worker died.
         yield from chain.from_iterable(parallel(map(joblib.delayed(partial(_grow_share, job)), shares)))
     elif workers == 1:

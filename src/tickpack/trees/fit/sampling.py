@@ -53,6 +53,8 @@ def balanced(targets: Targets, weights: NDArray[np.float64]) -> NDArray[np.float
     unit = weights.max()
     weights = weights / unit  # so that no sum overflows
     class_weights = np.bincount(targets.label, weights, len(targets.table)) @ targets.table
-    divisors = np.prod(np.where(targets.table * class_weights > 0, class_weights / weights.sum(), 1.0), axis=1)
-    shares = weights / divisors[targets.label]
-    return np.asarray(shares * (weights.sum() / shares.sum()) * min(unit, np.finfo(np.float64).max / len(weights) / 2))
+    # A row is divided by the weights of all its classes. Their product may be out of range, so add logarithms.
+    logs = (targets.table @ np.log(np.where(class_weights > 0, class_weights, 1.0)))[targets.label]
+    shares = weights * np.exp(np.minimum(logs[weights > 0].min() - logs, 0.0))
+    unit = min(unit, np.finfo(np.float64).max / len(weights) / 2)
+    return np.asarray(shares * (weights.sum() / shares.sum()) * unit)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tickpack.common.errors import TickpackError
 from tickpack.common.tables import Table
-from tickpack.trees.features import Features, encode_categories
+from tickpack.trees.features import Features, encode_categories, match_spellings
 from tickpack.trees.forest import Floats
 from tickpack.trees.frames import seconds
 
@@ -19,6 +19,7 @@ MAX_GUESSED_CLASSES = 10  # a target of whole numbers with more values than this
 MAX_CLASSES = 2_000
 INDEX_NAMES = ("", "Unnamed: 0", "__index_level_0__")  # the row numbers that pandas and R save
 MIN_FOLDED_LENGTH = 3  # in a shorter category, such as Aa or CO, letter case is likely to matter
+NO_CLASS = ("na", "n/a", "#n/a", "nan", "null", "?")  # None and - are too often a class
 BOOLEANS = {None: np.nan, "false": 0.0, "true": 1.0}
 
 Cells = NDArray[np.object_]  # text, with None for an empty cell
@@ -52,7 +53,8 @@ def read_dataset(
 
     if classify is not False and (target in as_text or table.kind(target) != "number"):
         y, classify = read_text(target), True
-        has_target = y.astype(bool)
+        absent = {None} if target in as_text else {cell for cell in set(y) if not cell or cell.casefold() in NO_CLASS}
+        has_target = np.array([cell not in absent for cell in y])
     else:
         y, has_target, classify = _numeric_target(_finite_numbers(table, target), classify)
     _check_target(table, target, y[has_target], classify)
@@ -135,11 +137,7 @@ def _usual_spellings(cells: Cells) -> dict[str, str]:
 def _respelled(cells: Cells, categories: tuple[str, ...]) -> Cells:
     """Give a cell that is no category the spelling of the only one that it matches, if there is one."""
     strangers = set(cells) - {None, *categories}
-    if not strangers:
-        return cells
-    counts = Counter(map(_folded, categories))
-    known = {_folded(name): name for name in categories if counts[_folded(name)] == 1}
-    return _replaced(cells, {cell: known.get(_folded(cell), cell) for cell in strangers})
+    return _replaced(cells, match_spellings(strangers, categories, _folded)) if strangers else cells
 
 
 def _replaced(cells: Cells, spellings: dict[str, str]) -> Cells:

@@ -43,7 +43,10 @@ def train(data: Dataset, holdout: float, seed: int, report: Callable[[float, flo
 
     score = None
     if n_held:
-        predicted = fit(np.where(is_held, 0.0, 1.0), 0).forest.predict(data.X[is_held], threads_for(parameters.n_jobs))
+        new = data.X[is_held]
+        for index in data.features.categories:  # as `predict` would read a category that training never saw
+            new[~np.isin(new[:, index], data.X[~is_held, index]), index] = np.nan
+        predicted = fit(np.where(is_held, 0.0, 1.0), 0).forest.predict(new, threads_for(parameters.n_jobs))
         score = float(np.mean(predicted == data.y[is_held])) if classes else _r_squared(data.y[is_held], predicted)
     fitted = fit(np.ones(len(y)), n_scored_trees)
     importances = fitted.importances()
@@ -59,7 +62,5 @@ def _r_squared(actual: Floats, predicted: Floats) -> float:
     """With scikit-learn's convention for a constant target."""
     if (actual == actual[0]).all():
         return float((predicted == actual).all())
-    actual, predicted = (
-        np.array([actual, predicted]) / np.abs([actual, predicted]).max()
-    )  # so that squares stay in range
-    return float(1 - np.mean((actual - predicted) ** 2) / actual.var())
+    size = np.abs([actual, predicted]).max()  # so that squares stay in range
+    return float(1 - np.mean((actual / size - predicted / size) ** 2) / (actual / size).var())
