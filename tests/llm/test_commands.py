@@ -44,7 +44,7 @@ def test_a_calibrated_model_simulates_without_a_gpu(tickpack, tmp_path):
     rows = [f"{new};{decodes};100;{20 + new / 10 + decodes}" for new in (0, 50, 100, 200) for decodes in range(1, 9)]
     (tmp_path / "steps.csv").write_text("\n".join(["Prefill tokens;Decodes;Decode context;Time ms", *rows]))
     tickpack("llm", "calibrate", "steps.csv", "--output", "mine.json")
-    traffic = ("--input-len", 100, "--output-len", 10, "--num-prompts", 3, "--concurrency", 1)
+    traffic = ("--input-len", 100, "--output-len", 10, "--num-prompts", 3, "--concurrency", 1, "-tp", 4)
     summary = json.loads(tickpack("llm", "simulate", "--step-model", "mine.json", *traffic, "--json").stdout)
     assert (summary["ttft_ms"]["mean"], summary["tpot_ms"]["mean"]) == pytest.approx((30, 21), rel=0.05)
 

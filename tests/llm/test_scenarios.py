@@ -71,7 +71,7 @@ def test_the_command_plays_typed_scenarios_with_a_users_policy(tickpack, tmp_pat
 @pytest.mark.parametrize(
     ("scenario", "cause"),
     [
-        ({"requests": [{"prompt_len": 0, "max_tokens": 1}]}, "empty prompt"),
+        ({"requests": [{"prompt_len": 0, "max_tokens": 1}]}, "scenario 1: requests.0: it has an empty prompt"),
         ({"requests": [{"prompt_len": 1}]}, "max_tokens"),
         ({"requests": [{"id": 1, "prompt_len": 1, "max_tokens": 1}] * 2}, "2 requests with the id '1'"),
         ({"requests": [{"prompt_len": 1, "max_tokens": 1, "arrival_step": 10**9}]}, "arrival_step"),

@@ -120,6 +120,16 @@ def test_calibration_learns_unseen_steps_and_survives_saving(tmp_path):
     assert error < fitted.error < 0.05
 
 
+@pytest.mark.parametrize("count", [30, 400])
+@pytest.mark.parametrize("factor", [2000, 1e-3])
+def test_one_stray_step_does_not_spoil_the_fit(count, factor):
+    truth, steps = step_model(LLAMA, H100), list(random_steps(count, 0))
+    seconds = [truth.seconds(*step) for step in steps]
+    fitted = calibrate([steps[0], *steps], [seconds[0] * factor, *seconds], "mine")
+    assert fitted.caveats == ["1 of the measured steps left out, being over 10 times off the trend"]
+    assert fitted.seconds(*steps[0]) == calibrate(steps, seconds, "mine").seconds(*steps[0])
+
+
 def test_decodes_are_not_free_for_having_been_measured_only_beside_prefills():
     sizes = np.random.default_rng(0).integers(1, (2048, 256, 4096), (100, 3)).tolist()
     steps = [Step(decodes, decodes * context, context, [(new, 0)]) for new, decodes, context in sizes]

@@ -54,6 +54,8 @@ def calibrate(
     """Fit a step-time model to your own measurements, for `simulate --step-model`."""
     from dataclasses import replace
 
+    from tickpack.llm.scheduler.settings import check_count
+    from tickpack.llm.sim.deployment import MAX_TENSOR_PARALLEL
     from tickpack.llm.timing import calibrate as fitting
     from tickpack.llm.timing.compose import physical_limits
     from tickpack.llm.timing.gpus import load_gpu
@@ -62,16 +64,18 @@ def calibrate(
 
     options.check_outputs([output], [measurements, model, gpu])
     steps, seconds = read_steps(measurements)
-    if bool(model) != bool(gpu):
-        raise TickpackError("give both --model and --gpu, or neither")
+    if bool(model) != bool(gpu) or (quantization and not model):
+        raise TickpackError("give both --model and --gpu, or neither; --quantization needs them")
     gpus = 1 if tensor_parallel_size is None else tensor_parallel_size
+    check_count("tensor_parallel_size", gpus, 1, MAX_TENSOR_PARALLEL)
     limits = physical_limits(options.model_shape(model, quantization), load_gpu(gpu), gpus) if model and gpu else None
     with progress("Fitting"):
         fitted = fitting.calibrate(steps, seconds, f"{model or 'a model'} as measured in {measurements.name}", limits)
-    save_step_model(replace(fitted, defaults={"tensor_parallel_size": gpus}), output)
+    is_known = model or tensor_parallel_size
+    save_step_model(replace(fitted, defaults={"tensor_parallel_size": gpus} if is_known else {}), output)
     if as_json:
-        print_json({"output": str(output), "steps": len(steps), "error": fitted.error, "measured": fitted.measured})
+        figures = {"error": fitted.error, "measured": fitted.measured, "caveats": fitted.caveats}
+        print_json({"output": str(output), "steps": len(steps), **figures})
     else:
-        print(
-            f"Fitted {len(steps):,} steps, with a mean error of {fitted.error:.1%} on a held-out fifth. Wrote {output}."
-        )
+        print(f"Fitted {len(steps):,} steps, with a mean error of {fitted.error:.1%} on a held-out fifth.")
+        print(*(f"Note: {caveat}." for caveat in fitted.caveats), f"Wrote {output}.", sep="\n")

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tickpack.llm.plan.question import Question
@@ -98,4 +99,5 @@ def _vllm_serve(question: Question, trial: Trial) -> str | None:
         "quantization": "fp8" if model.fp8 else None,
         "scheduling_policy": "priority" if deployment.policy == "priority" else None,
     }
-    return shlex.join(["vllm", "serve", model.name.removesuffix("/config.json"), *flags(options)])
+    source = str(Path(model.name).parent) if model.name.endswith(".json") else model.name  # vLLM takes its folder
+    return shlex.join(["vllm", "serve", source, *flags(options)])

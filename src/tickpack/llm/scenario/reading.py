@@ -54,6 +54,10 @@ class Arrival(Fields):
     def _check(self) -> Self:
         if (self.prompt_token_ids is None) == (self.prompt_len is None):
             raise ValueError("give either prompt_len or prompt_token_ids")
+        if not (self.prompt_token_ids or self.prompt_len):
+            raise ValueError("it has an empty prompt")
+        if not self.max_tokens:
+            raise ValueError("max_tokens must be at least 1")
         if self.abort_step is not None and self.abort_step < self.arrival_step:
             raise ValueError("abort_step is before arrival_step")
         return self

@@ -13,7 +13,7 @@ from tickpack.llm.timing.models import Model
 from tickpack.llm.timing.step_model import StepModel
 
 GIB = 1 << 30
-MAX_REPLICAS = 4096
+MAX_REPLICAS, MAX_TENSOR_PARALLEL = 4096, 64
 # vLLM sets aside what a trial step takes at its peak. Sampling sorts every sequence's logits, which needs them in
 # 16 and 32 bits, a sorted copy with 64-bit indices, the sort's own buffers, probabilities and masks.
 SAMPLER_BYTES_PER_LOGIT = 36
@@ -45,7 +45,7 @@ class Deployment:
 
     def __post_init__(self) -> None:
         check_count("replicas", self.replicas, 1, MAX_REPLICAS)
-        check_count("tensor_parallel_size", self.tensor_parallel_size, 1, 64)
+        check_count("tensor_parallel_size", self.tensor_parallel_size, 1, MAX_TENSOR_PARALLEL)
         measured = self.step_model.defaults.get("tensor_parallel_size", self.tensor_parallel_size)
         if measured != self.tensor_parallel_size:
             raise TickpackError(f"the step times were measured with tensor_parallel_size {measured}, and fit no other")

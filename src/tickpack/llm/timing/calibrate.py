@@ -6,8 +6,10 @@ that the table dominates.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.interpolate import interpn
 from scipy.optimize import nnls
 
@@ -19,6 +21,7 @@ from tickpack.llm.timing.step_model import AXES, BATCHES, CONTEXTS, TOKENS, Step
 FEWEST_STEPS = 20
 ROUNDS = 2
 LEAST_ERROR = 0.01
+STRAY_FACTOR, STRAY_ROUNDS = 10, 8
 SPECIAL_PENALTY = 0.02
 Tables = dict[str, Floats]
 
@@ -30,13 +33,19 @@ def calibrate(steps: Sequence[Step], seconds: Sequence[float], name: str, limits
         raise TickpackError(f"calibration needs {FEWEST_STEPS} to {MOST_STEPS:,} timed steps, not {len(steps):,}")
     if not (np.isfinite(times) & (times > 0)).all() or not all(step.decodes or step.prefills for step in steps):
         raise TickpackError("every measured step needs some work and a positive time")
+    is_usual = _are_usual(_Steps(steps), times)
+    steps, times = list(compress(steps, is_usual)), times[is_usual]
+    if len(steps) < max(FEWEST_STEPS, len(is_usual) / 2):
+        raise TickpackError(f"only {len(steps):,} steps are within {STRAY_FACTOR} times of a trend; check the columns")
     order = np.random.default_rng(0).permutation(len(steps))
     held, kept = order[: len(order) // 5], order[len(order) // 5 :]
     trial = _model(_fit(_Steps([steps[index] for index in kept]), times[kept], limits or {}))
     error = np.abs([trial.seconds(*steps[index]) for index in held] / times[held] - 1).mean()
-    kinds = {
-        "prefill": any(step.prefills for step in steps),
-        "step of decodes alone": not all(step.prefills for step in steps),
+    strays = len(is_usual) - len(steps)
+    caveats = {
+        "no prefill was measured": not any(step.prefills for step in steps),
+        "no step of decodes alone was measured": all(step.prefills for step in steps),
+        f"{strays:,} of the measured steps left out, being over {STRAY_FACTOR} times off the trend": strays,
     }
     every = _Steps(steps)
     return replace(
@@ -48,7 +57,7 @@ def calibrate(steps: Sequence[Step], seconds: Sequence[float], name: str, limits
             "decodes": max(step.decodes for step in steps),
             "context": max(max(step.longest, *map(sum, step.prefills), 0) for step in steps),
         },
-        caveats=[f"no {kind} was measured" for kind, was_measured in kinds.items() if not was_measured],
+        caveats=[caveat for caveat, applies in caveats.items() if applies],
     )
 
 
@@ -66,6 +75,17 @@ def _terms() -> tuple[list[Tables], list[Tables]]:
         {"decode": batch * context, "mixed": batch * context},
     ]
     return general, [{"prefill": once}, {"prefill": batch}, {"mixed": once}, {"mixed": batch * context}]
+
+
+def _are_usual(steps: "_Steps", times: Floats) -> NDArray[np.bool_]:
+    """False for a step far off the trend, such as a first one that compiled, which alone could spoil the whole fit."""
+    design = np.column_stack([steps.seconds(term) for terms in _terms() for term in terms])
+    design /= np.maximum(design.max(axis=0), 1e-30)
+    trend = np.full_like(times, np.median(times))
+    for _ in range(STRAY_ROUNDS):
+        scale = np.maximum(times, trend)  # so that no error counts for more than 100%
+        trend = design @ nnls(design / scale[:, None], times / scale)[0]
+    return np.asarray((times < trend * STRAY_FACTOR) & (trend < times * STRAY_FACTOR))
 
 
 def _fit(steps: "_Steps", times: Floats, limits: Tables) -> Tables:
