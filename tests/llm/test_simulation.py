@@ -8,7 +8,7 @@ from llm.workloads import conversations
 from tickpack.common.errors import TickpackError
 from tickpack.llm.scheduler import Scheduler
 from tickpack.llm.scheduler.loading import NAMES, load_policy
-from tickpack.llm.sim import Workload, deploy, read_trace, simulate, synthetic
+from tickpack.llm.sim import Workload, deploy, fleet, read_trace, simulate, synthetic
 from tickpack.llm.sim.routing import ROUTERS
 from tickpack.llm.timing.gpus import load_gpu
 from tickpack.llm.timing.models import load_model
@@ -74,6 +74,19 @@ def test_each_router_does_what_it_is_for():
         assert loads[replicas[place]] == loads.min()
     hit_rates = {name: result.summary()["prefix_hit_rate"] for name, result in results.items()}
     assert hit_rates["prefix-aware"] > max(hit_rates["round-robin"], hit_rates["least-loaded"])
+
+
+@pytest.mark.parametrize("replicas", [2, 19, 400])
+def test_replicas_simulated_apart_give_the_same_result(replicas, monkeypatch, tmp_path):
+    monkeypatch.setattr(fleet, "MANY_REQUESTS", 1)
+    workload = conversations(300, rate=300)
+    deployment = deploy(LLAMA, H100, replicas=replicas, max_model_len=2900, num_blocks=400)
+    together, apart = (simulate(workload, deployment, jobs=jobs) for jobs in (1, 2))
+    assert together.rejections
+    assert together.summary() == apart.summary()
+    together.write_csv(tmp_path / "together.csv")
+    apart.write_csv(tmp_path / "apart.csv")
+    assert (tmp_path / "together.csv").read_text() == (tmp_path / "apart.csv").read_text()
 
 
 def test_a_closed_loop_keeps_its_clients_busy_and_shares_no_prefix():

@@ -24,6 +24,7 @@ RateScale = Annotated[float | None, Option(help="Speed the arrivals up by this f
 TraceBlockSize = Annotated[int | None, Option(help="Prompt tokens for each of the trace's hash_ids. [default: 512]")]
 TimeUnit = Annotated[str | None, Option(help="ns, us, ms, s, min, h or d, for arrival times that are plain numbers.")]
 Columns = Annotated[str | None, Option(metavar="ARRIVAL,INPUT,OUTPUT", help="The trace's columns, if unusually named.")]
+Jobs = Annotated[int | None, Option(min=1, help="Processes to simulate in. [default: one a core]")]
 Quantization = Annotated[str | None, Option(metavar="fp8", help="Serve the layers' weights in 8 bits.")]
 TensorParallelSize = Annotated[int | None, Option("--tensor-parallel-size", "-tp", help="GPUs a replica. [default: 1]")]
 Routing = Annotated[str | None, Option(help="round-robin, least-loaded or prefix-aware. [default: round-robin]")]

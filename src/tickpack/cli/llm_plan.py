@@ -40,7 +40,7 @@ def plan(
     block_size: options.BlockSize = None,
     gpu_memory_utilization: options.GpuMemoryUtilization = None,
     enable_prefix_caching: options.EnablePrefixCaching = None,
-    jobs: Annotated[int | None, Option(min=1, help="Simulations to run at once. [default: one a core]")] = None,
+    jobs: options.Jobs = None,
     address: ClusterOption = None,
     as_json: JsonFlag = False,
 ) -> None:

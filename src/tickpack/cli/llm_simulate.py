@@ -56,6 +56,7 @@ def simulate(
     scheduler_reserve_full_isl: options.SchedulerReserveFullIsl = None,
     watermark: options.Watermark = None,
     async_scheduling: options.AsyncScheduling = None,
+    jobs: options.Jobs = None,
     csv: Annotated[Path | None, Option(help="Write one row a request here.")] = None,
     html: Annotated[Path | None, Option(help="Write an offline report here.")] = None,
     as_json: JsonFlag = False,
@@ -76,7 +77,7 @@ def simulate(
         )
     workload = options.traced_workload(context, trace) if trace else _synthetic_workload(context, deployment)
     with progress("Simulating") as report:
-        result = sim.simulate(workload, deployment, report)
+        result = sim.simulate(workload, deployment, report, jobs or -1)
     if csv:
         result.write_csv(csv)
     if html:

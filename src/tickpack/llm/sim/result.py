@@ -89,6 +89,7 @@ class Result:
             "peak_kv_use": float(kv_use(self.of_runs("free_blocks"), deployment).max(initial=0)),
             "gpus": deployment.gpus,
             "replicas": deployment.replicas,
+            "routing": deployment.routing,
             "policy": deployment.policy,
             "settings": asdict(deployment.settings),
             "step_times": self.step_times(),

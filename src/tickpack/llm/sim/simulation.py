@@ -13,18 +13,10 @@ from tickpack.llm.sim.records import RUN, STALL, RequestRecords
 from tickpack.llm.sim.replica import Replica
 from tickpack.llm.sim.result import Result
 from tickpack.llm.sim.routing import ROUTERS
-from tickpack.llm.sim.workload import Workload
+from tickpack.llm.sim.workload import Ints, Workload
 
 Progress = Callable[[float, float], None]
 PAUSES, LEAST_BETWEEN_PAUSES = 256, 48  # how often a run yields, and after how many requests at the soonest
-
-
-def simulate(workload: Workload, deployment: Deployment, progress: Progress | None = None) -> Result:
-    simulation = Simulation(workload, deployment)
-    for _ in simulation.run():
-        if progress:
-            progress(simulation.finished, len(workload))
-    return simulation.result()
 
 
 class Simulation:
@@ -33,9 +25,7 @@ class Simulation:
             raise TickpackError(f"routing must be one of {', '.join(ROUTERS)}, not {deployment.routing!r}")
         self.workload, self._deployment = workload, deployment
         self.records = RequestRecords(workload)
-        self.rejections = _rejections(workload, deployment.settings)
-        order = np.argsort(workload.arrivals, kind="stable")
-        self.order = order[~np.isin(order, list(self.rejections))]  # the other requests, by arrival
+        self.order, self.rejections = triage(workload, deployment.settings)
         self._replicas = [Replica(workload, deployment, self.records) for _ in range(deployment.replicas)]
         self._reported = [(0, 0)] * deployment.replicas
 
@@ -97,9 +87,14 @@ class Simulation:
                 replica.advance(time)
 
 
-def _rejections(workload: Workload, settings: Settings) -> dict[int, str]:
-    """As vLLM's server does, refuse at the door what could not run to its end, rather than cut it short."""
+def triage(workload: Workload, settings: Settings) -> tuple[Ints, dict[int, str]]:
+    """The requests to serve, by arrival, and why each other is rejected.
+
+    As vLLM's server does, it refuses at the door what could not run to its end, rather than cut it short.
+    """
     inputs, outputs = workload.input_tokens, workload.output_tokens
     is_long = (inputs + outputs > settings.longest_sequence) | (not settings.enable_chunked_prefill)
     causes = ((row, settings.refusal(inputs.item(row), outputs.item(row))) for row in np.flatnonzero(is_long).tolist())
-    return {row: cause for row, cause in causes if cause}
+    rejections = {row: cause for row, cause in causes if cause}
+    order = np.argsort(workload.arrivals, kind="stable")
+    return order[~np.isin(order, list(rejections))], rejections
