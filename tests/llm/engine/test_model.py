@@ -9,6 +9,7 @@ import transformers
 
 from tickpack.common.errors import TickpackError
 from tickpack.llm.engine import Engine
+from tickpack.llm.engine.model import checkpoint
 from tickpack.llm.engine.model.batch import Chunk
 
 DEVICES = ["cpu", "cpu-torch", *(["cuda"] if torch.cuda.is_available() else [])]
@@ -121,6 +122,29 @@ def test_a_damaged_folder_is_refused(tiny, tmp_path, name, damage):
 def test_bad_options_are_refused(tiny, options, cause):
     with pytest.raises(TickpackError, match=cause):
         Engine(tiny, **options)
+
+
+def test_a_name_is_fetched_in_two_calls_and_its_weights_only_if_it_can_run(tiny, save_model, tmp_path, monkeypatch):
+    hub, calls = {"me/tiny": tiny, "me/other": save_model(hidden_act="gelu")}, []
+
+    def download(name, allow_patterns):
+        calls.append(name)
+        for pattern in allow_patterns:
+            for path in hub[name].glob(pattern):
+                shutil.copy(path, tmp_path)
+        return str(tmp_path)
+
+    monkeypatch.setattr(checkpoint, "snapshot_download", download)
+    with pytest.raises(TickpackError, match="its activation is gelu"):
+        Engine("me/other")
+    assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
+    assert Engine("me/tiny", num_blocks=64).tokenizer.encode_chat([{"role": "user", "content": "Hello"}])
+    assert calls == ["me/other", "me/tiny", "me/tiny"]
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(TickpackError, match="is neither a folder nor a Hugging Face name"):
+        Engine(tmp_path / "absent")
 
 
 def test_a_real_model(oracle):

@@ -13,9 +13,8 @@ from tickpack.llm.measure.replay import Measured, replay
 from tickpack.llm.measure.traffic import offered_load, twin
 from tickpack.llm.scheduler.loading import load_policy
 from tickpack.llm.scheduler.slo import Limits
-from tickpack.llm.sim import Result, Workload, simulate
+from tickpack.llm.sim import Progress, Result, Workload, simulate
 from tickpack.llm.sim.result import distribution_ms
-from tickpack.llm.sim.simulation import Progress
 from tickpack.llm.timing.step_model import StepModel
 
 MAX_REQUESTS = 1_000_000

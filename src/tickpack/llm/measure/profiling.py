@@ -10,7 +10,7 @@ from tickpack.common.errors import TickpackError
 from tickpack.llm.engine import Engine, Sampling
 from tickpack.llm.engine.core import generation_of
 from tickpack.llm.scheduler import Plan, Policy, Request
-from tickpack.llm.sim.simulation import Progress
+from tickpack.llm.sim import Progress
 from tickpack.llm.timing.calibrate import FEWEST_STEPS, calibrate
 from tickpack.llm.timing.step_model import StepModel
 

@@ -28,6 +28,15 @@ class Candidate(NamedTuple):
     def gpus(self) -> int:
         return self.tensor_parallel_size * self.replicas
 
+    @property
+    def replica(self) -> tuple[Gpu, int]:
+        """What one replica runs on."""
+        return self.gpu, self.tensor_parallel_size
+
+    @property
+    def hardware(self) -> tuple[Gpu, int, int]:
+        return *self.replica, self.replicas
+
     def with_settings(self, budget: int, sequences: int) -> "Candidate":
         """vLLM refuses a sequence limit above the budget, which could never be met anyway."""
         return self._replace(max_num_batched_tokens=budget, max_num_seqs=min(sequences, budget))

@@ -19,8 +19,8 @@ from tickpack.llm.plan import walks
 from tickpack.llm.plan.question import BUDGETS, PARALLEL_SIZES, SEQUENCES, USUAL_SEQUENCES, Candidate, Question
 from tickpack.llm.plan.trial import Trial, run_trial
 from tickpack.llm.scheduler.settings import check_count
+from tickpack.llm.sim import Progress
 from tickpack.llm.sim.deployment import MAX_REPLICAS
-from tickpack.llm.sim.simulation import Progress
 
 RUNNERS_UP = 4
 RUNNER_UP_COST = 2  # times the winner's, at most
@@ -112,7 +112,7 @@ class _Search:
             partial(walks.with_more_traffic, self._question, self._rush, best),
         ]
         slower, headroom = self._run(checks)
-        alike = [trial for trial in others if trial.candidate[:3] == best[:3]]
+        alike = [trial for trial in others if trial.candidate.hardware == best.hardware]
         bound = RUNNER_UP_COST * self._lowest_cost()
         rivals = [trial for trial in self._leaders()[1:] if self._cost(trial.candidate) <= bound]
         runners_up = sorted([*rivals, *alike][:RUNNERS_UP], key=others.index)
@@ -130,7 +130,7 @@ class _Search:
         """Of those that hold, the best for each kind of GPU and size of replica."""
         leaders: dict[object, Trial] = {}
         for trial in self.holding():
-            leaders.setdefault(trial.candidate[:2], trial)
+            leaders.setdefault(trial.candidate.replica, trial)
         return list(leaders.values())
 
     def _most(self, candidate: Candidate, cost: float = inf) -> int:
@@ -140,8 +140,9 @@ class _Search:
 
     def _follow_up(self, first_cost: float, last_cost: float) -> None:
         """Climb from the guesses that start at up to one cost, as far as another, unless their like already holds."""
-        settled = {trial.candidate[:2] for trial in self._leaders()}
-        chosen = [each for each in self._guesses if self._cost(each[0]) <= first_cost and each[0][:2] not in settled]
+        settled = {trial.candidate.replica for trial in self._leaders()}
+        unsettled = [guesses for guesses in self._guesses if guesses[0].replica not in settled]
+        chosen = [guesses for guesses in unsettled if self._cost(guesses[0]) <= first_cost]
         self._climb([(guesses, self._most(guesses[0], last_cost)) for guesses in chosen])
 
     def _climb(self, starts: list[tuple[list[Candidate], int]]) -> None:
@@ -184,7 +185,7 @@ class _Search:
         return min([pace, *rivals], key=_promise)
 
     def _of(self, deployment: Candidate) -> walks.Known:
-        return {candidate: trial for candidate, trial in self._trials.items() if candidate[:3] == deployment[:3]}
+        return {each: trial for each, trial in self._trials.items() if each.hardware == deployment.hardware}
 
     def _try(self, candidates: list[Candidate]) -> None:
         new = [candidate for candidate in dict.fromkeys(candidates) if candidate not in self._trials]

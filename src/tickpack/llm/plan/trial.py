@@ -11,6 +11,9 @@ from tickpack.llm.plan.question import Candidate, Question
 from tickpack.llm.sim.deployment import DoesNotFitError
 from tickpack.llm.sim.simulation import Simulation
 
+# `survived` of a trial that never ran. Between -1 and 0, it is minus the share of requests that were sure to be late.
+DOES_NOT_FIT, REJECTS_REQUESTS = -3, -2
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -37,13 +40,13 @@ def run_trial(
     try:
         deployment = question.deployment(candidate)
     except DoesNotFitError as error:
-        return Trial(candidate, survived=-3, obstacle=str(error))
+        return Trial(candidate, survived=DOES_NOT_FIT, obstacle=str(error))
     if pessimistic:
         deployment = replace(deployment, step_model=deployment.step_model.scaled(1 + deployment.step_model.error))
     simulation = Simulation(question.workload.faster(rate), deployment)
     servable, limits = question.servable, question.limits
     if refused := [cause for index, cause in simulation.rejections.items() if servable[index]]:
-        return Trial(candidate, survived=-2, obstacle=f"{len(refused):,} requests are {refused[0]}")
+        return Trial(candidate, survived=REJECTS_REQUESTS, obstacle=f"{len(refused):,} requests are {refused[0]}")
     soonest = soonest_first_tokens(simulation.workload, deployment, simulation.order)
     if (doomed := int((soonest > limits.ttft * tolerance).sum())) > _spare(len(soonest)):
         return Trial(candidate, survived=-doomed / len(servable), slow_to_start=True)

@@ -1,5 +1,6 @@
 """Running a whole simulation. Replicas that take turns never affect each other, so they can run on many cores."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from tickpack.llm.sim.deployment import Deployment
 from tickpack.llm.sim.records import RequestRecords
 from tickpack.llm.sim.result import Result
-from tickpack.llm.sim.simulation import Progress, Simulation, triage
+from tickpack.llm.sim.simulation import Simulation, triage
 from tickpack.llm.sim.workload import Workload
 
+Progress = Callable[[float, float], None]  # told how much is done, of how much
 MANY_REQUESTS = 40_000  # fewer take less time than starting other processes
 MOST_GROUPS = 16
 

@@ -1,7 +1,7 @@
 """Replaying a workload on a deployment."""
 
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from tickpack.llm.sim.result import Result
 from tickpack.llm.sim.routing import ROUTERS
 from tickpack.llm.sim.workload import Ints, Workload
 
-Progress = Callable[[float, float], None]
 PAUSES, LEAST_BETWEEN_PAUSES = 256, 48  # how often a run yields, and after how many requests at the soonest
 
 
