@@ -64,10 +64,12 @@ def _locate(name: str, built_in: list[str]) -> Path:
     path = Path(name) / "config.json" if Path(name).is_dir() else Path(name)
     if path.exists() or path.suffix == ".json":
         return path
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    try:
-        return Path(hf_hub_download(name, "config.json"))
+    disable_progress_bars()
+    try:  # asked for one file by itself, the client would retry for long where there is no network
+        return Path(snapshot_download(name, allow_patterns="config.json")) / "config.json"
     except Exception as error:  # the hub's client raises those of whichever HTTP library it uses
         raise TickpackError(
             f"the model {name!r} is not a file, nor built in ({', '.join(built_in)}), "
