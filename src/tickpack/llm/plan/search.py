@@ -164,13 +164,13 @@ class _Search:
 
     def _look_below(self, deployments: list[Candidate]) -> None:
         """Fewer replicas can fare better: taking turns, some may get every long prompt of a trace that has a rhythm."""
-        closest = [min(self._of(deployment).values(), key=_promise) for deployment in deployments]
-        starts = [
-            trial.candidate._replace(replicas=count)
-            for trial in closest
-            if not trial.holds
-            for count in range(1, trial.candidate.replicas)[-FEWER_REPLICAS:]
-        ]
+        leaders = {trial.candidate.replica: trial for trial in self._leaders()}
+        starts = []
+        for deployment in deployments:
+            closest = min(self._of(deployment).values(), key=_promise)
+            likely = leaders.get(deployment.replica, closest).candidate
+            counts = () if closest.holds else range(1, deployment.replicas)[-FEWER_REPLICAS:]
+            starts += [likely._replace(replicas=count) for count in counts]
         self._walk(walks.any_settings, starts)
 
     def _walk(self, remedies: walks.Remedies, starts: list[Candidate]) -> None:
