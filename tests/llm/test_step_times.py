@@ -130,6 +130,11 @@ def test_one_stray_step_does_not_spoil_the_fit(count, factor):
     assert fitted.seconds(*steps[0]) == calibrate(steps, seconds, "mine").seconds(*steps[0])
 
 
+def test_the_fewest_steps_may_include_a_stray_one():
+    steps = [Step(1 + number % 2, 100, 100, []) for number in range(20)]
+    assert calibrate(steps, [5.0] + [0.01] * 19, "mine").seconds(*steps[0]) == pytest.approx(0.01, rel=0.01)
+
+
 def test_decodes_are_not_free_for_having_been_measured_only_beside_prefills():
     sizes = np.random.default_rng(0).integers(1, (2048, 256, 4096), (100, 3)).tolist()
     steps = [Step(decodes, decodes * context, context, [(new, 0)]) for new, decodes, context in sizes]

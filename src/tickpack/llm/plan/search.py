@@ -80,8 +80,10 @@ class _Search:
             # One replica fewer has to be tried in any case, and if it holds, the guess need not run.
             nearly = [trial for trial in reversed(trials) if trial.candidate.replicas == guess.replicas - 1]
             self._guesses.append([*(trial.candidate for trial in sorted(nearly, key=_promise)[:1]), guess])
-        cheapest = min(self._cost(guesses[-1]) for guesses in self._guesses)
-        self._follow_up(RUNNER_UP_COST * cheapest, inf)  # likely runners-up too, since other cores would be idle
+        cheapest = min(self._guesses, key=lambda guesses: self._cost(guesses[-1]))
+        if len(cheapest) == 1 and self._rush is not question:  # likely to win, so spare it a second run to its end
+            cheapest[0] = self._with_best_budget(cheapest[0])
+        self._follow_up(RUNNER_UP_COST * self._cost(cheapest[-1]), inf)  # with runners-up, as other cores are idle
 
     def rule_out_cheaper(self) -> None:
         """Sweep the largest deployments that would be cheaper than the best, and look a little way below them."""
@@ -99,10 +101,7 @@ class _Search:
         self._follow_up(bound, bound)
 
     def polish(self) -> None:
-        """Let the rush choose the budget that leaves the winner the most room, and try that."""
-        best = self.holding()[0].candidate
-        others = [best.with_settings(budget, best.max_num_seqs) for budget in BUDGETS]
-        self._try([self._least_strained(self._rush, [best, *others]).candidate])
+        self._try([self._with_best_budget(self.holding()[0].candidate)])
 
     def confirm(self) -> Answer:
         winner, *others = self.holding()
@@ -176,6 +175,11 @@ class _Search:
     def _walk(self, remedies: walks.Remedies, starts: list[Candidate]) -> None:
         walk = partial(walks.walk, self._question, remedies)
         self._learn(chain(*self._run(partial(walk, start, self._of(start)) for start in starts)))
+
+    def _with_best_budget(self, candidate: Candidate) -> Candidate:
+        """With the budget that leaves it the most room in the rush."""
+        others = [candidate.with_settings(budget, candidate.max_num_seqs) for budget in BUDGETS]
+        return self._least_strained(self._rush, [candidate, *others]).candidate
 
     def _least_strained(self, question: Question, candidates: list[Candidate]) -> Trial:
         """The first runs to its end, and the others for as long as they may beat it."""

@@ -35,7 +35,7 @@ def calibrate(steps: Sequence[Step], seconds: Sequence[float], name: str, limits
         raise TickpackError("every measured step needs some work and a positive time")
     is_usual = _are_usual(_Steps(steps), times)
     steps, times = list(compress(steps, is_usual)), times[is_usual]
-    if len(steps) < max(FEWEST_STEPS, len(is_usual) / 2):
+    if len(steps) < len(is_usual) / 2:
         raise TickpackError(f"only {len(steps):,} steps are within {STRAY_FACTOR} times of a trend; check the columns")
     order = np.random.default_rng(0).permutation(len(steps))
     held, kept = order[: len(order) // 5], order[len(order) // 5 :]
