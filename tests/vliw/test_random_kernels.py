@@ -2,6 +2,7 @@
 
 import pytest
 from vliw_support.random_kernels import load, random_kernel, random_machine
+from vliw_support.random_tables import random_table_kernel
 
 from tickpack.vliw import DEFAULT_MACHINE, Machine
 from tickpack.vliw.backend.errors import DoesNotFitError
@@ -9,6 +10,7 @@ from tickpack.vliw.check.differential import compare_on, wrong_passes
 from tickpack.vliw.check.inputs import Sampler
 from tickpack.vliw.ir.verify import verify
 from tickpack.vliw.lang import tracing
+from tickpack.vliw.opt.joining import rows
 from tickpack.vliw.options import Options, Tuning
 from tickpack.vliw.pipeline import PASSES
 
@@ -36,6 +38,12 @@ def test_on_the_default_machine(seed):
 @pytest.mark.parametrize("seed", range(100, 140))
 def test_on_random_machines(seed):
     check(random_kernel(seed), random_machine(seed))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_rows_sweeps_and_columns(seed, monkeypatch):
+    monkeypatch.setattr(rows, "_WORTH_A_LOOP", 0)  # so that small tables are joined too
+    check(random_table_kernel(seed, largest=28), CRAMPED)
 
 
 def test_with_values_longer_than_scratch(monkeypatch):

@@ -19,12 +19,15 @@ from tickpack.vliw.ir.graph import Buffer, Graph
 from tickpack.vliw.ir.verify import verify
 from tickpack.vliw.ir.words import Code
 from tickpack.vliw.machine import Machine, Program
+from tickpack.vliw.opt.accesses import long_writes
 from tickpack.vliw.opt.affine import combine_affine
 from tickpack.vliw.opt.assume import apply_assumptions
 from tickpack.vliw.opt.balance import balance
 from tickpack.vliw.opt.cuts import cut_writes
-from tickpack.vliw.opt.forward import forward_stores
+from tickpack.vliw.opt.forwarding.sweeps import forward_stores
+from tickpack.vliw.opt.gaps import fill_gaps
 from tickpack.vliw.opt.joining.rewrite import join_scalars
+from tickpack.vliw.opt.joining.rows import join_rows
 from tickpack.vliw.opt.lookups.search import lower_lookups
 from tickpack.vliw.opt.lookups.selects import select_from_values
 from tickpack.vliw.opt.parking.rewrite import park
@@ -37,6 +40,8 @@ from tickpack.vliw.opt.xors import defer_xors
 from tickpack.vliw.options import Options
 
 __all__ = ["PASSES", "RUNGS", "Build", "Options", "Pass", "compile_code", "compile_graph"]
+
+Graphs = dict[str, Graph]
 
 
 class Pass(NamedTuple):
@@ -74,8 +79,10 @@ RUNGS = ("vectorising", "algebra", "interleaving", "table caching", "scratch reu
 PASSES = (
     Pass("assume", "algebra", "turn promises into ranges", _plain(apply_assumptions)),
     Pass("simplify", "algebra", "fold by identities, ranges and known bits", _simplify),
-    Pass("forward", "algebra", "read what was written without going through memory", _plain(forward_stores)),
+    Pass("forward", "algebra", "read what was written without going through memory", forward_stores),
+    Pass("fuse", "algebra", "forward from sweep to sweep, so that one loop does them all"),
     Pass("resimplify", "algebra", "fold what forwarding brought together", _simplify),
+    Pass("rows", "vectorising", "do a Python loop over rows as operations on the whole table", join_rows),
     Pass("join", "vectorising", "do alike scalar work as array operations", join_scalars),
     Pass("xors", "algebra", "move xor constants to where they are free", _plain(defer_xors)),
     Pass("affine", "algebra", "collect sums, and fuse multiply-adds", _plain(combine_affine)),
@@ -84,6 +91,7 @@ PASSES = (
     Pass("park", "vectorising", "keep long values, and computed tables, in dead memory", park),
     Pass("cut", "vectorising", "cut long writes into pieces that can share a loop", cut_writes),
     Pass("widen", "vectorising", "do light work on interleaved words where they lie", widen),
+    Pass("gaps", "vectorising", "store strided words in whole vectors, with the words between them", fill_gaps),
     Pass("steps", "algebra", "follow indices that step with a loop's counter", find_steps),
     Pass("lookups", "table caching", "do gathers by selects, and addresses from bits", _lookups),
     Pass("tables", "table caching", "join dependent gathers in tables built in dead memory"),
@@ -109,7 +117,7 @@ class Build:
     layout: tuple[Buffer, ...]
     cycles: int
     """No branch depends on the data, so every run takes as many."""
-    graphs: dict[str, Graph] = field(default_factory=dict)
+    graphs: Graphs = field(default_factory=dict)
     """The graph as traced, and after each pass that ran."""
     notices: tuple[str, ...] = ()
     record: Path | None = None
@@ -130,37 +138,51 @@ def _without_cycle_collector() -> Iterator[None]:
 
 @_without_cycle_collector()
 def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
-    """If the kernel is refused, try again without the passes that may be the cause."""
+    """If the kernel is refused, try again without the passes that may be the cause, then with more of it parked."""
     _check_names(options)
-    graphs = {"trace": graph}
-    try:
-        return _compile_graph(graphs, machine, options)
-    except TickpackError as error:
-        failures = [error]
-    # A value may be parked in memory that spills need more, or in hope of a second home that there is not.
-    has_parked = any(name == "park" and after is not before for (_, before), (name, after) in pairwise(graphs.items()))
-    plainer = [frozenset({"park"})] * has_parked + [_SPEND_SCRATCH] * isinstance(failures[0], DoesNotFitError)
-    for names in plainer:
+    failures: list[TickpackError] = []
+    first_graphs = {"trace": graph}
+
+    def tries() -> Iterator[tuple[Graphs, Machine, Options]]:
+        yield first_graphs, machine, options
+        # A value may be parked in memory that spills need more, or in hope of a second home that there is not.
+        if any(name == "park" and new is not old for (_, old), (name, new) in pairwise(first_graphs.items())):
+            yield {"trace": graph}, machine, options.without({"park"})
+        if isinstance(failures[0], DoesNotFitError) and not options.disabled >= _SPEND_SCRATCH:
+            yield {"trace": graph}, machine, options.without(_SPEND_SCRATCH)
+        if min(map(_needed, failures)) < 2 * machine.scratch:
+            yield {"trace": graph}, replace(machine, scratch=-(-machine.scratch // 4)), options.without({"lookups"})
+
+    for graphs, assumed, chosen in tries():
         try:
-            if not options.disabled >= names:
-                return _compile_graph({"trace": graph}, machine, options.without(names))
+            optimised, graphs = _optimise_to_roll(graphs, assumed, chosen)
+            return _checked(assemble_graph(optimised, machine, chosen), graphs)
         except TickpackError as error:
             failures.append(error)
-    raise min(failures, key=lambda failure: failure.needed if isinstance(failure, DoesNotFitError) else math.inf)
+    raise min(failures, key=_needed)
 
 
-def _compile_graph(graphs: dict[str, Graph], machine: Machine, options: Options) -> Build:
+def _needed(failure: TickpackError) -> float:
+    return failure.needed if isinstance(failure, DoesNotFitError) else math.inf
+
+
+def _optimise_to_roll(graphs: Graphs, machine: Machine, options: Options) -> tuple[Graph, Graphs]:
+    """Some passes may have a loop overwrite words that a later one still reads, where the source did not."""
+    traced, graph = graphs["trace"], _optimise(graphs, machine, options)
+    has_sweeps = max(len(long_writes(each, machine.scratch)) for each in (traced, graph)) > 1
+    if not has_sweeps or not options.on("roll") or becomes_loops(graph, machine):
+        return graph, graphs
+    plainer = []
+    for names in ({"gaps", "fuse"}, {"gaps", "forward"}):
+        graphs = {"trace": traced}
+        plainer.append((_optimise(graphs, machine, options.without(names)), graphs))
+        if becomes_loops(plainer[-1][0], machine):
+            return plainer[-1]
+    return plainer[0]
+
+
+def _optimise(graphs: Graphs, machine: Machine, options: Options) -> Graph:
     """Adds the graph after each pass to `graphs`."""
-    graph = _optimise(graphs, machine, options)
-    # Forwarding may keep a long value alive after its sources are gone, where the kernel as written read it back.
-    if options.on("forward") and options.on("roll") and not becomes_loops(graph, machine):
-        as_written = {"trace": graphs["trace"]}
-        if becomes_loops(other := _optimise(as_written, machine, options.without({"forward"})), machine):
-            graph, graphs = other, as_written
-    return _checked(assemble_graph(graph, machine, options), graphs)
-
-
-def _optimise(graphs: dict[str, Graph], machine: Machine, options: Options) -> Graph:
     graph = graphs["trace"]
     for each in PASSES:
         if each.run and options.on(each.name):
@@ -176,7 +198,7 @@ def compile_code(code: Code, machine: Machine, options: Options) -> Build:
     return _checked(assemble(code, machine, options), {})
 
 
-def _checked(assembly: Assembly, graphs: dict[str, Graph]) -> Build:
+def _checked(assembly: Assembly, graphs: Graphs) -> Build:
     program, tags, cycles = emit(assembly)
     check_dataflow(assembly.code, program, tags)
     return Build(program, assembly.code.buffers, cycles, graphs)

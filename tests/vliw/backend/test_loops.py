@@ -89,11 +89,11 @@ def test_a_kernel_that_unrolls_too_far_is_refused():
     @kernel
     def rows(x: In, out: Out):
         for row in range(len(out) // 5000):
-            out[row * 5000 : row * 5000 + 4999] = x[:4999] * row ^ row
+            out[row * 5000 : row * 5000 + 4999] = x[row * row % 7 :][:4999] * row ^ row
             out[row * 5000 + 4999] = row
 
     with pytest.raises(TickpackError, match="past the limit"):
-        rows.compile(x=5000, out=2_000_000)
+        rows.compile(x=5010, out=2_000_000)
 
 
 def test_a_value_from_before_a_loop_is_not_computed_again_after_it():

@@ -9,15 +9,22 @@ from tickpack.vliw import Consumed, In, InOut, Out, arange, assume, concatenate,
 from tickpack.vliw.ir.evaluate import evaluate
 from tickpack.vliw.ir.graph import ELEMENTWISE, Write
 from tickpack.vliw.ir.verify import verify
+from tickpack.vliw.machine import DEFAULT_MACHINE
 from tickpack.vliw.opt.affine import combine_affine
 from tickpack.vliw.opt.assume import apply_assumptions
 from tickpack.vliw.opt.forms import affine_form
-from tickpack.vliw.opt.forward import forward_stores
+from tickpack.vliw.opt.forwarding.sweeps import forward_stores
 from tickpack.vliw.opt.simplify import simplify
 from tickpack.vliw.opt.uses import Depths
 from tickpack.vliw.opt.xors import defer_xors
+from tickpack.vliw.options import Options
 
-PASSES = [apply_assumptions, simplify, forward_stores, simplify, defer_xors, combine_affine]
+
+def forward(graph):
+    return forward_stores(graph, DEFAULT_MACHINE, Options())
+
+
+PASSES = [apply_assumptions, simplify, forward, simplify, defer_xors, combine_affine]
 N = 16
 
 

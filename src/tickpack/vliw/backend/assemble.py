@@ -28,7 +28,8 @@ from tickpack.vliw.options import Options
 class _Attempt(NamedTuple):
     """A way to fit in scratch. Each gives up more speed than the one before."""
 
-    is_eager: bool  # whether to forward stores, chain vectors, advance groups in lockstep and have few loops
+    is_eager: bool  # whether to forward stores, advance groups in lockstep and have few loops
+    chain: int  # the most vectors that are laid end to end, so that a slice across them needs no copy
     hoisted_share: float  # of scratch, for what stays the same round a loop
     share: float  # of scratch, for the operations done in order; the rest lets them interleave
     dearest_recipe: int
@@ -37,7 +38,7 @@ class _Attempt(NamedTuple):
         return int(self.share * machine.scratch)
 
 
-_ATTEMPTS = (_Attempt(True, 0.5, 0.85, 48), _Attempt(False, 0.25, 0.7, 300), _Attempt(False, 0.0, 0.4, 300))
+_ATTEMPTS = (_Attempt(True, 8, 0.5, 0.85, 48), _Attempt(False, 3, 0.25, 0.7, 300), _Attempt(False, 1, 0.0, 0.4, 300))
 _WORTH_ANOTHER_TRY = 1.2
 _HOPELESS = 4  # times the scratch
 
@@ -77,11 +78,13 @@ def _candidates(graph: Graph, machine: Machine, options: Options) -> Iterator[Co
 
 
 def _ordered(graph: Graph, machine: Machine, options: Options, attempt: _Attempt) -> Code:
-    code = lower(graph, machine, vectorise=options.on("vectorise"), roll=options.on("roll"), is_eager=attempt.is_eager)
+    vectorise, roll = options.on("vectorise"), options.on("roll")
+    code = lower(graph, machine, vectorise=vectorise, roll=roll, is_eager=attempt.is_eager, chain=attempt.chain)
     prune(code.body)
     hoist(code.body, int(attempt.hoisted_share * machine.scratch))
+    room, is_last = attempt.room(machine), attempt is _ATTEMPTS[-1]
     for region in regions(code.body):
-        region.run[:] = order_by_group(region, machine, attempt.room(machine), lockstep=attempt.is_eager)
+        region.run[:] = order_by_group(region, machine, room, lockstep=attempt.is_eager, least_live=is_last)
     return code
 
 

@@ -13,9 +13,10 @@ from tickpack.vliw.machine import Machine
 _LOCKSTEP_SHARE = 0.7  # of the room, for groups that advance together
 
 
-def order_by_group(region: Region, machine: Machine, room: int, *, lockstep: bool) -> Run:
+def order_by_group(region: Region, machine: Machine, room: int, *, lockstep: bool, least_live: bool) -> Run:
     """Finish one group of elements across all statements before the next, unless another order reloads less.
 
+    With `least_live`, the order with the fewest live words is taken instead, as not all words can be reloaded.
     Lowering gives a group only to the operations that end one: stores, and the steps of a reduction.
     """
     graph = dependences(region.run, machine)
@@ -32,10 +33,10 @@ def order_by_group(region: Region, machine: Machine, room: int, *, lockstep: boo
             waiting = _words_of_one_group(graph, order) - machine.lanes  # only the group at work holds a new result
             width = int(room * _LOCKSTEP_SHARE) // max(waiting, machine.lanes)
             orders += [walker.in_lockstep(order, width)] if width > 1 else []
-        orders.append(walker.freeing_first(orders[0]))
+        orders += [walker.freeing_first(orders[0]), walker.streaming()]
         if graph.loose:  # results may be piling up behind a few gathers
             orders.append(_Walker(graph, ends, gathers_first=True).walk(ends))
-        orders.sort(key=lambda order: _words_reloaded(order.run, room))
+        orders.sort(key=lambda order: region.peak(order.run) if least_live else _words_reloaded(order.run, room))
     for op, group in zip(graph.ops, orders[0].groups, strict=True):
         if op:
             op.group = group
@@ -88,6 +89,25 @@ class _Walker:
             rank[node] = position
         nodes = _valid_order(self.graph, rank, _Pressure(self.graph))
         return _Order([op for node in nodes if (op := self.graph.ops[node])], nodes, order.groups)
+
+    def streaming(self) -> _Order:
+        """Memory is loaded in the order in which the source first uses it, and all work goes as soon as it then can."""
+        ops, before = self.graph.ops, self.graph.before
+        is_load = [bool(op and op.dest and op.access and not op.access.dynamic) for op in ops]
+        work = [node for node, op in enumerate(ops) if op and not op.line.overhead and not is_load[node]]
+        wanted = [len(ops)] * len(ops)
+        for node in work:
+            wanted[node] = node
+        for node in reversed(range(len(ops))):
+            for earlier in before[node]:
+                wanted[earlier] = min(wanted[earlier], wanted[node])
+        due: list[int] = []
+        for node in range(len(ops)):
+            due.append(max([wanted[node] if is_load[node] else -1, *(due[earlier] for earlier in before[node])]))
+        roots, group = {}, 0
+        for node in sorted((node for node in work if due[node] >= 0), key=due.__getitem__):
+            roots[node], group = group, group + (node in self.ends)
+        return self.walk(roots)
 
     def in_lockstep(self, order: _Order, width: int) -> _Order:
         """Advance `width` groups together, so that what they share is used by all of them while it is in scratch."""

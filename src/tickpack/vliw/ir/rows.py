@@ -1,7 +1,7 @@
 """Where rows begin. A row that is no multiple of the lanes is still best done in vectors of its own."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +21,19 @@ def row_lengths(nodes: Iterable[Node]) -> dict[Node, int]:
         elif node.op in ELEMENTWISE and (found := [lengths[arg] for arg in node.args if arg in lengths]):
             lengths[node] = max(found)
     return lengths
+
+
+def one_for_a_row(nodes: Sequence[Node], width: int) -> set[Node]:
+    """The work between the totals of rows at least this wide and their way back into those rows."""
+    from_totals = {node for node in nodes if node.op == "totals" and node.args[0].length >= width * node.length}
+    for node in nodes if from_totals else ():
+        if node.op in ELEMENTWISE and not from_totals.isdisjoint(node.args):
+            from_totals.add(node)
+    spread = {node.args[0] for node in nodes if node.op == "view" and node.data.strides == (1, 0)} & from_totals
+    for node in reversed(nodes) if spread else ():
+        if node in spread:
+            spread.update(from_totals.intersection(node.args))
+    return spread
 
 
 def row_starts(nodes: Iterable[Node], uses: Counter[Node]) -> dict[Node, set[int]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tickpack.vliw.ir.facts import ARITHMETIC, MASK
 from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, GATHERS, Graph, Node, Repeat, Role, Write, reachable
-from tickpack.vliw.ir.rows import row_lengths, row_starts
+from tickpack.vliw.ir.rows import one_for_a_row, row_lengths, row_starts
 from tickpack.vliw.ir.timeline import Timeline, reach
 
 _LANE_BY_LANE = ELEMENTWISE | {"bounded", "either", "carried", "counter", "gather", "fetch"}
@@ -43,6 +43,8 @@ class Structure:
                 self.lanewise[entry] = found
                 self.ready[found.anchor] = self.timeline.time[repeat.point]
         self.row_lengths, self.row_starts = row_lengths(nodes), row_starts(nodes, self.uses)
+        self.word_by_word = one_for_a_row(nodes, width=scratch // 32)
+        """Values of which a vector would keep a row for each lane waiting in scratch."""
         self.spread = {w.value for w in self.timeline.writes if isinstance(w, Write) and w.where.strides[-1] != 1}
         """Values whose words are stored apart. Scalar operations can put each in its place."""
         self.rank = self._ranks(nodes)

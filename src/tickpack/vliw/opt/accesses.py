@@ -6,7 +6,7 @@ from typing import Any
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from tickpack.vliw.ir.graph import Buffer, Node, Repeat, Scatter, Statement, Strided, Write, flatten, run
+from tickpack.vliw.ir.graph import Buffer, Graph, Node, Repeat, Scatter, Statement, Strided, Write, flatten, run
 
 Store = Write | Scatter
 
@@ -16,6 +16,10 @@ SHORT_READ = 64
 
 def stores(statements: Iterable[Statement]) -> list[Store]:
     return [statement for statement in flatten(statements) if not isinstance(statement, Repeat)]
+
+
+def long_writes(graph: Graph, scratch: int) -> list[Write]:
+    return [each for each in flatten(graph.statements) if isinstance(each, Write) and each.where.length > scratch]
 
 
 def written(store: Store) -> Strided:

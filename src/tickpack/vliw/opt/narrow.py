@@ -62,4 +62,4 @@ def _wanted_views(graph: Graph) -> dict[Node, list[Strided]]:
 
 
 def _has_awkward_rows(where: Strided) -> bool:
-    return len(where.shape) > 1 and (0 in where.strides or where.shape[-1] <= _SHORT_ROW)
+    return len(where.shape) > 1 and (0 in where.strides or where.strides[-1] != 1 or where.shape[-1] <= _SHORT_ROW)

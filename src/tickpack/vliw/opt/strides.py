@@ -1,5 +1,7 @@
 """Arithmetic on strided positions."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,7 +24,8 @@ def tidy(where: Strided) -> Strided:
 def compose(inner: Strided, outer: Strided) -> Strided | None:
     """The positions that `outer` picks among those of `inner`, unless its steps carry from axis to axis."""
     inner = tidy(inner)
-    outer = _in_rows(outer, inner.length // inner.shape[0])
+    for axis in reversed(range(1, len(inner.shape))):
+        outer = _in_rows(outer, math.prod(inner.shape[axis:]))
     origin = _digits(outer.start, inner.shape)
     steps = [_digits(stride, inner.shape) for stride in outer.strides]
     for axis, size in enumerate(inner.shape):
@@ -34,9 +37,10 @@ def compose(inner: Strided, outer: Strided) -> Strided | None:
 
 
 def _in_rows(where: Strided, row: int) -> Strided:
-    """A run of several whole rows, with an axis for the rows."""
-    if where.strides == (1,) and where.length > row > 1 and where.start % row == where.length % row == 0:
-        return Strided(where.start, (where.length // row, row), (row, 1))
+    """The same positions, with an axis for the rows if its first axis steps evenly through several."""
+    start, (size, *shape), (stride, *strides) = where
+    if 0 < stride < row < size * stride and row % stride == size * stride % row == 0:
+        return Strided(start, (size * stride // row, row // stride, *shape), (row, stride, *strides))
     return where
 
 

@@ -15,21 +15,21 @@ from tickpack.vliw.backend.lower.reduce import fold, identity, waits_for_flow
 from tickpack.vliw.backend.lower.steps import Portion
 from tickpack.vliw.backend.lower.values import Made, Values
 from tickpack.vliw.backend.lower.writer import Words, Writer
-from tickpack.vliw.ir.graph import Graph, Node, Repeat, Scatter, Write, flatten
+from tickpack.vliw.ir.graph import Graph, Node, Repeat, Scatter, Write
 from tickpack.vliw.ir.structure import Lanewise, Structure
 from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.ir.words import Access, Body, Code, Word
 from tickpack.vliw.machine import Machine
 
 
-def lower(graph: Graph, machine: Machine, *, vectorise: bool, roll: bool, is_eager: bool) -> Code:
-    """If eager, stored words stay in scratch for later reads and vectors are chained. If not, less stays live."""
+def lower(graph: Graph, machine: Machine, *, vectorise: bool, roll: bool, is_eager: bool, chain: int) -> Code:
+    """If eager, stored words stay in scratch for later reads. If not, less stays live."""
     structure = Structure(graph, machine.scratch)
     try:
         parts = _plan(Planner(structure, machine, roll=roll, short_loops=not is_eager))
     except NotRollableError as error:
         parts = _plan(Planner(structure, machine, roll=False), str(error))
-    writer = Writer(machine, vectorise=vectorise, chain=is_eager)
+    writer = Writer(machine, vectorise=vectorise, chain=chain)
     body: Body = [writer.run]
     _Lowering(structure, writer, is_eager).parts(parts, body)
     writer.finish(body)
@@ -37,9 +37,7 @@ def lower(graph: Graph, machine: Machine, *, vectorise: bool, roll: bool, is_eag
 
 
 def becomes_loops(graph: Graph, machine: Machine) -> bool:
-    """Whether, if it has several writes too long for scratch, nothing stops them from being rolled."""
-    if sum(isinstance(each, Write) and each.where.length > machine.scratch for each in flatten(graph.statements)) < 2:
-        return True
+    """Whether nothing stops the writes that are too long for scratch from being rolled."""
     planner = Planner(Structure(graph, machine.scratch), machine, roll=True, short_loops=True)
     try:
         _plan(planner)

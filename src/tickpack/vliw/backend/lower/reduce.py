@@ -31,7 +31,9 @@ def fold(writer: Writer, op: str, words: Words, *, spare_flow: bool, ends_groups
     for group, start in enumerate(range(0, whole, lanes)):
         partial.append(words[start : start + lanes])
         ends_tree = start + lanes == whole or (group + 1) % _VECTORS_IN_A_TREE == 0
-        for level in range(len(partial) - 1 if ends_tree else group % 2):
+        # A product joins its tree at once, as a multiply-add.
+        is_due = group % (_VECTORS_IN_A_TREE if op == "+" and tuple(partial[-1]) in writer.factors else 2) > 0
+        for level in range(len(partial) - 1 if ends_tree else is_due):
             partial[-2:] = [_combine(writer, op, *partial[-2:], by_arithmetic=spare_flow and level == 0)]
             writer.run[-1].group = group if ends_groups else SHARED
     left = [*(partial[0] if partial else ()), *words[whole:]]
@@ -45,6 +47,8 @@ def fold(writer: Writer, op: str, words: Words, *, spare_flow: bool, ends_groups
 
 
 def _combine(writer: Writer, op: str, one: Words, other: Words, *, by_arithmetic: bool = False) -> Words:
+    if op == "+" and (factors := writer.factors.get(tuple(other))):
+        return writer.compute("madd", [*factors, one])
     if op not in ("min", "max"):
         return writer.compute(op, [one, other])
     is_less = writer.compute("<", [one, other], pack=True)

@@ -31,6 +31,8 @@ def tile_size(steps: Sequence[Step], structure: Structure, machine: Machine, cyc
     fewest = math.ceil(vectors * lanes / unit)
     if any(node.op == "view" and len(node.data.shape) > 1 and node.data.strides[0] == 0 for node in nodes):
         fewest = max(fewest, min(max(machine.scratch // 3 // unit, 2), 4))  # rows share words, so take a few
+    if any(node.op == "view" and node.data.strides[0] == 1 < node.data.strides[-1] for node in nodes):
+        fewest = max(fewest, math.ceil(lanes * row / unit))  # one load serves as many rows of a transpose
     sizes = [units * unit for units in range(fewest, fewest + (0 if arrays else fewest // 4) + 1)]
     size = min(sizes, key=lambda size: length % size > 0)
     return size if length >= size * (2 if arrays else _FEWEST_ITERATIONS) else 0

@@ -56,6 +56,8 @@ class Values:
             self.set(need, [fold(self.writer, node.data, words, spare_flow=spare_flow) for words in rows])
         elif node.op == "child":
             self._choose_children(need)
+        elif node in self.structure.word_by_word:
+            self.set(need, [self._chunk(node, advance, [position])[0] for position in positions])
         elif node.op not in ("const", "result") and node not in self.structure.reader:
             for chunk in self.chunks(positions, self.structure.row_lengths.get(node, 0)):
                 self.set(need._replace(positions=chunk), self._chunk(node, advance, chunk))

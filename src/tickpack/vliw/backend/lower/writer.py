@@ -9,18 +9,17 @@ from tickpack.vliw.machine import Machine
 
 Words = Sequence[Word]
 
-_CHAIN_VECTORS = 8  # a block is live as a whole, so joined vectors stay few
-
 
 class Writer:
     """A value is a list of words, wherever they lie. Blocks are joined end to end when a vector spans them."""
 
-    def __init__(self, machine: Machine, *, vectorise: bool, chain: bool) -> None:
+    def __init__(self, machine: Machine, *, vectorise: bool, chain: int) -> None:
+        """A block is live as a whole, so at most `chain` vectors are joined."""
         lanes, scratch = machine.lanes, machine.scratch
         self.machine = machine
         self.lanes = lanes if vectorise else 1
         self.vectorise = vectorise
-        self.longest_chain = max(2 * lanes, min(_CHAIN_VECTORS * lanes, scratch // 16)) if chain else lanes
+        self.longest_chain = min(chain * lanes, max(2 * lanes, scratch // 16))
         self.line = Line()
         self.homes: dict[Block, Word] = {}
         self.start_run()
@@ -36,6 +35,8 @@ class Writer:
         """Where each scattered word was last copied into a vector. Overlapping slices find it there."""
         self._vectors: dict[tuple[Word, ...], Word] = {}
         self._seams: dict[tuple[Block, Block], Word] = {}
+        self.factors: dict[tuple[Word, ...], Sequence[Words]] = {}
+        """Of each vector that is a product."""
         return self.run
 
     def emit(self, engine: str, name: str, dest: Word | None, *sources: Word, lanes: int = 1, overhead: str = "") -> Op:
@@ -82,7 +83,10 @@ class Writer:
         if is_scalar:
             return [self._scalar(op, words, overhead) for words in zip(*operands, strict=True)]
         engine, name = {"select": ("flow", "vselect"), "madd": ("valu", "multiply_add")}.get(op, ("valu", op))
-        return spread(self.make(engine, name, *map(self.vector, operands), lanes=count, overhead=overhead), count)
+        words = spread(self.make(engine, name, *map(self.vector, operands), lanes=count, overhead=overhead), count)
+        if op == "*":
+            self.factors[tuple(words)] = operands
+        return words
 
     def _scalar(self, op: str, words: Words, overhead: str) -> Word:
         if op == "madd":

@@ -1,17 +1,19 @@
 """Join alike nodes into packs, from the writes down, so that a pack's operands are packs in the same order."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tickpack.vliw.ir.cost import critical_path
-from tickpack.vliw.ir.graph import Graph, Node, Repeat, Statement, Write, run, substitute
+from tickpack.vliw.ir.graph import Builder, Graph, Node, Write, run, substitute
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt import views
 from tickpack.vliw.opt.algebra import Algebra
 from tickpack.vliw.opt.joining.arrays import end_to_end
+from tickpack.vliw.opt.joining.batches import merge_writes
 from tickpack.vliw.opt.joining.likeness import Likeness
 from tickpack.vliw.opt.strides import as_grid
 from tickpack.vliw.options import Options
@@ -34,8 +36,9 @@ def join_scalars(graph: Graph, machine: Machine, options: Options) -> Graph:
     )
     if flow_or_alu < _PATH_MARGIN * critical_path(work, machine):
         return graph
-    packs = _packs(work, likeness, fewest_words=lanes)
-    return _merged_writes(_packed(graph, nodes, packs, likeness)) if packs else graph
+    if not (packs := _packs(work, likeness, fewest_words=lanes)):
+        return graph
+    return merge_writes(_packed(graph, nodes, packs, likeness), _source, partial(_as_one, graph.builder))
 
 
 def _packs(work: list[Node], likeness: Likeness, fewest_words: int) -> list[Pack]:
@@ -90,44 +93,12 @@ def _packed(graph: Graph, nodes: list[Node], packs: list[Pack], likeness: Likene
     return replace(graph, statements=tuple(substitute(each, new.__getitem__) for each in graph.statements))
 
 
-def _merged_writes(graph: Graph) -> Graph:
-    """Writes of the words of one array become one write, where no snapshot sees the difference."""
-    seen = {node.data[1] for node in graph.nodes() if node.op == "memory"}
-
-    def merged(statements: Sequence[Statement]) -> Iterator[Statement]:
-        batch: list[Write] = []
-        words: set[int] = set()
-        sharing = Counter(each.point for each in statements)
-        for each in statements:
-            is_short = isinstance(each, Write) and each.where.length <= _LONGEST_MERGED and sharing[each.point] == 1
-            own = _addresses(each) if isinstance(each, Write) and is_short else []
-            if not own or not words.isdisjoint(own) or (batch and batch[-1].point in seen):
-                yield from _by_source(graph, batch)
-                batch, words = [], set()
-            if isinstance(each, Write) and own:
-                batch.append(each)
-                words.update(own)
-            else:
-                yield replace(each, body=tuple(merged(each.body))) if isinstance(each, Repeat) else each
-        yield from _by_source(graph, batch)
-
-    return replace(graph, statements=tuple(merged(graph.statements)))
+def _source(write: Write) -> Hashable:
+    is_part = write.value.op == "view" and write.where.length <= _LONGEST_MERGED
+    return (write.where.length, write.value.args[0]) if is_part else write
 
 
-def _addresses(write: Write) -> list[int]:
-    return [write.buffer.address + write.where.at(element) for element in range(write.where.length)]
-
-
-def _by_source(graph: Graph, batch: list[Write]) -> Iterator[Write]:
-    alike: dict[object, list[Write]] = defaultdict(list)
-    for write in batch:
-        source = write.value.args[0] if write.value.op == "view" else write
-        alike[write.buffer, write.where.length, source].append(replace(write, point=batch[-1].point))
-    for first, *others in alike.values():
-        writes, graph.builder.line = [first, *others], first.line
-        if others and (where := as_grid(np.concatenate(list(map(_addresses, writes))) - first.buffer.address)):
-            yield replace(
-                first, where=where, value=end_to_end(graph.builder, [w.value for w in writes], first.where.length)
-            )
-        else:
-            yield from writes
+def _as_one(builder: Builder, writes: list[Write]) -> Write | None:
+    length = writes[0].where.length
+    where = as_grid(np.array([write.where.at(element) for write in writes for element in range(length)]))
+    return where and replace(writes[0], where=where, value=end_to_end(builder, [w.value for w in writes], length))

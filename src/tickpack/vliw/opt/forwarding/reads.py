@@ -1,33 +1,18 @@
-"""Follow words through memory: reuse what was stored, read as early as is right, and drop writes that nobody sees."""
+"""Reuse what was stored, and read all else as early as is right."""
 
-import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from tickpack.vliw.ir.graph import (
-    Buffer,
-    Graph,
-    Node,
-    Repeat,
-    Role,
-    Statement,
-    Strided,
-    Write,
-    flatten,
-    operands,
-    reachable,
-    run,
-    substitute,
-)
+from tickpack.vliw.ir.graph import Graph, Node, Repeat, Statement, Write, flatten, operands, reachable, run, substitute
 from tickpack.vliw.opt.accesses import Store, computed_from, entries, read, stores, written
 from tickpack.vliw.opt.strides import tidy
 from tickpack.vliw.opt.uses import all_nodes
 
 
-class _Event(NamedTuple):
+class Event(NamedTuple):
     """A point, and the stores that may have just happened there: one, or all those of a loop that starts or ends."""
 
     point: int
@@ -36,23 +21,19 @@ class _Event(NamedTuple):
     in_loop: bool = False
 
 
-def forward_stores(graph: Graph) -> Graph:
-    return _drop_dead_writes(_redirect_reads(graph))
-
-
-def _events(statements: Iterable[Statement], in_loop: bool = False) -> Iterator[_Event]:
+def _events(statements: Iterable[Statement], in_loop: bool = False) -> Iterator[Event]:
     for statement in statements:
         if isinstance(statement, Repeat):
-            yield _Event(statement.entry, stores(statement.body))
+            yield Event(statement.entry, stores(statement.body))
             yield from _events(statement.body, in_loop=True)
-            yield _Event(statement.point, stores(statement.body))
+            yield Event(statement.point, stores(statement.body))
         else:
-            yield _Event(statement.point, [statement], is_certain=True, in_loop=in_loop)
+            yield Event(statement.point, [statement], is_certain=True, in_loop=in_loop)
 
 
-def _last_events(graph: Graph) -> dict[Node, _Event]:
+def last_events(graph: Graph) -> dict[Node, Event]:
     """For each read, the last event that may have written one of its words."""
-    events = [_Event(0, []), *_events(graph.statements)]
+    events = [Event(0, []), *_events(graph.statements)]
     reads = [(node, *found) for node in all_nodes(graph) if (found := read(node))]
     reads.sort(key=lambda each: -each[1].data[1])
     writers = {buffer: np.zeros(buffer.length, np.int32) for buffer in {memory.data[0] for _, memory, _ in reads}}
@@ -67,7 +48,7 @@ def _last_events(graph: Graph) -> dict[Node, _Event]:
     return last
 
 
-def _stored_values(graph: Graph, last: dict[Node, _Event]) -> dict[Node, Node]:
+def _stored_values(graph: Graph, last: dict[Node, Event]) -> dict[Node, Node]:
     """The reads of exactly what a write stored. A loop still reads what was stored outside it, to spare scratch."""
     loops = [statement for statement in graph.statements if isinstance(statement, Repeat)]
     in_loops = set(reachable(node for statement in flatten(loops) for node in operands(statement)))
@@ -81,9 +62,8 @@ def _stored_values(graph: Graph, last: dict[Node, _Event]) -> dict[Node, Node]:
     return stored
 
 
-def _redirect_reads(graph: Graph) -> Graph:
-    builder, last = graph.builder, _last_events(graph)
-    stored = _stored_values(graph, last)
+def redirect_reads(graph: Graph, last: dict[Node, Event]) -> Graph:
+    builder, stored = graph.builder, _stored_values(graph, last)
     new: dict[Node, Node] = {}
     # A stored value may be younger than the read that it replaces, so the order of ids will not do.
     pending = [*graph.assumptions, *reversed(graph.roots())]
@@ -104,33 +84,3 @@ def _redirect_reads(graph: Graph) -> Graph:
             new[node] = builder.like(node, args)
     statements = tuple(substitute(statement, new.__getitem__) for statement in graph.statements)
     return replace(graph, statements=statements, assumptions=tuple(new[node] for node in graph.assumptions))
-
-
-def _drop_dead_writes(graph: Graph) -> Graph:
-    """Walk backward, knowing which words someone will still look at. Loops stay whole."""
-    buffers = {store.buffer for store in stores(graph.statements)}
-    needed = {buffer: np.full(buffer.length, buffer.role not in (Role.CONSUMED, Role.TABLE)) for buffer in buffers}
-    seen: set[Node] = set()
-    reads: list[tuple[int, int, Buffer, Strided]] = []
-
-    def need(roots: Iterable[Node]) -> None:
-        pending = list(roots)
-        while pending:
-            if (node := pending.pop()) not in seen:
-                seen.add(node)
-                pending += computed_from(node)
-                if (found := read(node)) and found[0].data[0] in needed:
-                    heapq.heappush(reads, (-found[0].data[1], node.id, found[0].data[0], found[1]))
-
-    need(graph.assumptions)
-    kept = []
-    for statement in reversed(graph.statements):
-        while reads and -reads[0][0] >= statement.point:
-            _, _, buffer, where = heapq.heappop(reads)
-            entries(needed[buffer], where)[...] = True
-        if isinstance(statement, Repeat) or (words := entries(needed[statement.buffer], written(statement))).any():
-            kept.append(statement)
-            need(node for inner in flatten([statement]) for node in operands(inner))
-            if isinstance(statement, Write):
-                words[...] = False
-    return replace(graph, statements=tuple(reversed(kept)))

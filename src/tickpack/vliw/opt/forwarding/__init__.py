@@ -1,0 +1,1 @@
+"""Follow words through memory."""
