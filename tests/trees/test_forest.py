@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from tickpack.common.errors import TickpackError
-from tickpack.trees import ExtraTreesClassifier, ExtraTreesRegressor, Forest
+from tickpack.trees import ExtraTreesClassifier, ExtraTreesRegressor, Forest, walk
 
 VERSION_1 = Path(__file__).with_name("version_1.forest")
 ANIMALS = pd.DataFrame({"legs": [2, 4, np.nan, 4], "coat": ["feathers", "fur", "scales", None]})
@@ -51,6 +52,29 @@ def test_the_walk_follows_the_documented_arrays(forest, count, missing, dtype, t
     np.testing.assert_array_equal(forest.predict(X, threads), votes.cumsum(axis=1)[:, -1] / 70)
     np.testing.assert_allclose(forest.spread(X, threads), votes.std(axis=1))
     np.testing.assert_allclose(forest.quantiles(X, [0.1, 0.5], threads), np.quantile(votes, [0.1, 0.5], axis=1).T)
+
+
+@pytest.mark.parametrize(("count", "missing", "dtype"), [(2048, 0, float), (2500, 0.02, float), (26_000, 0.02, "f4")])
+def test_crowds_reach_the_leaves_that_single_rows_do(count, missing, dtype, monkeypatch):
+    X = np.exp(1 / (0.05 + rows(count, missing))).round(1).astype(dtype)  # a long tail, and many ties
+    forest = ExtraTreesRegressor(5, max_features=1, random_state=0).fit(X[:2000], np.arange(2000)).forest_
+    splits = np.flatnonzero(forest.threshold < 1e30)[:300]
+    X[np.arange(300), forest.feature[splits]] = forest.threshold[splits]
+    spy = mock.Mock(wraps=walk.head_starts)
+    monkeypatch.setattr(walk, "head_starts", spy)
+    monkeypatch.setattr(walk, "STARTS_PER_CHUNK", 5 * 25_000)
+    monkeypatch.setattr(walk, "crowds_pay", lambda trees, X: True)
+    leaves = naive_leaves(forest, X)
+    np.testing.assert_array_equal(forest.apply(X), leaves)
+    np.testing.assert_allclose(forest.predict(X), forest.values[forest.value_index[leaves], 0].mean(axis=1))
+    assert spy.called
+
+
+@pytest.mark.parametrize(("tail", "pays"), [(0, False), (3, True)])
+def test_only_lopsided_trees_are_walked_in_crowds(tail, pays):
+    X = rows(4000) * np.exp(tail * np.random.default_rng(0).normal(size=(4000, 6)))
+    forest = ExtraTreesRegressor(30, max_features=1, random_state=0).fit(X, np.arange(4000)).forest_
+    assert walk.crowds_pay((forest.nodes, None, None, forest.roots, None), X) == pays
 
 
 @pytest.mark.parametrize("count", [1, 64, 200])

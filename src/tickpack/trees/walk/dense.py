@@ -18,7 +18,8 @@ STATE, PAIR, LEAF = range(3)  # the rows of the scratch space; a state holds a r
 
 
 @entry
-def walk_dense(trees: tuple[Array, ...], X: Array, pairs: Array, mean: Array, leaves: Array) -> bool:
+def walk_dense(trees: tuple[Array, ...], X: Array, starts: Array, pairs: Array, mean: Array, leaves: Array) -> bool:
+    """Each pair starts at its node in `starts` (trees by rows) or, if that is empty, at the root."""
     nodes, missing_right, value_index, roots, _ = trees
     tree_size, n_features = len(nodes) // len(roots), X.shape[1]
     # The cache holds a few rows for all trees, or else one large tree for enough rows to repay its way in.
@@ -27,7 +28,7 @@ def walk_dense(trees: tuple[Array, ...], X: Array, pairs: Array, mean: Array, le
     rows_for_tree = max(4 * TILE, tree_size // 6, min(2 * tree_size, CELLS_IN_LAST_CACHE // n_features))
     rows_per_pass = rows_in_cache if keeps_rows else rows_for_tree
     rows_per_pass = max(1, min(rows_per_pass, MAX_CELLS_PER_PASS // n_features))
-    steps = int(math.log2(tree_size)) + 1  # few leaves are nearer
+    steps = STEPS_PER_SWEEP if len(starts) else int(math.log2(tree_size)) + 1  # few leaves are nearer
     for start in range(0, len(X), rows_per_pass):
         n_rows = min(rows_per_pass, len(X) - start)
         cells = X.reshape(X.size)[start * n_features : (start + n_rows) * n_features]
@@ -42,7 +43,7 @@ def walk_dense(trees: tuple[Array, ...], X: Array, pairs: Array, mean: Array, le
                 pairs[LEAF, 0] = _read_into_cache(nodes[tile_roots[0] : end], value_index[tile_roots[0] : end])
             for first_row in range(0, n_rows, TILE):
                 count = min(TILE, n_rows - first_row)
-                _start_pairs(pairs, tile_roots, first_row, count, n_features)
+                _start_pairs(pairs, tile_roots, starts[first_tree:], start, first_row, count, n_features)
                 _descend(nodes, missing_right, cells, pairs, count * len(tile_roots), steps, has_missing)
                 rows = slice(start + first_row, start + first_row + count)
                 record(trees, first_tree, len(tile_roots), pairs[LEAF], mean[rows], leaves[rows])
@@ -68,11 +69,14 @@ def _read_into_cache(nodes: Array, value_index: Array) -> int:
 
 
 @inner
-def _start_pairs(pairs: Array, roots: Array, first_row: int, n_rows: int, n_features: int) -> None:
+def _start_pairs(
+    pairs: Array, roots: Array, starts: Array, start: int, first_row: int, n_rows: int, n_features: int
+) -> None:
     for tree in range(len(roots)):
         for row in range(n_rows):
             pair = np.uint64(tree * n_rows + row)
-            pairs[STATE, pair], pairs[PAIR, pair] = (first_row + row) * n_features << 32 | roots[tree], pair
+            node = starts[tree, np.uint64(start + first_row + row)] if len(starts) else roots[tree]
+            pairs[STATE, pair], pairs[PAIR, pair] = (first_row + row) * n_features << 32 | node, pair
 
 
 @inner
