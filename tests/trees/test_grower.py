@@ -195,11 +195,11 @@ def awkward_columns(random, n_rows):
     return np.column_stack([normal[:, -1], *(change(x) for change, x in zip(changes, normal.T, strict=False))])
 
 
-@settings(max_examples=40)
+@settings(max_examples=60)
 @given(
     seed=st.integers(0, 1000),
     criterion=st.sampled_from(CRITERIA),
-    max_features=st.sampled_from([1, 3, 10]),
+    max_features=st.sampled_from([1, 3, 6, 10, None]),
     missing=st.sampled_from([0, 0.01, 0.9]),
     min_rows=st.sampled_from([1, 2, 9]),
     bootstrap=st.booleans(),
@@ -212,7 +212,8 @@ def test_codes_change_no_digit(seed, criterion, max_features, missing, min_rows,
     model = make_model(criterion, max_features=max_features, min_samples_leaf=min_rows, bootstrap=bootstrap)
     plain = model.fit(X, y).forest_
     encode = mock.Mock(wraps=data.encode)
-    with mock.patch.multiple(data, MIN_CODED_ROWS=0, MIN_CODED_BYTES=0, MIN_CODED_SHARE=0.01, encode=encode):
+    limits = {"MIN_CODED_ROWS": 10, "MIN_CODED_BYTES": 0, "MIN_CODED_SHARE": 0, "MIN_CODED_LEAVES": 0}
+    with mock.patch.multiple(data, encode=encode, **limits):
         coded = model.fit(X, y).forest_
     assert encode.called
     np.testing.assert_array_equal(coded.nodes, plain.nodes)

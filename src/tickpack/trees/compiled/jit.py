@@ -23,7 +23,7 @@ def entry(function: Function) -> Function:
     folders = Path(function.__code__.co_filename).parent, Path(__file__).parent
     sources = b"".join(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
     function.__qualname__ += "_" + hashlib.sha256(sources).hexdigest()[:12]
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(pipeline_class=_EntryCompiler, cache=True, nogil=True, **_OPTIONS)(function))
 
 
 def inner(function: Function) -> Function:
@@ -45,8 +45,22 @@ class _InnerLibrary(JITCodeLibrary):
                 function.linkage = "available_externally"
 
 
-class _InnerCompiler(Compiler):
+class _EntryLibrary(JITCodeLibrary):
+    """Code that is optimised once. Numba would do so twice, to prune reference counts in between."""
+
+    def _optimize_final_module(self) -> None:
+        manager, builder = self._codegen._module_pass_manager()
+        manager.run(self._final_module, builder)
+
+
+class _EntryCompiler(Compiler):
+    library: type[JITCodeLibrary] = _EntryLibrary
+
     def define_pipelines(self) -> Any:
-        codegen, name = self.state.targetctx.codegen(), self.state.func_id.func_qualname
-        self.state.library = _InnerLibrary(codegen, name)  # type: ignore[no-untyped-call]
+        self.state.library = self.library(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library.enable_object_caching()
         return super().define_pipelines()  # type: ignore[no-untyped-call]
+
+
+class _InnerCompiler(_EntryCompiler):
+    library = _InnerLibrary

@@ -13,7 +13,7 @@ from numba.core.typing.templates import signature
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
-WORD = 64  # codes compared at once
+WORD = 64  # bits
 Lanes = Any
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -29,18 +29,18 @@ class _LanesType(types.Type):
         super().__init__(name="lanes")
 
 
-_lanes = _LanesType()
+LANES_TYPE = _LanesType()
 register_model(_LanesType)(lambda manager, type_: models.PrimitiveModel(manager, type_, _VECTOR))
 
 
-class _Emitter:
+class Emitter:
     """The arguments of one call, as LLVM values."""
 
     def __init__(self, context: Any, builder: Any, types: Any, values: Any) -> None:
         self.context, self.builder, self.types, self.values = context, builder, types, values
 
     def vector(self, index: int) -> Any:
-        if self.types[index] == _lanes:
+        if self.types[index] == LANES_TYPE:
             return self.values[index]
         return self.repeat(self.context.cast(self.builder, self.values[index], self.types[index], types.float64))
 
@@ -54,9 +54,9 @@ class _Emitter:
         first = self.builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, _I32(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(_I32, count)(None))
 
-    def data(self) -> Any:
-        """The address of the array that is the first argument."""
-        return self.context.make_array(self.types[0])(self.context, self.builder, self.values[0]).data
+    def data(self, index: int = 0) -> Any:
+        """The address of an argument that is an array."""
+        return self.context.make_array(self.types[index])(self.context, self.builder, self.values[index]).data
 
     def row(self) -> Any:
         """The address of `arguments[0][arguments[1]]`, in a C-ordered matrix."""
@@ -79,12 +79,12 @@ class _Emitter:
         return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), arguments)
 
 
-def _instruction(result: Any) -> Callable[[Callable[[_Emitter], Any]], Any]:
+def instruction(result: Any) -> Callable[[Callable[[Emitter], Any]], Any]:
     """Make an emitter of LLVM code callable from compiled functions. Its docstring gives the arguments."""
 
-    def define(emit: Callable[[_Emitter], Any]) -> Any:
+    def define(emit: Callable[[Emitter], Any]) -> Any:
         def generate(context: Any, builder: Any, typed: Any, packed: Any) -> Any:
-            return emit(_Emitter(context, builder, typed.args[0], cgutils.unpack_tuple(builder, packed[0])))
+            return emit(Emitter(context, builder, typed.args[0], cgutils.unpack_tuple(builder, packed[0])))
 
         return intrinsic(
             lambda context, *arguments: (signature(result, types.StarArgTuple.from_types(arguments)), generate)
@@ -95,10 +95,10 @@ def _instruction(result: Any) -> Callable[[Callable[[_Emitter], Any]], Any]:
 
 def _define_operator(function: Any, result: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
     def generate(context: Any, builder: Any, typed: Any, arguments: Any) -> Any:
-        call = _Emitter(context, builder, typed.args, arguments)
+        call = Emitter(context, builder, typed.args, arguments)
         return emit(builder, call.vector(0), call.vector(1))
 
-    type_callable(function)(lambda context: lambda left, right: result if _lanes in (left, right) else None)
+    type_callable(function)(lambda context: lambda left, right: result if LANES_TYPE in (left, right) else None)
     for operands in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
         lower_builtin(function, *operands)(generate)
 
@@ -110,48 +110,54 @@ def _comparison(symbol: str) -> Callable[[Any, Any, Any], Any]:
     return emit
 
 
-_define_operator(operator.add, _lanes, ir.IRBuilder.fadd)
-_define_operator(operator.sub, _lanes, ir.IRBuilder.fsub)
-_define_operator(operator.mul, _lanes, ir.IRBuilder.fmul)
-_define_operator(operator.truediv, _lanes, ir.IRBuilder.fdiv)
+_define_operator(operator.add, LANES_TYPE, ir.IRBuilder.fadd)
+_define_operator(operator.sub, LANES_TYPE, ir.IRBuilder.fsub)
+_define_operator(operator.mul, LANES_TYPE, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, LANES_TYPE, ir.IRBuilder.fdiv)
 _define_operator(operator.lt, types.int64, _comparison("<"))
 _define_operator(operator.le, types.int64, _comparison("<="))
 _define_operator(operator.gt, types.int64, _comparison(">"))
 _define_operator(operator.ge, types.int64, _comparison(">="))
 
 
-@_instruction(_lanes)
-def repeat(call: _Emitter) -> Any:
+@instruction(LANES_TYPE)
+def repeat(call: Emitter) -> Any:
     """(scalar): that value in every lane."""
     return call.vector(0)
 
 
-@_instruction(_lanes)
-def where(call: _Emitter) -> Any:
+@instruction(LANES_TYPE)
+def lane_numbers(call: Emitter) -> Any:
+    """(): 0 to 7."""
+    return _VECTOR([float(lane) for lane in range(LANES)])
+
+
+@instruction(LANES_TYPE)
+def where(call: Emitter) -> Any:
     """(bits, a, b): `a` in the lanes whose bit is set, and `b` in the others."""
     return call.builder.select(call.mask(call.integer(0)), call.vector(1), call.vector(2))
 
 
-@_instruction(_lanes)
-def lower(call: _Emitter) -> Any:
+@instruction(LANES_TYPE)
+def lower(call: Emitter) -> Any:
     """(a, b): the minimum, or `b` where `a` is NaN."""
     return call.extreme("<", call.vector(0), call.vector(1))
 
 
-@_instruction(_lanes)
-def higher(call: _Emitter) -> Any:
+@instruction(LANES_TYPE)
+def higher(call: Emitter) -> Any:
     """(a, b): the maximum, or `b` where `a` is NaN."""
     return call.extreme(">", call.vector(0), call.vector(1))
 
 
-@_instruction(types.float64)
-def lane_of(call: _Emitter) -> Any:
+@instruction(types.float64)
+def lane_of(call: Emitter) -> Any:
     """(lanes, index): one lane's value."""
     return call.builder.extract_element(call.vector(0), call.integer(1))
 
 
-@_instruction(types.float64)
-def largest(call: _Emitter) -> Any:
+@instruction(types.float64)
+def largest(call: Emitter) -> Any:
     """(lanes): the largest lane. None may be NaN."""
     vector = call.vector(0)
     for distance in 4, 2, 1:
@@ -162,33 +168,33 @@ def largest(call: _Emitter) -> Any:
     return call.builder.extract_element(vector, _I32(0))
 
 
-@_instruction(types.int64)
-def count_bits(call: _Emitter) -> Any:
+@instruction(types.int64)
+def count_bits(call: Emitter) -> Any:
     """(bits): how many are set."""
     return call.builder.ctpop(call.integer(0))
 
 
-@_instruction(types.int64)
-def first_bit(call: _Emitter) -> Any:
+@instruction(types.int64)
+def first_bit(call: Emitter) -> Any:
     """(bits): the index of the lowest that is set."""
     return call.builder.cttz(call.integer(0), cgutils.false_bit)
 
 
-@_instruction(_lanes)
-def load(call: _Emitter) -> Any:
+@instruction(LANES_TYPE)
+def load(call: Emitter) -> Any:
     """(block, i): `block[i]`, of a float64 matrix eight wide."""
     return call.builder.load(call.slot(), align=8)
 
 
-@_instruction(types.none)
-def store(call: _Emitter) -> Any:
+@instruction(types.none)
+def store(call: Emitter) -> Any:
     """(block, i, lanes): `block[i] = lanes`."""
     call.builder.store(call.vector(2), call.slot(), align=8)
     return call.context.get_dummy_value()
 
 
-@_instruction(_lanes)
-def load_run(call: _Emitter) -> Any:
+@instruction(LANES_TYPE)
+def load_run(call: Emitter) -> Any:
     """(matrix, row, first, bits): `matrix[row, first : first + 8]`, with 0 and no access where a bit is clear."""
     element = call.context.get_value_type(call.types[0].dtype)
     vector = ir.VectorType(element, LANES)
@@ -197,8 +203,8 @@ def load_run(call: _Emitter) -> Any:
     return call.widen(call.call(name, vector, address, _I32(1), call.mask(call.integer(3)), vector(None)))
 
 
-@_instruction(_lanes)
-def gather(call: _Emitter) -> Any:
+@instruction(LANES_TYPE)
+def gather(call: Emitter) -> Any:
     """(matrix, row, columns): `matrix[row, columns]` for a tuple of uint32 columns, padded with 0."""
     row = call.row()
     vector = ir.VectorType(call.context.get_value_type(call.types[0].dtype), LANES)(None)
@@ -209,34 +215,66 @@ def gather(call: _Emitter) -> Any:
     return call.widen(vector)
 
 
-@_instruction(_lanes)
-def count_by_lane(call: _Emitter) -> Any:
-    """(bytes, i): for each lane, how many of `bytes[i : i + 8]` have its bit set."""
-    builder = call.builder
-    word = builder.load(builder.bitcast(builder.gep(call.data(), [call.integer(1)]), _I64.as_pointer()), align=1)
+@instruction(LANES_TYPE)
+def count_by_lane(call: Emitter) -> Any:
+    """(word): for each lane, how many of the word's eight bytes have its bit set."""
+    builder, word = call.builder, call.integer(0)
     bits = builder.and_(call.repeat(word), _WORDS([0x0101010101010101 << lane for lane in range(LANES)]))
     return builder.sitofp(call.call(f"llvm.ctpop.v{LANES}i64", _WORDS, bits), _VECTOR)
 
 
-@_instruction(types.int64)
-def codes_between(call: _Emitter) -> Any:
-    """(matrix, row, first, low, high): a bit for each uint16 of `matrix[row, first : first + 64]` from low to high."""
-    builder, vector = call.builder, ir.VectorType(ir.IntType(16), WORD)
-    codes = builder.load(builder.bitcast(builder.gep(call.row(), [call.integer(2)]), vector.as_pointer()), align=2)
-    low, high = (call.repeat(builder.trunc(call.integer(index), vector.element), WORD) for index in (3, 4))
-    return builder.bitcast(builder.icmp_unsigned("<=", builder.sub(codes, low), builder.sub(high, low)), _I64)
+def _span(context: Any, array: Any, start: Any, stop: Any) -> Any:
+    """`array[start:stop]` of a contiguous vector, without the arithmetic that allows for indices out of range."""
+
+    def generate(context: Any, builder: Any, typed: Any, arguments: Any) -> Any:
+        call = Emitter(context, builder, typed.args, arguments)
+        view, length = (
+            context.make_array(array)(context, builder, arguments[0]),
+            builder.sub(call.integer(2), call.integer(1)),
+        )
+        view.data = builder.gep(view.data, [call.integer(1)])
+        view.nitems, view.shape = length, cgutils.pack_array(builder, [length])
+        return view._getvalue()
+
+    return array(array, start, stop), generate
 
 
-@_instruction(types.none)
-def prefetch(call: _Emitter) -> Any:
+span: Any = intrinsic(_span)
+
+
+@instruction(types.none)
+def store_shuffled(call: Emitter) -> Any:
+    """(target, i, j, source, k, order): write the four uint64 from `source[k]` on at `target[i]` and `target[j]`.
+
+    Each four bits of `order` choose one of their eight halves.
+    """
+    builder, halves = call.builder, ir.VectorType(_I32, LANES)
+
+    def address(array: int, index: Any) -> Any:
+        return builder.bitcast(builder.gep(call.data(array), [index]), halves.as_pointer())
+
+    items = builder.load(address(3, call.integer(4)), align=8)
+    order, shuffled = call.repeat(builder.trunc(call.integer(5), _I32)), halves(None)
+    order = builder.and_(builder.lshr(order, halves(list(range(0, 32, 4)))), halves([7] * LANES))
+    for half in map(_I32, range(LANES)):  # LLVM knows this for one instruction
+        shuffled = builder.insert_element(
+            shuffled, builder.extract_element(items, builder.extract_element(order, half)), half
+        )
+    for index in 1, 2:
+        builder.store(shuffled, address(0, call.integer(index)), align=8)
+    return call.context.get_dummy_value()
+
+
+@instruction(types.none)
+def prefetch(call: Emitter) -> Any:
     """(array, i): start to bring the i-th item of a C-ordered array into the cache. It need not exist."""
     address = call.builder.bitcast(call.builder.gep(call.data(), [call.integer(1)]), ir.IntType(8).as_pointer())
     call.call("llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
     return call.context.get_dummy_value()
 
 
-@_instruction(_lanes)
-def uniform(call: _Emitter) -> Any:
+@instruction(LANES_TYPE)
+def uniform(call: Emitter) -> Any:
     """(state): random numbers in [0, 1), from the next eight steps of SplitMix64 on `state[0]`."""
     builder, address = call.builder, call.data()
     state = builder.load(address)
@@ -248,8 +286,8 @@ def uniform(call: _Emitter) -> Any:
     return builder.fsub(builder.bitcast(one_to_two, _VECTOR), _VECTOR([1.0] * LANES))
 
 
-@_instruction(types.UniTuple(_lanes, 2))
-def split_exponent(call: _Emitter) -> Any:
+@instruction(types.UniTuple(LANES_TYPE, 2))
+def split_exponent(call: Emitter) -> Any:
     """(lanes): (m, e) such that each positive lane is m * 2**e, with m from the root of 1/2 to the root of 2."""
     builder, words = call.builder, call.builder.bitcast(call.vector(0), _WORDS)
     exponent = builder.ashr(builder.sub(words, _WORDS([0x3FE6A09E667F3BCD] * LANES)), _WORDS([52] * LANES))

@@ -7,19 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tickpack.common.errors import TickpackError
+from tickpack.trees.compiled.lanes import LANES
 from tickpack.trees.features import Features, Matrix
 from tickpack.trees.forest import Classes, Floats
 from tickpack.trees.frames import is_sparse
 from tickpack.trees.grow.codes import encode
-from tickpack.trees.grow.state import Codes, Inputs, Target, Targets
+from tickpack.trees.grow.state import Codes, Inputs, Rules, Target, Targets
 
 MAX_ROWS = 2**31 - 1
 # A sparse matrix is grown as a dense one if that takes at most this many cells a stored value, or little memory.
 DENSE_CELLS_PER_VALUE, SMALL_MATRIX = 4, 1 << 16
-# Codes pay on a tall X that a core's cache cannot hold, in the nodes that have a good share of its rows.
-MIN_CODED_ROWS, MIN_CODED_BYTES, MIN_CODED_SHARE = 4096, 2 << 20, 1 / 16
+# Codes pay on an X that a core's cache cannot hold, in nodes with enough rows. Drawn features are read by column, which
+# needs a good share of all rows, but pays sooner if the rows are so wide that each feature is a cache miss.
+MIN_CODED_BYTES, MIN_CODED_SHARE, WIDE_ROW = 1 << 20, 1 / 24, 512
+MIN_CODED_ROWS, MIN_CODED_WIDE_ROWS, MIN_CODED_LEAVES = 800, 64, 200
 CODED_FEATURES_PER_TREE = 8  # so that they take less memory than the forest
-MIN_NARROWED_BYTES, SAMPLED_ROWS = 16 << 20, 64
+MIN_NARROWED_BYTES, SAMPLED_ROWS, CELLS_IN_CACHE = 16 << 20, 64, 1 << 15
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ def make_inputs(X: Matrix, has_weight: NDArray[np.bool_]) -> Inputs:
         sparse_values=np.empty(0),
         sparse_columns=np.empty(0, np.uint32),
         sparse_starts=np.empty(0, np.uint64),
-        codes=Codes(np.empty((0, 0), np.uint16), np.empty((0, 0)), min_rows=MAX_ROWS + 1),
+        codes=Codes(np.empty(0, np.uint16), np.empty(0, np.int64), 0, np.empty((0, 0)), min_rows=MAX_ROWS + 1),
         n_features=X.shape[1],
         has_missing=_has_missing(X, has_weight),
     )
@@ -97,12 +100,18 @@ def make_inputs(X: Matrix, has_weight: NDArray[np.bool_]) -> Inputs:
     return inputs._replace(float32=X) if X.dtype == np.float32 else inputs._replace(float64=X)
 
 
-def with_codes(inputs: Inputs, n_trees: int) -> Inputs:
+def with_codes(inputs: Inputs, rules: Rules, n_trees: int) -> Inputs:
     """The same inputs, with codes if they pay."""
     X = inputs.float64 if len(inputs.float64) else inputs.float32
-    if len(X) < MIN_CODED_ROWS or X.nbytes < MIN_CODED_BYTES or X.shape[1] > CODED_FEATURES_PER_TREE * n_trees:
+    takes_all = rules.max_features >= inputs.n_features
+    floor = MIN_CODED_WIDE_ROWS if inputs.n_features >= WIDE_ROW and not takes_all else MIN_CODED_ROWS
+    share = 0 if takes_all else int(MIN_CODED_SHARE * len(X))
+    min_rows = max(floor, share, MIN_CODED_LEAVES * (rules.min_rows_leaf - 1))
+    # Those of float64 take less memory than scikit-learn's float32 copy, so there they need only be read enough.
+    per_tree = max(CODED_FEATURES_PER_TREE, 2 * rules.max_features * (X.dtype == np.float64))
+    if rules.min_weight_share or len(X) < 2 * min_rows or X.nbytes < MIN_CODED_BYTES or X.shape[1] > per_tree * n_trees:
         return inputs
-    return inputs._replace(codes=encode(X, int(MIN_CODED_SHARE * len(X))))
+    return inputs._replace(codes=encode(X, LANES if takes_all else 1, min_rows))
 
 
 def fits_float32(X: Matrix) -> NDArray[np.bool_]:
@@ -118,9 +127,14 @@ def _narrowed(X: Matrix) -> Matrix:
     """As float32 if that loses nothing, as with pixels and counts: large nodes wait on memory."""
     if X.dtype == np.float32 or not fits_float32(X).all():
         return X
+    narrow, step = np.empty(X.shape, np.float32), 1 + CELLS_IN_CACHE // X.shape[1]
     with np.errstate(over="ignore"):
-        narrow = X.astype(np.float32)
-    return X if (narrow < X).any() or (narrow > X).any() else narrow
+        for start in range(0, len(X), step):
+            rows, copy = X[start : start + step], narrow[start : start + step]
+            copy[:] = rows
+            if (copy != rows).any() and not np.array_equal(copy, rows, equal_nan=True):
+                return X
+    return narrow
 
 
 def _has_missing(X: Matrix, has_weight: NDArray[np.bool_]) -> bool:

@@ -42,9 +42,8 @@ def fit_forest(
 
 
 def _make_job(data: TrainingSet, parameters: Parameters, n_trees: int, scale: float) -> Job:
-    rules, inputs = parameters.rules(data, scale), make_inputs(data.matrix, data.weights > 0)
-    if rules.max_features < inputs.n_features and not rules.min_weight_share:
-        inputs = with_codes(inputs, n_trees)
+    rules = parameters.rules(data, scale)
+    inputs = with_codes(make_inputs(data.matrix, data.weights > 0), rules, n_trees)
     weights, balances = data.weights * _safe_scale(data.weights), parameters.class_weight == "balanced_subsample"
     sampling = Sampling(weights, parameters.count_draws(data.weights), balances)
     return Job(inputs, data.targets._replace(table=data.targets.table * scale), rules, sampling)

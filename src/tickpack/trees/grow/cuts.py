@@ -7,6 +7,7 @@ from tickpack.trees.compiled.lanes import Lanes, higher, load, lower, repeat, st
 from tickpack.trees.grow.state import Inputs, Workspace, weight_of
 
 ABOVE_ALL = float(np.finfo(np.float64).max)  # a threshold that parts the missing values from the rest
+SKIPPED = float(np.int64(-1).view(np.float64))  # the NaN of all ones, which takes no blend to select
 
 
 @inner
@@ -79,11 +80,11 @@ def _redraw_until_fit(
         for i in range(len(samples)):
             values = load(work.block, i)
             left = values <= threshold
-            count = where(left, count + 1.0, count)
-            below, above = higher(where(left, values, -np.inf), below), lower(where(left, np.inf, values), above)
+            count = count + where(left, 1.0, 0.0)
+            below, above = higher(where(left, values, SKIPPED), below), lower(where(left, SKIPPED, values), above)
             if min_leaf[1] > 0:
                 row_weight = weight_of(work, samples[i])
-                weight, total = where(left, weight + row_weight, weight), total + row_weight
+                weight, total = weight + where(left, row_weight, 0.0), total + row_weight
         left_short = (count < min_leaf[0]) | (weight < min_leaf[1])
         right_short = (len(samples) - count < min_leaf[0]) | (total - weight < min_leaf[1])
         unsettled &= left_short | right_short

@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
+from tickpack.trees.compiled.codes import load_word
 from tickpack.trees.compiled.jit import Array, inner
 from tickpack.trees.compiled.lanes import (
+    LANES,
     Lanes,
     count_by_lane,
     higher,
@@ -23,6 +25,26 @@ FORBIDDEN = -1.0
 
 
 @inner
+def prepare_targets(targets: Targets, criterion: int, work: Workspace, samples: Array) -> None:
+    """Weigh and sum a node's numbers once for all of its blocks.
+
+    They are taken about the first row's where the criterion allows, so that a large offset costs no precision.
+    """
+    if targets.kind != Target.NUMBERS:
+        return
+    table, width = targets.table, targets.table.shape[1]
+    for column in range(width):
+        centre, total, weight = table[label_of(samples[0]), column] * (criterion != Criterion.DIVERGENCE), 0.0, 0.0
+        for i in range(len(samples)):
+            row_weight = weight_of(work, samples[i])
+            work.terms[column, i] = term = row_weight * (table[label_of(samples[i]), column] - centre)
+            if work.is_weighted:
+                work.terms[np.uint64(width), i] = row_weight
+            total, weight = total + term, weight + row_weight
+        work.sums[column], work.sums[np.uint64(width)] = total, weight
+
+
+@inner
 def score_cuts(
     targets: Targets, criterion: int, work: Workspace, samples: Array, sides: Array
 ) -> tuple[Lanes, Lanes, float]:
@@ -30,8 +52,7 @@ def score_cuts(
     if targets.kind == Target.CLASS:
         left_weight, weight, width = _sum_classes(work, samples, sides)
     elif targets.kind == Target.NUMBERS:
-        is_centred = criterion != Criterion.DIVERGENCE
-        left_weight, weight, width = _sum_numbers(targets.table, work, samples, sides, is_centred)
+        left_weight, weight, width = _sum_numbers(work, len(samples), targets.table.shape[1], sides)
     else:
         left_weight, weight, width = _sum_outputs(targets.table, work, samples, sides)
     if criterion == Criterion.SQUARED:
@@ -64,11 +85,11 @@ def _sum_run(work: Workspace, samples: Array, start: int, sides: Array) -> tuple
     left_weight, total = repeat(0.0), 0.0
     if not work.is_weighted:
         while i + np.uint64(8) <= np.uint64(len(samples)) and label_of(samples[i + np.uint64(7)]) == label:
-            left_weight, total, i = left_weight + count_by_lane(sides, i), total + 8.0, i + np.uint64(8)
+            left_weight, total, i = left_weight + count_by_lane(load_word(sides, i)), total + 8.0, i + np.uint64(8)
     while i < np.uint64(len(samples)) and label_of(samples[i]) == label:
         weight = weight_of(work, samples[i])
         left = sides[i]
-        left_weight = where(left, left_weight + weight, left_weight)
+        left_weight = left_weight + where(left, weight, 0.0)
         total, i = total + weight, i + np.uint64(1)
     return left_weight, total, int(np.int64(i))
 
@@ -85,23 +106,22 @@ def _sum_classes(work: Workspace, samples: Array, sides: Array) -> tuple[Lanes, 
 
 
 @inner
-def _sum_numbers(
-    table: Array, work: Workspace, samples: Array, sides: Array, is_centred: bool
-) -> tuple[Lanes, float, int]:
-    """Centred sums are taken about the first row's target, so that a large offset costs no precision."""
-    left_weight, weight = repeat(0.0), 0.0
-    for column in range(table.shape[1]):
-        centre = table[label_of(samples[0]), column] * is_centred
-        left_weight, left_sum, weight, total = repeat(0.0), repeat(0.0), 0.0, 0.0
-        for i in range(len(samples)):
-            row_weight = weight_of(work, samples[i])
-            term = row_weight * (table[label_of(samples[i]), column] - centre)
-            left_weight = where(sides[i], left_weight + row_weight, left_weight)
-            left_sum = where(sides[i], left_sum + term, left_sum)
-            weight, total = weight + row_weight, total + term
+def _sum_numbers(work: Workspace, n_rows: int, width: int, sides: Array) -> tuple[Lanes, float, int]:
+    """Weights are summed as one more output."""
+    count = repeat(0.0)
+    for column in range(width + work.is_weighted):
+        terms, left_sum, count = work.terms[column], repeat(0.0), repeat(0.0)
+        for word in range(n_rows // LANES):
+            part = repeat(-0.0)  # so that no word waits for the one before it
+            for row in range(LANES):
+                i = np.uint64(word * LANES + row)
+                part = part + load(work.shares, sides[i]) * terms[i]
+            left_sum, count = left_sum + part, count + count_by_lane(load_word(sides, word * LANES))
+        for row in range(n_rows % LANES):
+            i = np.uint64(n_rows - n_rows % LANES + row)
+            left_sum, count = left_sum + where(sides[i], terms[i], 0.0), count + where(sides[i], 1.0, 0.0)
         store(work.left_sums, column, left_sum)
-        work.sums[column] = total
-    return left_weight, weight, table.shape[1]
+    return load(work.left_sums, width) if work.is_weighted else count, work.sums[np.uint64(width)], width
 
 
 @inner

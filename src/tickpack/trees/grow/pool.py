@@ -3,7 +3,7 @@
 import numpy as np
 
 from tickpack.trees.compiled.jit import Array, inner
-from tickpack.trees.compiled.lanes import count_bits, first_bit, store, uniform
+from tickpack.trees.compiled.lanes import count_bits, first_bit, lane_numbers, store, uniform
 from tickpack.trees.grow.state import Workspace
 
 # A draft's count of constant features, while every feature is a candidate and is read in order, without the pool.
@@ -13,10 +13,10 @@ IN_ORDER = -1
 @inner
 def draw_features(work: Workspace, first: int, count: int, size: int) -> None:
     """The next steps of a Fisher-Yates shuffle."""
-    store(work.left_sums, 0, uniform(work.random))
+    store(work.left_sums, 0, uniform(work.random) * (size - first - lane_numbers()))
     for lane in range(count):
         here = np.uint32(first + lane)
-        there = np.uint32(here + np.uint32(work.left_sums[0, lane] * (size - here)))
+        there = np.uint32(here + np.uint32(work.left_sums[0, lane]))
         work.pool[here], work.pool[there] = work.pool[there], work.pool[here]
 
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tickpack.trees.compiled.jit import Array, inner
-from tickpack.trees.compiled.lanes import LANES, WORD
+from tickpack.trees.compiled.lanes import LANES
 from tickpack.trees.forest import NODE
+
+CACHE_LINE = 64  # bytes
 
 
 class Criterion(IntEnum):
@@ -25,7 +27,9 @@ class Target(IntEnum):
 class Codes(NamedTuple):
     """X in 16 bits a cell, as `codes.py` describes."""
 
-    columns: Array
+    cells: Array
+    starts: Array  # of each feature in `cells`
+    step: int  # from one row to the next
     scales: Array
     min_rows: int  # of a node that reads them
 
@@ -87,12 +91,16 @@ class Workspace(NamedTuple):
     drafts: Array
     queue: Array  # drafts waiting their turn
     pool: Array  # the features, with those known to be constant in the node first
+    features: Array  # the same in order
     block: Array  # eight features of each row in the node
     sides: Array  # a bit for each lane in which the row goes left: for the best block so far, and for this one
     left_sums: Array  # the sums of each column of the targets, left of each lane's cut
     sums: Array  # the same for the whole node
-    codes: Array  # the codes of eight features, a feature to a row
-    flags: Array  # a bit for each row in the node
+    codes: Array  # like `block`
+    extremes: Array  # each lane's places in the node that may hold an extreme
+    lengths: Array  # and how many they are
+    terms: Array  # for each output, the node's weighted numbers; then its weights
+    shares: Array  # for each byte of `sides`, its bits as numbers
     cells: Array  # the stored values of some rows of a sparse X, by column
     columns: Array  # where each column's are
     copied: Array  # which rows they are
@@ -103,8 +111,8 @@ class Workspace(NamedTuple):
     @staticmethod
     def allocate(inputs: Inputs, targets: Targets, is_weighted: bool) -> "Workspace":
         n_rows, width = len(targets.label), targets.table.shape[1]
-        padded = np.empty((n_rows + 1) * LANES)
-        aligned = padded[-padded.ctypes.data // 8 % LANES :][: n_rows * LANES]
+        shares = _aligned(256, np.float64)
+        shares[:] = np.arange(256)[:, None] >> np.arange(LANES) & 1
         return Workspace(
             random=np.empty(1, np.uint64),
             weights=np.empty(n_rows),
@@ -113,12 +121,16 @@ class Workspace(NamedTuple):
             drafts=np.empty(2 * n_rows, DRAFT),
             queue=np.empty(2 * n_rows, np.uint32),
             pool=np.zeros(inputs.n_features + LANES, np.uint32),
-            block=aligned.reshape(n_rows, LANES),
-            sides=np.empty((2, n_rows), np.uint8),
-            left_sums=np.empty((width, LANES)),
-            sums=np.empty(width),
-            codes=np.empty((LANES, n_rows + WORD), np.uint16),
-            flags=np.empty(n_rows // WORD + 1, np.int64),
+            features=np.arange(inputs.n_features, dtype=np.uint32),
+            block=_aligned(n_rows, np.float64),
+            sides=np.empty((2, n_rows + LANES), np.uint8),
+            left_sums=np.empty((width + 1, LANES)),
+            sums=np.empty(width + 1),
+            codes=_aligned(n_rows + LANES, np.uint16),
+            extremes=np.empty((n_rows, LANES), np.uint32),
+            lengths=np.empty(LANES, np.int64),
+            terms=np.empty((width + 1, n_rows if targets.kind == Target.NUMBERS else 0)),
+            shares=shares,
             cells=np.empty(len(inputs.sparse_values), [("value", np.float64), ("row", np.uint32)]),
             columns=np.empty(inputs.n_features, [("start", np.uint64), ("length", np.uint64)]),
             copied=np.empty(3, np.int64),
@@ -126,6 +138,13 @@ class Workspace(NamedTuple):
             slots=np.empty(n_rows, np.uint32),
             ranking=np.empty(n_rows, np.uint32),
         )
+
+
+def _aligned(n_rows: int, dtype: type) -> Array:
+    """Rows of eight lanes, none of which lies in two cache lines."""
+    size = n_rows * LANES * np.dtype(dtype).itemsize
+    padded = np.empty(size + CACHE_LINE, np.uint8)
+    return padded[-padded.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(n_rows, LANES)
 
 
 @inner

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tickpack.trees.compiled.jit import Array, entry, inner
-from tickpack.trees.compiled.lanes import prefetch
+from tickpack.trees.compiled.lanes import prefetch, span
 from tickpack.trees.grow.leaves import is_pure, summarise, weigh
 from tickpack.trees.grow.pool import IN_ORDER
 from tickpack.trees.grow.sparse import END, SIZE, START
@@ -93,7 +93,7 @@ def _grow_drafts(inputs: Inputs, targets: Targets, rules: Rules, work: Workspace
 
 @inner
 def _may_split(rules: Rules, work: Workspace, draft: Array, min_weight: float) -> bool:
-    samples = work.samples[draft.side, draft.start : draft.end]
+    samples = span(work.samples[draft.side], draft.start, draft.end)
     if len(samples) < rules.min_rows_split or draft.depth >= rules.max_depth or is_pure(samples):
         return False
     return min_weight == 0 or weigh(work, samples) >= 2 * min_weight
@@ -155,7 +155,7 @@ def _write_tree(
             work.queue[n_queued], work.queue[n_queued + 1] = draft.child, draft.child + 1
             n_queued += 2
         else:
-            samples = work.samples[draft.side, draft.start : draft.end]
+            samples = span(work.samples[draft.side], draft.start, draft.end)
             node.threshold, node.feature, node.jump = np.inf, 0, 0
             out.missing_right[at], out.value_index[at] = False, label_of(samples[0])
             known.weight, known.loss = weigh(work, samples), 0.0
