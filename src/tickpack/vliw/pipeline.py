@@ -15,7 +15,7 @@ from tickpack.vliw.backend.emit import emit
 from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.backend.lower.program import becomes_loops
 from tickpack.vliw.check.dataflow import check_dataflow
-from tickpack.vliw.ir.graph import Buffer, Graph
+from tickpack.vliw.ir.graph import Buffer, Graph, Node
 from tickpack.vliw.ir.verify import verify
 from tickpack.vliw.ir.words import Code
 from tickpack.vliw.machine import Machine, Program
@@ -89,6 +89,7 @@ PASSES = (
     Pass("read-ahead", "vectorising", "step through a snapshot ahead of the writes to its buffer", read_ahead),
     Pass("strips", "vectorising", "run a wide repeat on one strip of its elements after another", cut_into_strips),
     Pass("park", "vectorising", "keep long values, and computed tables, in dead memory", park),
+    Pass("in-place", "vectorising", "let loops overwrite their own sources, rather than park their results"),
     Pass("cut", "vectorising", "cut long writes into pieces that can share a loop", cut_writes),
     Pass("widen", "vectorising", "do light work on interleaved words where they lie", widen),
     Pass("gaps", "vectorising", "store strided words in whole vectors, with the words between them", fill_gaps),
@@ -141,6 +142,7 @@ def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
     """If the kernel is refused, try again without the passes that may be the cause, then with more of it parked."""
     _check_names(options)
     failures: list[TickpackError] = []
+    tried: list[list[Node]] = []
     first_graphs = {"trace": graph}
 
     def tries() -> Iterator[tuple[Graphs, Machine, Options]]:
@@ -150,13 +152,16 @@ def compile_graph(graph: Graph, machine: Machine, options: Options) -> Build:
             yield {"trace": graph}, machine, options.without({"park"})
         if isinstance(failures[0], DoesNotFitError) and not options.disabled >= _SPEND_SCRATCH:
             yield {"trace": graph}, machine, options.without(_SPEND_SCRATCH)
+        yield {"trace": graph}, machine, options.without({"in-place"})
         if min(map(_needed, failures)) < 2 * machine.scratch:
             yield {"trace": graph}, replace(machine, scratch=-(-machine.scratch // 4)), options.without({"lookups"})
 
     for graphs, assumed, chosen in tries():
         try:
             optimised, graphs = _optimise_to_roll(graphs, assumed, chosen)
-            return _checked(assemble_graph(optimised, machine, chosen), graphs)
+            if (nodes := optimised.nodes()) not in tried:
+                tried.append(nodes)
+                return _checked(assemble_graph(optimised, machine, chosen), graphs)
         except TickpackError as error:
             failures.append(error)
     raise min(failures, key=_needed)
@@ -173,7 +178,7 @@ def _optimise_to_roll(graphs: Graphs, machine: Machine, options: Options) -> tup
     if not has_sweeps or not options.on("roll") or becomes_loops(graph, machine):
         return graph, graphs
     plainer = []
-    for names in ({"gaps", "fuse"}, {"gaps", "forward"}):
+    for names in ({"gaps", "fuse"}, {"gaps", "forward"}, {"gaps", "fuse", "in-place"}):
         graphs = {"trace": traced}
         plainer.append((_optimise(graphs, machine, options.without(names)), graphs))
         if becomes_loops(plainer[-1][0], machine):

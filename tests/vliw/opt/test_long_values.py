@@ -3,6 +3,7 @@
 import pytest
 from vliw_support.builds import checked, final_ops
 
+from tickpack.common.errors import TickpackError
 from tickpack.vliw import Consumed, In, InOut, Out, arange, concatenate, constant, full, kernel, repeat, zeros
 from tickpack.vliw.machine import Machine
 
@@ -217,3 +218,39 @@ def test_a_block_written_into_a_value_becomes_a_loop():
 
     build = checked(edges, SMALL, x=40 * 400, out=40 * 400)
     assert len(build.program) < build.cycles / 2
+
+
+@kernel
+def rotate(words: InOut, spare: Consumed):
+    words[:] = rolled(words[:], len(words) // 3)
+
+
+@kernel
+def add_rotated(words: InOut, spare: Consumed):
+    words[:] += rolled(words * 3, len(words) // 3)
+
+
+@kernel
+def sums_then_differences(words: InOut, spare: Consumed):
+    words[:] = concatenate([words[::2] + words[1::2], words[::2] - words[1::2]])
+
+
+@kernel
+def riffle(words: InOut, spare: Consumed):
+    words[::2], words[1::2] = words[: len(words) // 2], words[len(words) // 2 :]
+
+
+@kernel
+def scatter_itself(words: InOut, spare: Consumed):
+    words[words % len(words)] = words[:]
+
+
+@pytest.mark.parametrize("function", [rotate, add_rotated, sums_then_differences, riffle, scatter_itself], ids=repr)
+def test_a_spare_buffer_lets_words_change_places_in_loops(function):
+    build = checked(function, SMALL, words=40_000, spare=80_000)
+    assert len(build.program) < build.cycles / 2
+
+
+def test_a_long_statement_that_cannot_be_a_loop_is_refused_at_once():
+    with pytest.raises(TickpackError, match=r"could not become a loop.*Consumed buffer"):
+        rotate.compile(words=1_000_000, spare=1)

@@ -53,8 +53,8 @@ class SpareMemory:
                 if op.access is not None:
                     low, high = op.access.hull(region.loops[-1].count if region.loops else 1)
                     time = self._time(region, position)
-                    if overwritten[low : high + 1].max() > time:
-                        yield starting(time, low // lanes, high // lanes)
+                    if len(dying := np.flatnonzero(overwritten[low : high + 1] > time)):
+                        yield starting(time, (low + dying[0]) // lanes, (low + dying[-1]) // lanes)
                     is_overwrite = op.engine == "store" and not op.access.dynamic and not region.loops
                     overwritten[low : high + 1] = time if is_overwrite else _LIVE
         yield starting(-1, 0, len(by_slot))

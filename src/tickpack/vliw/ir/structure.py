@@ -28,7 +28,7 @@ class Lanewise:
 
 class Structure:
     def __init__(self, graph: Graph, scratch: int) -> None:
-        self.graph = graph
+        self.graph, self.scratch = graph, scratch
         self.timeline = Timeline(graph)
         self.ready = self.timeline.ready
         nodes = graph.nodes()

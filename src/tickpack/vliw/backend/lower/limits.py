@@ -8,6 +8,7 @@ from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.ir.timeline import reach
 
 MAX_STRAIGHT_WORDS = 4_000_000  # computed by code that is written out in full
+MAX_STRAIGHT_STATEMENT = 1 << 17  # words; to order more, and then find that they do not fit, takes minutes
 
 
 class Size:
@@ -15,6 +16,14 @@ class Size:
 
     def __init__(self, left_straight: str) -> None:
         self.left_straight, self.words = left_straight, 0
+
+    def add_statement(self, words: int) -> None:
+        if self.left_straight and words > MAX_STRAIGHT_STATEMENT:
+            raise TickpackError(
+                f"a statement of {words:,} words could not become a loop, as {self.left_straight}, and is past the "
+                f"limit of {MAX_STRAIGHT_STATEMENT:,} for straight code. An unused Consumed buffer as long may help"
+            )
+        self.add(words)
 
     def add(self, words: int) -> None:
         self.words += words

@@ -16,7 +16,8 @@ from tickpack.vliw.machine import Machine
 
 def find_needs(pieces: list[Piece], structure: Structure, machine: Machine, size: Size) -> None:
     """Fill in each piece's `needs` and `exports`, from the last piece back."""
-    size.add(sum(len(portion.elements) for piece in pieces for portion in piece.portions))
+    for portion in (portion for piece in pieces for portion in piece.portions):
+        size.add_statement(len(portion.elements))
     finder = _Finder(pieces, structure, machine, size)
     for index in reversed(range(len(pieces))):
         finder.find_needs(index)
@@ -57,7 +58,8 @@ class _Finder:
         spans = self._overwritten_since(node if node.op == "memory" else node.args[0], index, own=not advance)
         if node.op == "memory":
             base = node.data[0].address
-            spans = [span for span in spans if overlaps(span, hull(base, advance, positions, piece.iterations))]
+            wanted = hull(base, advance, positions, piece.iterations)
+            spans = [span for span in spans if overlaps(span, wanted)]
             stale = [at for at in positions if any(advance or low <= base + at <= high for low, high in spans)]
         else:
             stale = list(positions) if any(overlaps(span, reach(node)) for span in spans) else []

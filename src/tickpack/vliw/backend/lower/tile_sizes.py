@@ -1,6 +1,7 @@
 """How many elements an iteration of a tile loop takes."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from tickpack.vliw.backend.lower.steps import Step
@@ -66,5 +67,6 @@ def _vectors_to_fill(steps: Sequence[Step], nodes: set[Node], machine: Machine, 
     in_flight = max(_LONGEST_BODY, _PATHS_IN_A_BODY * critical_path(nodes, machine)) / cycles
     vectors = math.ceil(max(body_cycles / cycles, min(in_flight, _VECTORS_IN_FLIGHT), min(4, 4 * body_cycles / cycles)))
     # Neighbouring tiles both compute the words by which a value is longer than the result.
-    longest = max((n.length for n in nodes if n.op in ELEMENTWISE and n.length < length * _ABOUT_AS_LONG), default=0)
+    uses = Counter(arg for node in nodes for arg in node.args if arg.op in ELEMENTWISE or arg.op == "concat")
+    longest = max((n.length for n in uses if uses[n] > 1 and n.length < length * _ABOUT_AS_LONG), default=0)
     return max(vectors, min(_TILE_TO_OVERHANG * (longest - length) // lanes, 4 * vectors))

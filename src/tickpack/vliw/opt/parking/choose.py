@@ -3,10 +3,10 @@
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Repeat, Strided, Write
+from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Repeat, Scatter, Strided, operands
 from tickpack.vliw.ir.structure import Structure, crowds
 from tickpack.vliw.ir.timeline import overlaps, reach
-from tickpack.vliw.opt.accesses import SHORT_READ, read, span
+from tickpack.vliw.opt.accesses import SHORT_READ, read, span, written
 from tickpack.vliw.opt.parking.reads import long_reads
 from tickpack.vliw.opt.parking.sharing import is_long, shared_by_loops
 from tickpack.vliw.opt.uses import find_users
@@ -28,10 +28,11 @@ class _Recipe(NamedTuple):
     has_seams: bool = False
 
 
-def worth_parking(structure: Structure, scratch: int, settled: Container[Node]) -> Iterator[Node]:
-    """Inputs first. Each is judged as if those before it were parked."""
+def worth_parking(structure: Structure, scratch: int, settled: Container[Node], *, in_place: bool) -> Iterator[Node]:
+    """Inputs first. Each is judged as if those before it were parked. `in_place` leaves more to the loops."""
     users = find_users(structure.graph, structure.ready)
     shared, trampled = shared_by_loops(structure, scratch), _trampled(structure, scratch)
+    doomed = set() if in_place else _overtaken(structure, scratch)
     recipes: dict[Node, _Recipe] = {}
     for node in structure.rank:
         recipe = _recipe(node, [recipes[arg] for arg in set(structure.inputs(node))])
@@ -45,7 +46,7 @@ def worth_parking(structure: Structure, scratch: int, settled: Container[Node]) 
         is_fan = is_fan and any(view.strides != _ONE_FOR_A_ROW for view in views)
         is_worth = (views and is_stuck) or (node in shared and recipe.work >= _WORTH_A_LOAD) or node in trampled
         is_table = node.length >= _SHORTEST_TABLE and _is_busy_table(node, users[node], structure)
-        is_wanted = is_table or is_fan or (is_worth and is_long(node, scratch))
+        is_wanted = is_table or is_fan or node in doomed or (is_worth and is_long(node, scratch))
         if is_wanted and node not in settled and node.op != "anchor":
             recipe = _Recipe()
             yield node
@@ -80,11 +81,25 @@ def _is_busy_table(node: Node, users: list[Node | None], structure: Structure) -
 def _trampled(structure: Structure, scratch: int) -> set[Node]:
     """The values whose write would overwrite words that a later tile still has to read."""
     return {
-        write.value
+        value
         for write in structure.timeline.writes
-        if isinstance(write, Write) and write.value.length > scratch
-        for node, is_far in long_reads(structure, write.value, write.where, ()).items()
-        if is_far and (found := read(node)) and overlaps(reach(write), span(*found))
+        for value in operands(write)
+        if value.length > scratch
+        for node, is_far in long_reads(structure, value, written(write), ()).items()
+        if (is_far or isinstance(write, Scatter)) and (found := read(node)) and overlaps(reach(write), span(*found))
+    }
+
+
+def _overtaken(structure: Structure, scratch: int) -> set[Node]:
+    """The values whose sources an earlier write overwrites. They are safe only in the same loop."""
+    timeline = structure.timeline
+    return {
+        write.value
+        for number, write in enumerate(timeline.writes)
+        if write.value.length > scratch // 2
+        for memory, where in filter(None, map(read, long_reads(structure, write.value, written(write), ())))
+        for other in timeline.writes_between(span(memory, where), structure.ready[memory], timeline.time[write.point])
+        if other in timeline.writes[:number]
     }
 
 

@@ -29,7 +29,7 @@ def park(graph: Graph, machine: Machine, options: Options) -> Graph:
     for _ in range(min(max(2, _NODE_VISITS // len(nodes)), _MOST_TRIES)):
         structure = Structure(graph, machine.scratch)
         settled |= {node for node in structure.ready if _is_parked(node, last_own_point)}
-        wanted = list(worth_parking(structure, machine.scratch, settled))
+        wanted = list(worth_parking(structure, machine.scratch, settled, in_place=options.on("in-place")))
         states = list(crowding_states(structure, machine.scratch, begun))
         begun |= {repeat.entry for repeat, _ in states}
         states = [(repeat, k) for repeat, k in states if _stand_in(graph, "carried", repeat, k) not in settled]
