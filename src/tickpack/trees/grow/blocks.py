@@ -38,6 +38,8 @@ def _fill_dense(matrix: Array, samples: Array, features: Array, in_order: bool, 
     a, b, c, d = four_columns(features, 0)
     e, f, g, h = four_columns(features, 4)
     if len(samples) > ROWS_IN_CACHE and matrix.size > CELLS_IN_CACHE:
+        if len(features) <= 4:
+            return _gather_rows(matrix, samples, (a, b, c, d), block, prefetches=True)
         return _gather_rows(matrix, samples, (a, b, c, d, e, f, g, h), block, prefetches=True)
     if len(features) <= 4:
         return _gather_rows(matrix, samples, (a, b, c, d), block, prefetches=False)

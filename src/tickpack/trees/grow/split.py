@@ -26,7 +26,7 @@ from tickpack.trees.grow.state import Inputs, Rules, Targets, Workspace
 # Gains closer than this share are ties, which chance decides rather than rounding or the order of the features.
 TIE_WIDTH = 2.0**-30
 TINY_GAIN = 1e-290
-# For each set of four samples that go left: the order of their halves, with those first and the others backwards.
+# For each set of four samples that go left: `store_shuffled`'s order that puts those first and the others backwards.
 _ORDERS = [sorted(range(4), key=lambda i: i if left >> i & 1 else 7 - i) for left in range(16)]
 LEFT_FIRST = np.array([sum(0x22 * i + 0x10 << 8 * place for place, i in enumerate(order)) for order in _ORDERS])
 
@@ -44,7 +44,6 @@ def split_node(
     first = constants = max(draft.constants, 0)
     best_score, best_lane, best_sides, is_missing_seen = 0.0, -1, 0, False
     limits = (rules.min_rows_leaf, min_weight)
-    prepare_targets(targets, rules.criterion, work, samples)
     while wanted > 0 and first < size:
         count = min(LANES, size - first, LANES if constants else wanted)  # spare draws stand in for constant ones
         if wanted < size - first:
@@ -65,6 +64,8 @@ def split_node(
         threshold, usable, has_missing, missing_left = draw_cuts(inputs, work, rows, low, high, drawn, limits)
         candidates = lowest_bits(usable, wanted)
         if candidates:
+            if wanted == rules.max_features:  # only now, so that it runs while the cuts are drawn
+                prepare_targets(targets, rules.criterion, work, samples)
             wanted -= count_bits(candidates)
             sides = work.sides[1 - best_sides]
             if n_extremes:

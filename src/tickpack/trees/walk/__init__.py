@@ -9,7 +9,7 @@ import numpy as np
 
 from tickpack.trees.compiled.jit import Array
 from tickpack.trees.walk.crowds import MAX_ROWS, MIN_ROWS, crowds_pay, head_starts
-from tickpack.trees.walk.dense import TILE, walk_dense
+from tickpack.trees.walk.dense import SCRATCH, walk_dense
 from tickpack.trees.walk.sparse import walk_sparse
 
 DENSE_CELLS_PER_VALUE = 30  # sparse rows that are fuller than this are walked as dense ones
@@ -27,7 +27,7 @@ def walk(trees: tuple[Array, ...], X: Any, mean: Array, leaves: Array) -> bool:
 
 
 def _walk_array(trees: tuple[Array, ...], X: Array, mean: Array, leaves: Array) -> bool:
-    pairs = np.empty((3, TILE), np.uint64)
+    pairs = np.empty(SCRATCH, np.uint64)
     if len(X) < MIN_ROWS or not crowds_pay(trees, X):
         return walk_dense(trees, X, _NO_STARTS, pairs, mean, leaves)
     chunks = _chunks(len(X), max(MAX_ROWS, STARTS_PER_CHUNK // len(trees[3])))

@@ -17,7 +17,7 @@ MIN_SHARE = 1 / 50  # of the rows; fewer are faster one by one
 MAX_CROWDS = 10  # at once: the smaller side goes first, so each is at most half of the one before
 RANKS_PER_SET = 64
 # What crowds cost, in steps of one row: for each row in each tree, for each tree, and for each cell of X.
-PAIR_COST, TREE_COST, CELL_COST = 20, 20_000, 30
+PAIR_COST, TREE_COST, CELL_COST = 24, 20_000, 35
 PROBES = 64
 
 

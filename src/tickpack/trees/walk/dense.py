@@ -6,9 +6,11 @@ import numpy as np
 
 from tickpack.trees.compiled.jit import Array, entry, inner
 from tickpack.trees.walk.results import record
+from tickpack.trees.walk.steps import PAIRS_PER_STEP, step_four
 
 TILE = 256  # pairs in flight
-STEPS_PER_SWEEP = 4
+SCRATCH = 3, TILE + 2 * PAIRS_PER_STEP
+STEPS_PER_SWEEP = 5
 NODES_PER_CACHE_LINE = 4
 NODES_WORTH_A_ROW = 200  # reading this many nodes in order costs about as much as one row's cache misses
 SMALL_FOREST, WIDE_ROW = 1 << 17, 256  # nodes, features
@@ -86,11 +88,14 @@ def _descend(
     """Step every pair a few times, drop without a branch those that stand on a leaf, and repeat."""
     states, owner, leaf = pairs[STATE], pairs[PAIR], pairs[LEAF]
     while count:
+        for spare in range(PAIRS_PER_STEP - 1):  # so that the last step is a whole one
+            states[np.uint64(count + spare)] = states[0]
         for _ in range(steps):
             if has_missing:
-                _step(nodes, missing_right, cells, states, count, True)
+                _step_with_missing(nodes, missing_right, cells, states, count)
             else:
-                _step(nodes, missing_right, cells, states, count, False)
+                for i in range(0, count, PAIRS_PER_STEP):
+                    step_four(nodes, cells, states, i)
         kept = np.uint64(0)
         for i in range(count):
             state, pair = states[i], owner[i]
@@ -100,12 +105,10 @@ def _descend(
 
 
 @inner
-def _step(nodes: Array, missing_right: Array, cells: Array, states: Array, count: int, has_missing: bool) -> None:
+def _step_with_missing(nodes: Array, missing_right: Array, cells: Array, states: Array, count: int) -> None:
     for i in range(count):
         state = states[i]
         node = nodes[np.uint32(state)]
         value = cells[(state >> np.uint64(32)) + node.feature]
-        goes_right = not node.threshold >= value  # which compiles to an add with carry
-        if has_missing:
-            goes_right &= (value == value) | missing_right[np.uint32(state)]
+        goes_right = (not node.threshold >= value) & ((value == value) | missing_right[np.uint32(state)])
         states[i] = state + node.jump + np.uint64(goes_right)
