@@ -1,5 +1,6 @@
 """How the hot loops are compiled. None of them allocates, so they run without Numba's reference counts."""
 
+import gc
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = Any  # Numba types its arrays when it compiles
@@ -29,7 +31,13 @@ def entry(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """A function that only compiled code calls, inlined there so that vectors stay in registers."""
     options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(pipeline_class=_InnerCompiler, **options)(function))
+    dispatcher: Any = numba.njit(pipeline_class=_InnerCompiler, **options)(function)
+    # Numba would compile it again for each constant argument, which the inlining takes care of.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda arguments, named: template(
+        tuple(map(unliteral, arguments)), {name: unliteral(kind) for name, kind in named.items()}
+    )
+    return cast(Function, dispatcher)
 
 
 class _InnerLibrary(JITCodeLibrary):
@@ -60,6 +68,15 @@ class _EntryCompiler(Compiler):
         self.state.library = self.library(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
         return super().define_pipelines()  # type: ignore[no-untyped-call]
+
+    def compile_extra(self, func: Any) -> Any:
+        """Collects garbage less often, as looking through Numba's many objects would take an eighth of the time."""
+        thresholds = gc.get_threshold()
+        gc.set_threshold(thresholds[0] and max(thresholds[0], 100_000))
+        try:
+            return super().compile_extra(func)  # type: ignore[no-untyped-call]
+        finally:
+            gc.set_threshold(*thresholds)
 
 
 class _InnerCompiler(_EntryCompiler):

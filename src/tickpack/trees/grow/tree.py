@@ -121,7 +121,7 @@ def _pop(drafts: Array, heap: Array, last: int) -> int:
 @inner
 def _prune(work: Workspace, n_drafts: int, cost_per_leaf: float) -> None:
     """Minimal cost-complexity pruning: from the leaves up, drop each subtree that gains less than its leaves cost."""
-    profit = work.block.reshape(work.block.size)
+    profit = span(work.block[0], 0, n_drafts)  # runs on through the block's next rows
     for index in range(n_drafts - 1, -1, -1):
         draft = work.drafts[index]
         profit[index] = 0.0
