@@ -88,8 +88,7 @@ def _sum_run(work: Workspace, samples: Array, start: int, sides: Array) -> tuple
             left_weight, total, i = left_weight + count_by_lane(load_word(sides, i)), total + 8.0, i + np.uint64(8)
     while i < np.uint64(len(samples)) and label_of(samples[i]) == label:
         weight = weight_of(work, samples[i])
-        left = sides[i]
-        left_weight = left_weight + where(left, weight, 0.0)
+        left_weight = left_weight + load(work.shares, sides[i]) * weight
         total, i = total + weight, i + np.uint64(1)
     return left_weight, total, int(np.int64(i))
 

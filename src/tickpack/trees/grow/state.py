@@ -100,7 +100,7 @@ class Workspace(NamedTuple):
     extremes: Array  # each lane's places in the node that may hold an extreme
     lengths: Array  # and how many they are
     terms: Array  # for each output, the node's weighted numbers; then its weights
-    shares: Array  # for each byte of `sides`, its bits as numbers
+    shares: Array  # for each byte of `sides`, its bits as numbers: a product is faster than a mask on AVX2
     cells: Array  # the stored values of some rows of a sparse X, by column
     columns: Array  # where each column's are
     copied: Array  # which rows they are
