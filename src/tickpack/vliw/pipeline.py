@@ -104,6 +104,7 @@ PASSES = (
     Pass("fill-scratch", "scratch reuse", "hand freed scratch to later groups, so that many are in flight"),
     Pass("prioritise", "graph scheduling", "order by critical path and staggered groups"),
     Pass("split", "graph scheduling", "do vector operations on the alu, and constants on flow, when that is sooner"),
+    Pass("part-fill", "graph scheduling", "do a few elements in part-filled vectors, which wait less for gathers"),
     Pass("constants", "graph scheduling", "make constants from zeroed scratch and from each other"),
     Pass("overlap", "the tail", "start each iteration of a loop while the last drains"),
     Pass("repack", "the tail", "pack the schedule backward and forward"),

@@ -107,3 +107,27 @@ def test_a_short_write_stays_before_the_pieces_of_a_later_one():
         pairs.reshape(-1, 2)[:] += [1, 2]
 
     checked(patch, a=126, x=264, pairs=256)
+
+
+@pytest.mark.parametrize("count", [5, 8])
+def test_a_few_elements_do_not_wait_for_one_another_at_gathers(count):
+    @kernel
+    def chase(table: In, state: InOut):
+        x = state[:]
+        for _ in range(50):
+            x = table[x % len(table)] ^ x >> 3
+        state[:] = x
+
+    assert checked(chase, table=1000, state=count).cycles < 50 * 4 + 15  # the loads of 8 elements take 4 cycles
+
+
+def test_long_chains_of_loads_start_together():
+    @kernel
+    def digest(rows: In, state: InOut):
+        x = state[:]
+        for start in range(0, len(rows), len(x)):
+            x = (x ^ rows[start : start + len(x)]) * 16777619
+            x ^= x >> 13
+        state[:] = x
+
+    assert checked(digest, rows=100 * 40, state=40).cycles < 350

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from tickpack.vliw.backend.constants import derive_constants
 from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.backend.hoist import hoist
 from tickpack.vliw.backend.liveness import regions
-from tickpack.vliw.backend.lower.program import lower
+from tickpack.vliw.backend.lower.program import Style, lower
+from tickpack.vliw.backend.lower.values import FEW_VECTORS
 from tickpack.vliw.backend.order import order_by_group
 from tickpack.vliw.backend.overlap import overlap
 from tickpack.vliw.backend.problem import RunProblem
@@ -19,7 +21,7 @@ from tickpack.vliw.backend.schedule import Schedule, Scheduler
 from tickpack.vliw.backend.spare import SpareMemory
 from tickpack.vliw.backend.spill import spill
 from tickpack.vliw.ir.cost import least_cycles
-from tickpack.vliw.ir.graph import Graph
+from tickpack.vliw.ir.graph import GATHERS, Graph
 from tickpack.vliw.ir.words import Block, Code
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.options import Options
@@ -28,8 +30,7 @@ from tickpack.vliw.options import Options
 class _Attempt(NamedTuple):
     """A way to fit in scratch. Each gives up more speed than the one before."""
 
-    is_eager: bool  # whether to forward stores, advance groups in lockstep and have few loops
-    chain: int  # the most vectors that are laid end to end, so that a slice across them needs no copy
+    style: Style
     hoisted_share: float  # of scratch, for what stays the same round a loop
     share: float  # of scratch, for the operations done in order; the rest lets them interleave
     dearest_recipe: int
@@ -38,7 +39,12 @@ class _Attempt(NamedTuple):
         return int(self.share * machine.scratch)
 
 
-_ATTEMPTS = (_Attempt(True, 8, 0.5, 0.85, 48), _Attempt(False, 3, 0.25, 0.7, 300), _Attempt(False, 1, 0.0, 0.4, 300))
+_ATTEMPTS = (
+    _Attempt(Style(is_eager=True, chain=8), 0.5, 0.85, 48),
+    _Attempt(Style(is_eager=False, chain=3), 0.25, 0.7, 300),
+    _Attempt(Style(is_eager=False, chain=1), 0.0, 0.4, 300),
+)
+_WAITING = 1.05  # times the cycles of the busiest engine
 _WORTH_ANOTHER_TRY = 1.2
 _HOPELESS = 4  # times the scratch
 
@@ -51,8 +57,26 @@ class Assembly:
     addresses: dict[Block, int]
     zero: int  # a scratch word that is never written
 
+    @property
+    def cycles(self) -> int:
+        """But for the starts and ends of loops."""
+        return sum(each.cycles * math.prod(loop.count for loop in each.problem.region.loops) for each in self.schedules)
+
 
 def assemble_graph(graph: Graph, machine: Machine, options: Options) -> Assembly:
+    """A vector waits for the last of its lanes to be gathered, so a few elements may go faster in narrower groups."""
+    best, first, loads = _first_to_fit(graph, machine, options), _ATTEMPTS[0], machine.slots["load"]
+    is_short = any(node.op in GATHERS and loads < node.length <= FEW_VECTORS * machine.lanes for node in graph.nodes())
+    for lanes in (2 * loads, loads) if is_short and options.on("part-fill") and options.on("vectorise") else ():
+        if lanes < machine.lanes and best.cycles > _WAITING * least_cycles(best.code.body, machine):
+            attempt = first._replace(style=first.style._replace(short_lanes=lanes))
+            with suppress(DoesNotFitError):
+                code = _fitted(_ordered(graph, machine, options, attempt), machine, attempt)
+                best = min(best, assemble(code, machine, options), key=lambda assembly: assembly.cycles)
+    return best
+
+
+def _first_to_fit(graph: Graph, machine: Machine, options: Options) -> Assembly:
     failures: list[DoesNotFitError] = []
     for code in _candidates(graph, machine, options):
         try:
@@ -78,13 +102,12 @@ def _candidates(graph: Graph, machine: Machine, options: Options) -> Iterator[Co
 
 
 def _ordered(graph: Graph, machine: Machine, options: Options, attempt: _Attempt) -> Code:
-    vectorise, roll = options.on("vectorise"), options.on("roll")
-    code = lower(graph, machine, vectorise=vectorise, roll=roll, is_eager=attempt.is_eager, chain=attempt.chain)
+    code = lower(graph, machine, attempt.style, vectorise=options.on("vectorise"), roll=options.on("roll"))
     prune(code.body)
     hoist(code.body, int(attempt.hoisted_share * machine.scratch))
     room, is_last = attempt.room(machine), attempt is _ATTEMPTS[-1]
     for region in regions(code.body):
-        region.run[:] = order_by_group(region, machine, room, lockstep=attempt.is_eager, least_live=is_last)
+        region.run[:] = order_by_group(region, machine, room, lockstep=attempt.style.is_eager, least_live=is_last)
     return code
 
 

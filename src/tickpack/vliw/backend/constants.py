@@ -9,6 +9,7 @@ from tickpack.vliw.ir.words import SHARED, Block, Op, Run, Word
 from tickpack.vliw.machine import Machine
 
 _MOST_STEPS = 16  # distances that get a scratch word each
+_LONG_CHAIN = 8  # of addresses in one group, which the next should not wait for
 _FLOW_SHARE = 0.7  # of the arithmetic's time, up to which flow takes additions off the alu
 
 
@@ -25,9 +26,11 @@ def derive_constants(region: Region, machine: Machine, load_share: float | None)
     advances: dict[Op, int] = {}
     for (_, advance), ops in streams.items():
         advances.update(dict.fromkeys(ops, advance))
+        in_group = Counter(op.group for op in ops)
         for base, op in zip(ops, ops[lag:], strict=False):
             assert base.dest is not None
-            links[op] = base.dest, (op.constant - base.constant) & MASK
+            if op.group == base.group or in_group[base.group] < _LONG_CHAIN * lag:
+                links[op] = base.dest, (op.constant - base.constant) & MASK
     popular = [step for step, uses in Counter(step for _, step in links.values()).most_common(_MOST_STEPS) if uses > 2]
 
     cost = cost_of_run(region.run, machine)

@@ -1,6 +1,7 @@
 """Walk the plan, and write the code of each piece and loop."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.backend.errors import NotRollableError
@@ -22,16 +23,21 @@ from tickpack.vliw.ir.words import Access, Body, Code, Word
 from tickpack.vliw.machine import Machine
 
 
-def lower(graph: Graph, machine: Machine, *, vectorise: bool, roll: bool, is_eager: bool, chain: int) -> Code:
-    """If eager, stored words stay in scratch for later reads. If not, less stays live."""
+class Style(NamedTuple):
+    is_eager: bool  # whether to have few loops, and keep stored words in scratch for later reads
+    chain: int  # the most vectors that are laid end to end, so that a slice across them needs no copy
+    short_lanes: int = 0  # how many lanes of each vector a short value uses, if not all
+
+
+def lower(graph: Graph, machine: Machine, style: Style, *, vectorise: bool, roll: bool) -> Code:
     structure = Structure(graph, machine.scratch)
     try:
-        parts = _plan(Planner(structure, machine, roll=roll, short_loops=not is_eager))
+        parts = _plan(Planner(structure, machine, roll=roll, short_loops=not style.is_eager))
     except NotRollableError as error:
         parts = _plan(Planner(structure, machine, roll=False), str(error))
-    writer = Writer(machine, vectorise=vectorise, chain=chain)
+    writer = Writer(machine, vectorise=vectorise, chain=style.chain)
     body: Body = [writer.run]
-    _Lowering(structure, writer, is_eager).parts(parts, body)
+    _Lowering(structure, writer, style).parts(parts, body)
     writer.finish(body)
     return Code(graph.buffers, body)
 
@@ -54,8 +60,8 @@ def _plan(planner: Planner, left_straight: str = "") -> list[Piece | Repeated]:
 
 
 class _Lowering:
-    def __init__(self, structure: Structure, writer: Writer, forward: bool) -> None:
-        self.structure, self.writer, self.forward = structure, writer, forward
+    def __init__(self, structure: Structure, writer: Writer, style: Style) -> None:
+        self.structure, self.writer, self.style = structure, writer, style
         self.builder = structure.graph.builder
         self.kept: Made = {}
         self.totals: dict[Node, Word] = {}
@@ -71,8 +77,8 @@ class _Lowering:
                 self.piece(part, self.values(part.iterations), body)
 
     def values(self, iterations: int) -> Values:
-        memory = Memory(self.writer, self.structure.graph.memory_size, iterations, forward=self.forward)
-        return Values(self.structure, self.writer, memory, self.kept)
+        memory = Memory(self.writer, self.structure.graph.memory_size, iterations, forward=self.style.is_eager)
+        return Values(self.structure, self.writer, memory, self.kept, self.style.short_lanes)
 
     def keep(self, request: Request, words: Words) -> None:
         self.kept.setdefault(request[:2], {}).update(zip(request.positions, words, strict=True))

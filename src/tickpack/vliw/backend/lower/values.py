@@ -12,13 +12,16 @@ from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.ir.words import Access, Word
 
+FEW_VECTORS = 3
+
 Made = dict[tuple[Node, int], dict[int, Word]]
 """By node and advance, the word at each position."""
 
 
 class Values:
-    def __init__(self, structure: Structure, writer: Writer, memory: Memory, kept: Made) -> None:
+    def __init__(self, structure: Structure, writer: Writer, memory: Memory, kept: Made, short_lanes: int) -> None:
         self.structure, self.writer, self.memory, self.kept = structure, writer, memory, kept
+        self.short_lanes = short_lanes
         self.made: Made = {}
         self.origin: Word | None = None
         """In a loop within a tile loop, where constants cannot move with the tiles: how far they have moved."""
@@ -59,12 +62,13 @@ class Values:
         elif node in self.structure.word_by_word:
             self.set(need, [self._chunk(node, advance, [position])[0] for position in positions])
         elif node.op not in ("const", "result") and node not in self.structure.reader:
-            for chunk in self.chunks(positions, self.structure.row_lengths.get(node, 0)):
+            lanes = self.short_lanes * (node.length <= FEW_VECTORS * self.writer.lanes)
+            for chunk in self.chunks(positions, self.structure.row_lengths.get(node, 0), lanes):
                 self.set(need._replace(positions=chunk), self._chunk(node, advance, chunk))
 
-    def chunks(self, positions: Sequence[int], row: int = 0) -> Iterator[Sequence[int]]:
+    def chunks(self, positions: Sequence[int], row: int = 0, lanes: int = 0) -> Iterator[Sequence[int]]:
         """Vectors of positions. Long stretches keep their own, so that their operands line up; short ones share."""
-        lanes = self.writer.lanes
+        lanes = lanes or self.writer.lanes
         found = stretches(positions, row if row > lanes // 2 else 0)
         pooled = [position for stretch in found if len(stretch) <= lanes // 2 for position in stretch]
         for stretch in (*(stretch for stretch in found if len(stretch) > lanes // 2), pooled):
