@@ -95,9 +95,10 @@ class _Walker:
         ops, before = self.graph.ops, self.graph.before
         is_load = [bool(op and op.dest and op.access and not op.access.dynamic) for op in ops]
         work = [node for node, op in enumerate(ops) if op and not op.line.overhead and not is_load[node]]
-        wanted = [len(ops)] * len(ops)
-        for node in work:
-            wanted[node] = node
+        wanted, works = [len(ops)] * len(ops), set(work)
+        for node in work:  # a product of loaded words may have been written out long before its sum needs it
+            if not works.isdisjoint(before[node]) or (op := ops[node]) is None or op.name != "*":
+                wanted[node] = node
         for node in reversed(range(len(ops))):
             for earlier in before[node]:
                 wanted[earlier] = min(wanted[earlier], wanted[node])

@@ -33,7 +33,7 @@ def balance(graph: Graph, machine: Machine, options: Options) -> Graph:
     cost, flow_share = estimate_graph(graph, machine), options.tuning.flow_share
     is_flow_idle = cost.flow_cycles < flow_share * cost.arithmetic_cycles
     graph = _trade(graph, _select_trades(graph) if is_flow_idle else _arithmetic_trades(graph), machine, flow_share)
-    unfusings = (_Trade(node, _unfused, 1, fused=-1) for node in graph.nodes() if node.op == "madd")
+    unfusings = (_Trade(node, _unfused, 1, fused=-1) for node in graph.nodes() if _may_unfuse(node))
     return _trade(graph, unfusings, machine, flow_share)
 
 
@@ -136,6 +136,11 @@ def _as_arithmetic(algebra: Algebra, select: Node) -> Node:
     if other.op == "const" and other.data == 0:
         return algebra.builder.node("*", bit, chosen)
     return algebra.builder.node("madd", bit, algebra.make("-", chosen, other), other)
+
+
+def _may_unfuse(node: Node) -> bool:
+    """Not with a word for each row: the alu has those to broadcast, and the loose products would crowd scratch."""
+    return node.op == "madd" and not any(arg.op == "view" and arg.data.strides[-1] == 0 for arg in node.args)
 
 
 def _unfused(algebra: Algebra, madd: Node) -> Node:
