@@ -12,7 +12,7 @@ from tickpack.vliw.ir.verify import verify
 from tickpack.vliw.lang import tracing
 from tickpack.vliw.opt.joining import rows
 from tickpack.vliw.options import Options, Tuning
-from tickpack.vliw.pipeline import PASSES
+from tickpack.vliw.passes import PASSES
 
 QUICK = Options(tuning=Tuning(effort=0.1))
 CRAMPED = Machine(scratch=256)

@@ -254,3 +254,17 @@ def test_a_spare_buffer_lets_words_change_places_in_loops(function):
 def test_a_long_statement_that_cannot_be_a_loop_is_refused_at_once():
     with pytest.raises(TickpackError, match=r"could not become a loop.*Consumed buffer"):
         rotate.compile(words=1_000_000, spare=1)
+
+
+def test_a_snapshot_that_a_repeat_overwrites_is_parked():
+    @kernel
+    def relax(words: InOut, spare: Consumed):
+        first = words[:]
+
+        def step():
+            words[1:-1] = (words[:-2] + words[2:]) ^ first[1:-1]
+
+        repeat(101, step)
+        words[:] += first
+
+    checked(relax, SMALL, words=N, spare=N)

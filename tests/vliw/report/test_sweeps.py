@@ -6,7 +6,7 @@ import pytest
 from tickpack.common.errors import TickpackError
 from tickpack.vliw import In, Out, Program, kernel
 from tickpack.vliw.kernel import Kernel
-from tickpack.vliw.pipeline import PASSES, RUNGS
+from tickpack.vliw.passes import PASSES, RUNGS
 from tickpack.vliw.report import measure
 from tickpack.vliw.report.explore import explore
 from tickpack.vliw.report.ladder import BASELINE, climb

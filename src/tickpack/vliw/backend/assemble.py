@@ -22,7 +22,7 @@ from tickpack.vliw.backend.spare import SpareMemory
 from tickpack.vliw.backend.spill import spill
 from tickpack.vliw.ir.cost import least_cycles
 from tickpack.vliw.ir.graph import GATHERS, Graph
-from tickpack.vliw.ir.words import Block, Code
+from tickpack.vliw.ir.words import Block, Code, runs
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.options import Options
 
@@ -47,6 +47,7 @@ _ATTEMPTS = (
 _WAITING = 1.05  # times the cycles of the busiest engine
 _WORTH_ANOTHER_TRY = 1.2
 _HOPELESS = 4  # times the scratch
+_QUICK_TO_TRY = 10_000  # operations
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ def _first_to_fit(graph: Graph, machine: Machine, options: Options) -> Assembly:
             return assemble(code, machine, options)
         except DoesNotFitError as failure:
             failures.append(failure)
-            if len(failures) > 1 and min(each.needed for each in failures) > _HOPELESS * machine.scratch:
+            is_slow = len(failures) > 1 and sum(len(run) for run, _ in runs(code.body)) > _QUICK_TO_TRY
+            if is_slow and min(each.needed for each in failures) > _HOPELESS * machine.scratch:
                 break
     raise min(failures, key=lambda failure: failure.needed)
 

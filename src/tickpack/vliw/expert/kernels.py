@@ -14,7 +14,8 @@ from tickpack.vliw.lang.errors import blaming
 from tickpack.vliw.machine import DEFAULT_MACHINE, Machine
 
 if TYPE_CHECKING:
-    from tickpack.vliw.pipeline import Build, Options
+    from tickpack.vliw.options import Options
+    from tickpack.vliw.pipeline import Build
 
 
 class HandLaidKernel(Kernel):

@@ -9,7 +9,7 @@ from tickpack.common.pages import PALETTE, inline_svg, new_figure, render_page
 from tickpack.vliw.kernel import Kernel
 from tickpack.vliw.machine import DEFAULT_MACHINE, Machine
 from tickpack.vliw.options import Options
-from tickpack.vliw.pipeline import PASSES, RUNGS
+from tickpack.vliw.passes import PASSES, RUNGS
 from tickpack.vliw.report.layout import Table, bar, document
 from tickpack.vliw.report.measure import Measurement, Report, Variant, measure_all
 

@@ -3,10 +3,10 @@
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Repeat, Scatter, Strided, operands
+from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Repeat, Scatter, Strided, flatten, operands, reachable
 from tickpack.vliw.ir.structure import Structure, crowds
 from tickpack.vliw.ir.timeline import overlaps, reach
-from tickpack.vliw.opt.accesses import SHORT_READ, read, span, written
+from tickpack.vliw.opt.accesses import SHORT_READ, read, span, stores, written
 from tickpack.vliw.opt.parking.reads import long_reads
 from tickpack.vliw.opt.parking.sharing import is_long, shared_by_loops
 from tickpack.vliw.opt.uses import find_users
@@ -32,7 +32,7 @@ def worth_parking(structure: Structure, scratch: int, settled: Container[Node], 
     """Inputs first. Each is judged as if those before it were parked. `in_place` leaves more to the loops."""
     users = find_users(structure.graph, structure.ready)
     shared, trampled = shared_by_loops(structure, scratch), _trampled(structure, scratch)
-    doomed = set() if in_place else _overtaken(structure, scratch)
+    doomed = set() if in_place else _overtaken(structure, scratch) | _outlived(structure, scratch)
     recipes: dict[Node, _Recipe] = {}
     for node in structure.rank:
         recipe = _recipe(node, [recipes[arg] for arg in set(structure.inputs(node))])
@@ -101,6 +101,18 @@ def _overtaken(structure: Structure, scratch: int) -> set[Node]:
         for other in timeline.writes_between(span(memory, where), structure.ready[memory], timeline.time[write.point])
         if other in timeline.writes[:number]
     }
+
+
+def _outlived(structure: Structure, scratch: int) -> set[Node]:
+    """The long snapshots that a `repeat` overwrites, and that are still wanted in it or after it."""
+    time, found = structure.timeline.time, set()
+    statements = list(flatten(structure.graph.statements))
+    for repeat in structure.timeline.repeats.values():
+        buffers = {store.buffer for store in stores(repeat.body)}
+        later = [node for each in statements if time[each.point] > time[repeat.entry] for node in operands(each)]
+        snapshots = (node for node in reachable(later) if node.op == "memory" and node.length > scratch // 4)
+        found |= {node for node in snapshots if node.data[0] in buffers and structure.ready[node] < time[repeat.entry]}
+    return found
 
 
 def crowding_states(structure: Structure, scratch: int, begun: Container[int]) -> Iterator[tuple[Repeat, int]]:

@@ -75,7 +75,8 @@ class Homes:
         for node in reversed(self.structure.rank):
             if node in last:
                 is_step = node.op == "reduce" or node in self.parked
-                inputs = () if node.op == "view" and read(node) else self.structure.inputs(node)
+                is_part = node.op == "view" and read(node) and node.args[0] not in self.parked
+                inputs = () if is_part else self.structure.inputs(node)
                 use(inputs, self.made[node] if is_step else last[node])
         for loop in self.structure.lanewise.values():
             use(loop.inside, last.get(loop.anchor, 0))  # the loop runs where its results are wanted

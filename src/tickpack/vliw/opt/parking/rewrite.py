@@ -21,7 +21,8 @@ _MOST_TRIES, _NODE_VISITS = 100, 150_000  # after which the rest stay where they
 def park(graph: Graph, machine: Machine, options: Options) -> Graph:
     nodes = graph.nodes()
     has_tables = any(node.op == "gather" for node in nodes)
-    if not has_tables and not any(is_long(node, machine.scratch) or node.op == "carried" for node in nodes):
+    has_long = any(is_long(node, machine.scratch) or node.op == "carried" for node in nodes)
+    if options.on("in-place") and not has_tables and not has_long:
         return graph
     original, last_own_point = graph, graph.builder.point()
     settled: set[Node] = set()  # parked already, or homeless
