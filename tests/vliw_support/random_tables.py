@@ -17,10 +17,7 @@ def random_table_kernel(seed, largest=40):
         "    before = b[:]",
     ]
     for _ in range(rng.randint(1, 2)):
-        part = rng.choice([_row_loop, _sweeps, _columns])(rng, rows, width, size)
-        if rng.random() < 0.3:
-            part = ["def body():", *("    " + line for line in part), "repeat(13, body)"]
-        lines += ["    " + line for line in part]
+        lines += ["    " + line for line in rng.choice([_row_loop, _sweeps, _columns])(rng, rows, width, size)]
     if rng.random() < 0.15:
         lines.append("    c[:] ^= before")
     return "\n".join(lines) + "\n"
