@@ -49,9 +49,19 @@ def test_a_calibrated_model_simulates_without_a_gpu(tickpack, tmp_path):
     assert (summary["ttft_ms"]["mean"], summary["tpot_ms"]["mean"]) == pytest.approx((30, 21), rel=0.05)
 
 
+def test_lengths_are_drawn_from_their_ranges(tickpack, tmp_path):
+    traffic = ("--input-len", "8:10", "--output-len", "100:101", "--concurrency", 9)
+    tickpack("llm", "simulate", *ON_H100, *traffic, "--csv", "rows.csv")
+    rows = list(csv.DictReader((tmp_path / "rows.csv").read_text().splitlines()))
+    assert {row["input_tokens"] for row in rows} == {"8", "9", "10"}
+    assert {row["output_tokens"] for row in rows} == {"100", "101"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
+        (("simulate", *ON_H100, "--input-len", "9:8", "--output-len", 1, "--concurrency", 1), "high end of the input"),
+        (("simulate", *ON_H100, "--input-len", "8-9", "--output-len", 1, "--concurrency", 1), "LOW:HIGH"),
         (("simulate", *ON_H100), "give a trace"),
         (("simulate", "demo", *ON_H100, "--concurrency", 4), "cannot go with a trace"),
         (("simulate", "demo", *ON_H100, "--csv", "out", "--html", "./out"), "would overwrite another output"),

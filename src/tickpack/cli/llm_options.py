@@ -24,6 +24,8 @@ RateScale = Annotated[float | None, Option(help="Speed the arrivals up by this f
 TraceBlockSize = Annotated[int | None, Option(help="Prompt tokens for each of the trace's hash_ids. [default: 512]")]
 TimeUnit = Annotated[str | None, Option(help="ns, us, ms, s, min, h or d, for arrival times that are plain numbers.")]
 Columns = Annotated[str | None, Option(metavar="ARRIVAL,INPUT,OUTPUT", help="The trace's columns, if unusually named.")]
+InputLen = Annotated[str | None, Option(metavar="N|LOW:HIGH", help="With no trace: tokens in each prompt.")]
+OutputLen = Annotated[str | None, Option(metavar="N|LOW:HIGH", help="With no trace: tokens in each output.")]
 Jobs = Annotated[int | None, Option(min=1, help="Processes to simulate in. [default: one a core]")]
 Quantization = Annotated[str | None, Option(metavar="fp8", help="Serve the layers' weights in 8 bits.")]
 TensorParallelSize = Annotated[int | None, Option("--tensor-parallel-size", "-tp", help="GPUs a replica. [default: 1]")]
@@ -75,6 +77,15 @@ def limits(ttft: str, itl: str) -> "Limits":
     from tickpack.llm.scheduler.slo import Limits
 
     return Limits(parse_duration(ttft), parse_duration(itl))
+
+
+def length_range(flag: str, text: str) -> tuple[int, int]:
+    """The least and the most tokens, from `N` or `LOW:HIGH`."""
+    low, colon, high = text.partition(":")
+    try:
+        return int(low), int(high if colon else low)
+    except ValueError:
+        raise TickpackError(f"{flag} takes a number of tokens or LOW:HIGH, as in 800:1000, not {text!r}") from None
 
 
 def model_shape(name: str, quantization: str | None) -> "Model":

@@ -28,8 +28,8 @@ def simulate(
     trace_block_size: options.TraceBlockSize = None,
     time_unit: options.TimeUnit = None,
     columns: options.Columns = None,
-    input_len: Annotated[int | None, Option(help="With no trace: tokens in each prompt.")] = None,
-    output_len: Annotated[int | None, Option(help="With no trace: tokens in each output.")] = None,
+    input_len: options.InputLen = None,
+    output_len: options.OutputLen = None,
     num_prompts: Annotated[int | None, Option(help="With no trace: requests. [default: 1000, or 10 a client]")] = None,
     request_rate: Annotated[float | None, Option(help="With no trace: Poisson arrivals a second.")] = None,
     concurrency: Annotated[int | None, Option(help="With no trace: clients in a closed loop.")] = None,
@@ -127,12 +127,10 @@ def _synthetic_workload(context: typer.Context, deployment: "Deployment") -> "Wo
         )
     clients = chosen.get("concurrency", 0)
     chosen.setdefault("num_prompts", 10 * clients if clients > 0 else 1000)
-    room = deployment.settings.longest_sequence - chosen["input_len"] - chosen["output_len"]
-    if (
-        clients > 1
-        and "output_spread" not in chosen
-        and (spread := min(closed_loop_spread(chosen["output_len"]), room)) > 0
-    ):
+    chosen["input_len"] = _, longest_input = options.length_range("--input-len", chosen["input_len"])
+    chosen["output_len"] = shortest, longest = options.length_range("--output-len", chosen["output_len"])
+    spread = min(closed_loop_spread(longest), deployment.settings.longest_sequence - longest_input - longest)
+    if clients > 1 and shortest == longest and "output_spread" not in chosen and spread > 0:
         chosen["output_spread"] = spread
         notice(
             f"Outputs vary by up to {spread} tokens, so that clients drift apart; --output-spread 0 makes them equal."

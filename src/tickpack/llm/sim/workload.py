@@ -11,6 +11,7 @@ from tickpack.llm.scheduler import Prompt
 from tickpack.llm.scheduler.settings import MAX_TOKENS, check_count
 
 Ints = NDArray[np.int64]
+Length = int | tuple[int, int]  # tokens: exactly so many, or drawn uniformly from the first to the second
 MAX_REQUESTS = 50_000_000
 MAX_SECONDS = 1e9  # beyond this a float's rounding nears a microsecond
 
@@ -76,8 +77,8 @@ class Workload:
 
 
 def synthetic(
-    input_len: int,
-    output_len: int,
+    input_len: Length,
+    output_len: Length,
     num_prompts: int,
     request_rate: float | None = None,
     concurrency: int | None = None,
@@ -86,13 +87,14 @@ def synthetic(
 ) -> Workload:
     """Requests with no shared prefix: Poisson arrivals at `request_rate` a second, or a closed loop.
 
-    Outputs differ from `output_len` by up to `output_spread` tokens, and keep it as their exact mean.
+    Outputs of one length differ from it by up to `output_spread` tokens, and keep it as their exact mean.
     """
-    check_count("the input length", input_len, 1, MAX_TOKENS)
-    check_count("the output length", output_len, 1, MAX_TOKENS)
+    inputs, outputs = length_range("the input length", input_len), length_range("the output length", output_len)
     check_count("the number of prompts", num_prompts, 1, MAX_REQUESTS)
     check_count("the seed", seed, 0, 1 << 64)
-    check_count("the output spread", output_spread, 0, output_len - 1)
+    check_count("the output spread", output_spread, 0, outputs[0] - 1)
+    if output_spread and outputs[0] < outputs[1]:
+        raise TickpackError("give either a range of output lengths or an output spread")
     if (request_rate is None) == (concurrency is None):
         raise TickpackError("give either a request rate or a concurrency")
     random, arrivals = np.random.default_rng(seed), np.zeros(num_prompts)
@@ -103,8 +105,17 @@ def synthetic(
     else:
         raise TickpackError(f"the request rate must be positive, not {request_rate}")
     offsets = random.integers(0, output_spread + 1, num_prompts // 2)
-    outputs = output_len + random.permutation(np.concatenate([offsets, -offsets, np.zeros(num_prompts % 2, int)]))
-    return Workload(arrivals, np.full(num_prompts, input_len), outputs, concurrency=concurrency)
+    offsets = random.permutation(np.concatenate([offsets, -offsets, np.zeros(num_prompts % 2, int)]))
+    input_tokens, output_tokens = (random.integers(low, high + 1, num_prompts) for low, high in (inputs, outputs))
+    return Workload(arrivals, input_tokens, output_tokens + offsets, concurrency=concurrency)
+
+
+def length_range(name: str, length: Length) -> tuple[int, int]:
+    """The least and the most tokens."""
+    low, high = length if isinstance(length, tuple) else (length, length)
+    check_count(name, low, 1, MAX_TOKENS)
+    check_count(f"the high end of {name}", high, low, MAX_TOKENS)
+    return low, high
 
 
 def closed_loop_spread(output_len: int) -> int:
