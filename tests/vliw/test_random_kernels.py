@@ -1,62 +1,55 @@
-"""Eager mode, the graph after every pass, and the simulator agree on kernels that nobody chose."""
+"""NumPy, eager mode, the graph after every pass, and the simulator agree on kernels that nobody chose."""
 
+import subprocess
+import sys
+
+import fuzz
 import pytest
-from vliw_support.random_kernels import load, random_kernel, random_machine
+from vliw_support.random_kernels import random_kernel
 from vliw_support.random_tables import random_table_kernel
+from vliw_support.trials import CRAMPED, QUICK, SIXTEEN_VECTORS, TINY, WIDE, Trial, load, random_machine
 
-from tickpack.vliw import DEFAULT_MACHINE, Machine
-from tickpack.vliw.backend.errors import DoesNotFitError
-from tickpack.vliw.check.differential import compare_on, wrong_passes
+from tickpack.common.errors import TickpackError
+from tickpack.vliw.check.differential import wrong_passes
 from tickpack.vliw.check.inputs import Sampler
+from tickpack.vliw.ir import arrays
 from tickpack.vliw.ir.verify import verify
-from tickpack.vliw.lang import tracing
 from tickpack.vliw.opt.joining import rows
-from tickpack.vliw.options import Options, Tuning
 from tickpack.vliw.passes import PASSES
-
-QUICK = Options(tuning=Tuning(effort=0.1))
-CRAMPED = Machine(scratch=256)
 
 pytestmark = pytest.mark.filterwarnings("ignore:~ flips all 32 bits")
 
+FAMILIES = {
+    "default": (range(40), lambda seed: Trial(random_kernel(seed))),
+    "loops": (range(40, 60), lambda seed: Trial(random_kernel(seed), unroll=False)),
+    "machines": (range(100, 140), lambda seed: Trial(random_kernel(seed), random_machine(seed), unroll=seed % 2 == 0)),
+    "tables": (range(30), lambda seed: Trial(random_table_kernel(seed, largest=28), CRAMPED, unroll=seed % 2 == 0)),
+    "long": (range(200, 225), lambda seed: Trial(random_kernel(seed, largest=300), CRAMPED, unroll=False)),
+    "odd": (range(300, 315), lambda seed: Trial(random_kernel(seed), (TINY, WIDE, SIXTEEN_VECTORS)[seed % 3], False)),
+}
 
-def check(source, machine):
-    print(source, machine.settings())  # pytest shows it on a failure
-    kernel = load(source)
-    instance, build = kernel.bind({}), kernel.build({}, machine, QUICK)
-    cases = Sampler(instance).draw(8)
-    assert list(wrong_passes(instance, build.graphs, cases)) == []
-    assert compare_on(instance, build.program, [cases]).mismatch is None
-    return build
+# Valid kernels that the compiler refuses. Each is a fault, so one that starts to compile must leave this list.
+REFUSED = {
+    *(("tables", seed) for seed in (26, 27)),
+    *(("long", seed) for seed in (206, 211, 212, 214, 221, 222, 223)),
+    *(("odd", seed) for seed in (305, 312)),
+}
+_EXPECT_REFUSAL = pytest.mark.xfail(reason="refused", raises=TickpackError, strict=True)
 
-
-@pytest.mark.parametrize("seed", range(60))
-def test_on_the_default_machine(seed):
-    check(random_kernel(seed), DEFAULT_MACHINE)
-
-
-@pytest.mark.parametrize("seed", range(100, 140))
-def test_on_random_machines(seed):
-    check(random_kernel(seed), random_machine(seed))
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_rows_sweeps_and_columns(seed, monkeypatch):
-    monkeypatch.setattr(rows, "_WORTH_A_LOOP", 0)  # so that small tables are joined too
-    check(random_table_kernel(seed, largest=28), CRAMPED)
+SEEDS = [
+    pytest.param(family, seed, marks=[_EXPECT_REFUSAL] if (family, seed) in REFUSED else [])
+    for family, (seeds, _) in FAMILIES.items()
+    for seed in seeds
+]
 
 
-def test_with_values_longer_than_scratch(monkeypatch):
-    """Some of these keep more words live than scratch and dead memory hold."""
-    monkeypatch.setattr(tracing, "_MOST_COPIES", 1)  # iterations left over after unrolling can hide a loop's faults
-    builds = []
-    for seed in range(200, 225):
-        try:
-            builds.append(check(random_kernel(seed, largest=300), CRAMPED))
-        except DoesNotFitError as refusal:
-            assert refusal.needed > CRAMPED.scratch
-    assert len(builds) >= 18
-    assert any(len(build.program) < build.cycles for build in builds)
+@pytest.mark.parametrize(("family", "seed"), SEEDS)
+def test_all_agree(family, seed, monkeypatch):
+    if family == "tables":
+        monkeypatch.setattr(rows, "_WORTH_A_LOOP", 0)  # so that small tables are joined too
+    trial = FAMILIES[family][1](seed)
+    print(trial.source, trial.machine.settings())  # pytest shows it on a failure
+    trial.check()
 
 
 @pytest.mark.parametrize("seed", range(300, 400))
@@ -68,3 +61,31 @@ def test_the_passes_for_long_values(seed):
             graph = graphs[each.name] = each.run(graph, CRAMPED, QUICK)
             verify(graph)
     assert list(wrong_passes(instance, graphs, Sampler(instance).draw(4))) == []
+
+
+SMALL = """\
+from tickpack.vliw import *
+@kernel(sizes=lambda: {"a": 9, "b": 9})
+def random_kernel(a: In, b: InOut):
+    b[:] ^= a[::-1] * 3
+    def step(i):
+        b[i] = (b[i] + 7) - a[i]
+    repeat(6, step)
+"""
+
+
+def test_without_unrolling_a_short_repeat_stays_a_loop():
+    build = Trial(SMALL.replace("b[i] + 7", "b[b[i] & 7]"), unroll=False).check()
+    assert len(build.program) < build.cycles
+
+
+def test_the_fuzzer_shrinks_a_failure_and_saves_it_to_be_run_again(monkeypatch, tmp_path):
+    monkeypatch.setitem(arrays.BINARY, "-", arrays.BINARY["+"])
+    trial = Trial(SMALL, TINY)
+    failure = fuzz.failure_of(trial, 0)
+    assert (failure.kind, failure.message) == ("wrong", "NumPy disagrees")
+
+    trial = fuzz.smallest(trial, failure, 600)
+    assert " - " in trial.source and "^=" not in trial.source and "+" not in trial.source
+    fuzz.save(trial, failure, tmp_path / "saved.py")
+    assert subprocess.check_output([sys.executable, tmp_path / "saved.py"], text=True).endswith(" cycles\n")

@@ -1,10 +1,8 @@
-"""Seeded random kernels, as source text, and random machines. Every kernel is valid on every input."""
+"""Seeded random kernels, as source text. Every kernel is valid on every input."""
 
 import random
 
-from tickpack.vliw import Machine
-
-_CONSTANTS = (0, 1, 2, 3, 5, 7, 8, 16, 31, 32, 33, 255, 256, 1000, -1, -2, 1 << 31, 0x9E3779B9, 0x7FFFFFFF)
+_CONSTANTS = (0, 1, 2, 3, 5, 7, 8, 16, 31, 32, 33, 255, 256, 1000, 2**32 - 1, 2**32 - 2, 2**31, 0x9E3779B9, 0x7FFFFFFF)
 _MIXING = ("+", "-", "^", "+", "^", "*")
 _LOSSY = ("&", "|", "<", "<=", ">", ">=", "==", "!=")
 _HELPERS = ("minimum", "maximum", "signed_less", "signed_minimum", "signed_maximum")
@@ -15,21 +13,6 @@ _REDUCTIONS = ("+", "+", "^", "&", "|", "min", "max")
 def random_kernel(seed, largest=70):
     """The source of a file with one kernel, `random_kernel`, whose shape has defaults."""
     return _Writer(seed, largest).source()
-
-
-def load(source, file="<random kernel>"):
-    names = {}
-    exec(compile(source, file, "exec"), names)
-    return names["random_kernel"]
-
-
-def random_machine(seed):
-    rng = random.Random(seed)
-    slots = {engine: rng.choice([1, 2, 3, 6, 12]) for engine in ("alu", "valu", "load", "store", "flow")}
-    slow = ["alu", "valu", "load", "store", "flow", "alu.*", "valu.*", "valu.multiply_add", "load.vload", "load.const"]
-    latencies = {key: rng.choice([2, 3, 5]) for key in rng.sample(slow, rng.randrange(4))}
-    lanes = rng.choice([1, 2, 3, 4, 8, 8, 16])
-    return Machine(f"random {seed}", slots, lanes, rng.choice([96, 192, 512]) * max(lanes, 4), latencies)
 
 
 class _Writer:

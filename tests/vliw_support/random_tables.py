@@ -17,7 +17,10 @@ def random_table_kernel(seed, largest=40):
         "    before = b[:]",
     ]
     for _ in range(rng.randint(1, 2)):
-        lines += ["    " + line for line in rng.choice([_row_loop, _sweeps, _columns])(rng, rows, width, size)]
+        part = rng.choice([_row_loop, _sweeps, _columns, _row_repeat])(rng, rows, width, size)
+        if rng.random() < 0.3:
+            part = ["def body():", *("    " + line for line in part), "repeat(13, body)"]
+        lines += ["    " + line for line in part]
     if rng.random() < 0.15:
         lines.append("    c[:] ^= before")
     return "\n".join(lines) + "\n"
@@ -52,6 +55,33 @@ def _row_loop(rng, rows, width, size):
         f"{target}[i] = {total()} {rng.choice(_MIXING)} {word()}",
     ]
     return [f"for i in {rng.choice(['range({})', 'reversed(range({}))']).format(rows)}:", "    " + rng.choice(bodies)]
+
+
+def _row_repeat(rng, rows, width, size):
+    """A `repeat` whose counter picks rows or columns, up or down, which the iteration before may have written."""
+
+    def line(names=("a", "a", "b", "c", "before")):
+        name, at = rng.choice(names), rng.choice(["i", "i", "i + 1", "i + 2", f"{rows} - i"])
+        forms = [
+            f"[: {(rows + 2) * (width + 2)}].reshape({rows + 2}, -1)[{at}, {rng.randrange(3)} :][:{width}]",
+            f"[({at}) * {width} + arange({width})]",
+            f"[{at} + arange({width}) * {rows}]",
+        ]
+        return name + rng.choice(forms if len(names) > 1 else forms[1:])
+
+    total = f"{_mixed(rng, line, 1)}.reduce({rng.choice(['+', '^', 'max'])!r})"
+    target = rng.choice("bc")
+    bodies = [
+        f"{line([target])} = {_mixed(rng, line)}",
+        f"{line([target])} = carried {rng.choice(_MIXING)} {total}",
+        f"{target}[i] = {total}",
+    ]
+    return [
+        "def step(i, carried):",
+        *("    " + body for body in rng.sample(bodies, rng.randint(1, 2))),
+        f"    return {rng.choice(['carried', 'carried[::-1]', '0'])} {rng.choice(_MIXING)} {line()}",
+        f"c[-{width}:] = repeat({rows}, step, a[:{width}])",
+    ]
 
 
 def _sweeps(rng, rows, width, size):

@@ -1,0 +1,84 @@
+"""A random kernel on a machine, and all that must agree on it: NumPy, eager mode, the graphs and the program."""
+
+import random
+from contextlib import nullcontext
+from typing import NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+
+from tickpack.vliw import DEFAULT_MACHINE, Machine, load_machine
+from tickpack.vliw.check.differential import compare_on, wrong_passes
+from tickpack.vliw.check.inputs import Sampler
+from tickpack.vliw.ir.graph import Role
+from tickpack.vliw.lang import tracing
+from tickpack.vliw.options import Options, Tuning
+from vliw_support import numpy_twin
+from vliw_support.random_kernels import random_kernel
+from vliw_support.random_tables import random_table_kernel
+
+QUICK = Options(tuning=Tuning(effort=0.1))
+CRAMPED = Machine("cramped", scratch=256)
+SIXTEEN_VECTORS = Machine("sixteen vectors", scratch=128)
+TINY = Machine("tiny", {"alu": 4, "valu": 2}, 2, 64, {"load": 5, "load.const": 1, "alu.*": 4, "valu.multiply_add": 4})
+WIDE = Machine("wide", {"alu": 2, "valu": 4, "load": 1, "store": 1}, 32, 1056, {"load": 2, "valu.multiply_add": 2})
+
+
+class Trial(NamedTuple):
+    source: str
+    """A file with one kernel, `random_kernel`, whose shape has defaults."""
+    machine: Machine = DEFAULT_MACHINE
+    unroll: bool = True
+    """If not, even a short `repeat` stays a loop, and no iteration is left over to hide a fault of the loop."""
+
+    def check(self):
+        with nullcontext() if self.unroll else patch.object(tracing, "_MOST_COPIES", 1):
+            kernel = load(self.source)
+            instance = kernel.bind({})
+            cases = Sampler(instance).draw(8)
+            for start, end in zip(cases.starts[:2], cases.ends, strict=False):
+                assert _differences_from_numpy(self.source, instance.buffers, start, end) == [], "NumPy disagrees"
+            build = kernel.build({}, self.machine, QUICK)
+        wrong = next(wrong_passes(instance, build.graphs, cases), None)
+        assert wrong is None, f"the graph after {wrong} is wrong"
+        verdict = compare_on(instance, build.program, [cases])
+        assert verdict.passed, f"the program is wrong: {verdict.mismatch.description}"
+        return build
+
+
+def load(source):
+    names = {}
+    exec(compile(source, "<random kernel>", "exec"), names)
+    return names["random_kernel"]
+
+
+def _differences_from_numpy(source, buffers, start, end):
+    twin = load(source.replace("from tickpack.vliw import *", f"from {numpy_twin.__name__} import *"))
+    arrays = {buffer: numpy_twin.constant(start[buffer.address :][: buffer.length]) for buffer in buffers}
+    twin(*arrays.values())
+    return [
+        buffer.name
+        for buffer, array in arrays.items()
+        if buffer.role is not Role.CONSUMED and not np.array_equal(array, end[buffer.address :][: buffer.length])
+    ]
+
+
+def random_machine(seed):
+    rng = random.Random(seed)
+    slots = {engine: rng.choice([1, 2, 3, 6, 12]) for engine in ("alu", "valu", "load", "store", "flow")}
+    slow = ["alu", "valu", "load", "store", "flow", "alu.*", "valu.*", "valu.multiply_add", "load.vload", "load.const"]
+    latencies = {key: rng.choice([2, 3, 5]) for key in rng.sample(slow, rng.randrange(4))}
+    lanes = rng.choice([1, 2, 3, 4, 8, 8, 16])
+    return Machine(f"random {seed}", slots, lanes, rng.choice([96, 192, 512]) * max(lanes, 4), latencies)
+
+
+def random_trial(seed):
+    """Any kind of kernel, from a few words to far more than scratch holds, on any kind of machine."""
+    rng = random.Random(f"trial {seed}")
+    if rng.random() < 0.3:
+        source = random_table_kernel(seed, largest=rng.choice([12, 28, 70]))
+    else:
+        source = random_kernel(seed, largest=rng.choice([9, 70, 70, 300, 300, 700, 3000]))
+    shipped = [DEFAULT_MACHINE, DEFAULT_MACHINE, load_machine("narrow"), load_machine("dsp")]
+    machine = rng.choice([*shipped, CRAMPED, SIXTEEN_VECTORS, TINY, WIDE, random_machine(seed), random_machine(seed)])
+    return Trial(source, machine, unroll=rng.random() < 0.5)
