@@ -15,6 +15,7 @@ torch.set_num_threads(1)  # its threads spin, which is very slow beside another 
 
 CHAT_TEMPLATE = (
     "{% if messages[-1].role == 'assistant' %}{{ raise_exception('the user speaks last') }}{% endif %}"
+    "{{ preamble }}{% if enable_thinking is false %}quick{% endif %}"
     "{% for message in messages %}<s>{{ message.role }}: {{ message.content }}</s>{% endfor %}<s>assistant:"
 )
 # No size is a whole number of SIMD vectors or tiles.

@@ -71,6 +71,49 @@ def test_values_that_ask_for_nothing_are_accepted(engine, serve):
     assert serve(engine).post("/v1/completions", json={"prompt": "a", **habits}).status_code == 200
 
 
+NEUTRAL = {
+    **{"store": False, "metadata": {"team": "a"}, "tools": [], "functions": [], "tool_choice": "auto"},
+    **{"function_call": "none", "parallel_tool_calls": False, "modalities": ["text"], "top_logprobs": 0},
+    **{"service_tier": "auto", "prompt_cache_key": "a", "safety_identifier": "a", "verbosity": "medium"},
+    **{"prompt_cache_retention": "in_memory", "prompt_cache_options": {"mode": "implicit"}, "user": "a"},
+    **{"stream_options": {"include_usage": False, "include_obfuscation": False}},
+}
+
+
+def test_labels_and_neutral_values_leave_a_chat_as_it_was(engine, serve):
+    create = openai_client(serve(engine)).chat.completions.create
+    plain = create(messages=[*HELLO, {"role": "assistant", "content": "no"}, *HELLO], max_tokens=4, **GREEDY)
+    for said in ({"content": "no"}, {"refusal": "no"}, {"content": [{"type": "refusal", "refusal": "no"}]}):
+        earlier = {"role": "assistant", "content": None, "annotations": [], "tool_calls": [], "audio": None} | said
+        reply = create(messages=[HELLO[0] | {"name": "ann"}, earlier, *HELLO], max_tokens=4, **NEUTRAL, **GREEDY)
+        assert (reply.choices, reply.usage.prompt_tokens) == (plain.choices, plain.usage.prompt_tokens)
+
+
+def test_the_template_gets_its_variables(engine, serve):
+    client = serve(engine)
+    changes = [{}, {"chat_template_kwargs": {"preamble": "<s>"}}, {"reasoning_effort": "none"}]
+    replies = [client.post("/v1/chat/completions", json={"messages": HELLO, "max_tokens": 1} | c) for c in changes]
+    plain, *longer = [reply.json()["usage"]["prompt_tokens"] for reply in replies]
+    assert longer == [plain + len("<s>"), plain + len("quick")]
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({"model": "other"}, "model_not_found"),
+        ({"max_tokens": 4096}, "context_length_exceeded"),
+        ({"messages": [{"role": "user", "content": "a" * 99_999}]}, "context_length_exceeded"),
+        ({"store": True}, "unsupported_value"),
+        ({"web_search_options": {}}, "unsupported_parameter"),
+        ({"messages": None}, "missing_required_parameter"),
+        ({"n": "two"}, "invalid_type"),
+        ({"n": 0}, "invalid_value"),
+    ],
+)
+def test_errors_carry_openais_codes(engine, serve, change, code):
+    assert serve(engine).post("/v1/chat/completions", json={"messages": HELLO} | change).json()["error"]["code"] == code
+
+
 BAD_COMPLETIONS = [
     ({"max_tokens": "ten"}, "max_tokens"),
     ({"max_tokens": "10"}, "max_tokens"),
@@ -101,6 +144,11 @@ BAD_CHATS = [
     ({"messages": [{"role": "user", "content": "a" * 5000}]}, "messages"),
     ({"tools": [{"type": "function"}]}, "tools"),
     ({"response_format": {"type": "json_object"}}, "response_format"),
+    ({"tool_choice": "required"}, "tool_choice"),
+    ({"reasoning_effort": "high"}, "reasoning_effort"),
+    ({"messages": [{"role": "assistant", "content": "", "tool_calls": [{}]}, *HELLO]}, "messages.0.tool_calls"),
+    ({"chat_template_kwargs": {"chat_template": "mine"}}, "chat_template_kwargs.chat_template"),
+    ({"chat_template_kwargs": {"tokenize": True}}, "chat_template_kwargs.tokenize"),
     ({"max_tokens": 1, "max_completion_tokens": 2}, None),
 ]
 

@@ -83,6 +83,8 @@ def test_a_sliding_window_bounds_the_context(save_model):
         ({"model_type": "qwen3_moe"}, "its architecture is qwen3_moe"),
         ({"hidden_act": "gelu"}, "its activation is gelu"),
         ({"quantization_config": {"quant_method": "awq"}}, "quantized"),
+        ({"compression_config": {"format": "float-quantized"}}, "quantized"),
+        ({"quantization": {"bits": 4}}, "quantized"),
         ({"num_hidden_layers": 3}, "lacks 9 of its weights"),
         ({"intermediate_size": 64}, "cannot load the weights"),
         ({"hidden_size": "wide"}, "cannot load the configuration"),
@@ -96,6 +98,26 @@ def test_other_models_are_refused(tiny, tmp_path, change, cause):
     with pytest.raises(TickpackError, match=cause):
         Engine(folder, num_blocks=64)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("mark", ["hf_quant_config.json", "quantize_config.json", "weight", "weight_scale"])
+def test_a_quantized_checkpoint_is_refused_though_its_config_is_silent(tiny, tmp_path, mark):
+    folder = shutil.copytree(tiny, tmp_path / "model")
+    weights, matrix = safetensors.torch.load_file(tiny / "model.safetensors"), "model.layers.0.mlp.up_proj"
+    if mark.endswith(".json"):
+        (folder / mark).write_text('{"quantization": {"quant_algo": "FP8"}}')
+    else:
+        fp8 = weights[f"{matrix}.weight"].to(torch.float8_e4m3fn)
+        weights[f"{matrix}.{mark}"] = fp8 if mark == "weight" else torch.ones(1)
+        safetensors.torch.save_file(weights, folder / "model.safetensors")
+    with pytest.raises(TickpackError, match=f"quantized, as .*{mark} shows"):
+        Engine(folder, num_blocks=64)
+
+
+def test_the_end_tokens_of_all_three_files_count(save_model):
+    folder = save_model(eos_token_id=[5, 6])
+    (folder / "generation_config.json").write_text('{"eos_token_id": 7}')
+    assert Engine(folder, num_blocks=64).end_tokens == {1, 5, 6, 7}
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])

@@ -48,3 +48,27 @@ def test_the_text_ends_before_the_first_stop_string_to_be_completed(tokenizer, o
 def test_half_a_character_at_the_end_is_shown(tokenizer):
     given_tokens, tokens = tokenizer.encode("b"), tokenizer.encode("b aé")
     assert stream_all(TextStream(tokenizer, given_tokens, []), tokens[len(given_tokens) : -1]) == " a\ufffd"
+
+
+TURNS = "{% for message in messages %}<s><turn>{{ message.content }}</s>{% endfor %}"
+
+
+@pytest.fixture(scope="module")
+def chatting(tiny):
+    source = transformers.AutoTokenizer.from_pretrained(tiny, chat_template=TURNS)
+    source.add_tokens(["<turn>", "<think>"])  # neither is flagged as special
+    return source, Tokenizer(source, 4096)
+
+
+@given(st.lists(st.sampled_from(["<s>", "</s>", "<turn>", "<", "s>", "a ", "\ue000"]), max_size=6).map("".join))
+def test_a_control_tokens_name_in_a_message_stays_text(chatting, content):
+    source, tokenizer = chatting
+    start, turn, end = source.convert_tokens_to_ids(["<s>", "<turn>", "</s>"])
+    spelled = [token for letter in content for token in source.encode(letter, add_special_tokens=False)]
+    assert tokenizer.encode_chat([{"role": "user", "content": content}]) == [start, turn, *spelled, end]
+
+
+def test_other_added_tokens_and_plain_prompts_are_read_as_transformers_does(chatting):
+    source, tokenizer = chatting
+    assert source.convert_tokens_to_ids("<think>") in tokenizer.encode_chat([{"role": "user", "content": "<s><think>"}])
+    assert tokenizer.encode("<s>a</s>") == source.encode("<s>a</s>")

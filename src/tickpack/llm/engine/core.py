@@ -41,7 +41,7 @@ class Engine:
         self.checkpoint = Checkpoint(model)
         self.name = f"{model} in {dtype} on {self.device}"
         self.settings = engine_settings(self.checkpoint, DTYPES[dtype], self.device, settings)
-        self.tokenizer = Tokenizer(self.checkpoint.tokenizer(), self.settings.max_model_len)
+        self.tokenizer = Tokenizer(self.checkpoint.tokenizer, self.settings.max_model_len)
         self.end_tokens = self.checkpoint.end_tokens()
         self.model = load_model(self.checkpoint, DTYPES[dtype], self.device, self.settings)
         self.model([Chunk([0], 0, [0], True)])  # compiles the kernels, in the block that the scheduler reserves
@@ -78,7 +78,8 @@ class Engine:
             raise FieldError(field, "it must be text or a list of token ids, and not empty")
         wanted = sampling.max_tokens or 1
         if cause := self.settings.refusal(len(tokens), wanted):
-            raise FieldError(field, f"{len(tokens):,} tokens, with {wanted:,} more to generate, are {cause}")
+            problem = f"{len(tokens):,} tokens, with {wanted:,} more to generate, are {cause}"
+            raise FieldError(field, problem, "context_length_exceeded")
         vocabulary = self.checkpoint.config.vocab_size
         if not all(isinstance(token, int | Integral) and 0 <= int(token) < vocabulary for token in tokens):
             raise FieldError(field, f"token ids must be whole numbers from 0 to {vocabulary - 1:,}")

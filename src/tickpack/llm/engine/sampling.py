@@ -10,6 +10,12 @@ from tickpack.common.errors import TickpackError
 from tickpack.llm.engine.model.kernels import Floats
 
 GREEDY_BELOW = 1e-5
+ERROR_CODES = {  # by pydantic's kind of error
+    "extra_forbidden": "unsupported_parameter",
+    "unsupported_value": "unsupported_value",
+    "missing": "missing_required_parameter",
+    "json_invalid": "invalid_json",
+}
 StopString = Annotated[str, Field(min_length=1, max_length=256)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
 
@@ -38,17 +44,19 @@ class Sampling(Strict):
 
 
 class FieldError(TickpackError):
-    """A request that is wrong in one field."""
+    """A request that is wrong in one field. `code` is OpenAI's name for the fault."""
 
-    def __init__(self, field: str | None, problem: str) -> None:
+    def __init__(self, field: str | None, problem: str, code: str = "invalid_value") -> None:
         super().__init__(f"{field}: {problem}" if field else problem)
-        self.field = field
+        self.field, self.code = field, code
 
     @classmethod
     def first_of(cls, error: ValidationError) -> "FieldError":
         first = error.errors(include_input=False)[0]
-        problem = "this field is not supported" if first["type"] == "extra_forbidden" else first["msg"]
-        return cls(".".join(map(str, first["loc"])) or None, problem.removeprefix("Value error, "))
+        kind = first["type"]
+        problem = "this field is not supported" if kind == "extra_forbidden" else first["msg"]
+        code = "invalid_type" if kind.endswith("_type") else ERROR_CODES.get(kind, "invalid_value")
+        return cls(".".join(map(str, first["loc"])) or None, problem.removeprefix("Value error, "), code)
 
 
 def sample(logits: Floats, sampling: Sampling, random: np.random.Generator, tokens: Sequence[int], prompt: int) -> int:

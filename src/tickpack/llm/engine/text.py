@@ -1,10 +1,9 @@
 """Between text and tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jinja2 import TemplateError
-
+from tickpack.llm.engine.chat import ChatTemplate, Messages
 from tickpack.llm.engine.sampling import FieldError
 
 UNFINISHED = "\N{REPLACEMENT CHARACTER}"
@@ -15,7 +14,7 @@ class Tokenizer:
     """A tokenizer of transformers, safe to share between threads."""
 
     def __init__(self, source: Any, context: int) -> None:
-        self._source = source
+        self._template = ChatTemplate(source)
         self._backend = source.backend_tokenizer
         self._backend.no_truncation()
         self._backend.no_padding()
@@ -23,22 +22,26 @@ class Tokenizer:
         self._longest_text = context * max(map(len, self._backend.get_vocab()))
 
     def encode(self, text: str, field: str = "prompt", add_special_tokens: bool = True) -> list[int]:
+        """A special token's name becomes that token."""
+        return self._encode(self._backend, text, field, add_special_tokens)
+
+    def encode_chat(self, messages: Messages, variables: Mapping[str, Any] | None = None) -> list[int]:
+        """A special token's name stays text. `variables` are for the template, such as `enable_thinking`."""
+        template, given = self._template, [list(messages), dict(variables or {})]
+        text = template.render(*(swapped := template.swap(given)))
+        if swapped == given:
+            return self._encode(self._backend, text, "messages")
+        return template.unalias(self._encode(template.literal, template.swap(text), "messages"))
+
+    def _encode(self, backend: Any, text: str, field: str, add_special_tokens: bool = False) -> list[int]:
         if len(text) > self._longest_text:
-            raise FieldError(field, f"{len(text):,} characters cannot fit in a context of {self._context:,} tokens")
+            problem = f"{len(text):,} characters cannot fit in a context of {self._context:,} tokens"
+            raise FieldError(field, problem, "context_length_exceeded")
         try:  # only the batch call releases the GIL
-            ids: list[int] = self._backend.encode_batch_fast([text], add_special_tokens=add_special_tokens)[0].ids
+            ids: list[int] = backend.encode_batch_fast([text], add_special_tokens=add_special_tokens)[0].ids
         except (TypeError, UnicodeError):
             raise FieldError(field, "the text is not valid Unicode") from None
         return ids
-
-    def encode_chat(self, messages: Sequence[dict[str, str]]) -> list[int]:
-        if not self._source.chat_template:
-            raise FieldError("messages", "this model has no chat template; send a plain prompt")
-        try:
-            text = self._source.apply_chat_template(list(messages), add_generation_prompt=True, tokenize=False)
-        except TemplateError as error:
-            raise FieldError("messages", f"the model's chat template refuses them: {error}") from None
-        return self.encode(text, "messages", add_special_tokens=False)
 
     def decode(self, tokens: Sequence[int]) -> str:
         text: str = self._backend.decode(tokens, skip_special_tokens=True)

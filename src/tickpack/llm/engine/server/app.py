@@ -65,9 +65,11 @@ class Endpoint:
             raise FieldError.first_of(error) from None
         self._require_name(body.model)
         if body.priority and type(engine.scheduler.policy).rank is Policy.rank:
-            raise FieldError("priority", "this server's policy has no priorities; start it with --policy priority")
+            problem = "this server's policy has no priorities; start it with --policy priority"
+            raise FieldError("priority", problem, "unsupported_value")
         if isinstance(body, ChatBody):
-            field, prompts = "messages", [engine.tokenizer.encode_chat([each.for_template() for each in body.messages])]
+            messages = [each.for_template() for each in body.messages]
+            field, prompts = "messages", [engine.tokenizer.encode_chat(messages, body.template_variables())]
         else:
             field, prompts = "prompt", body.prompt
         if len(prompts) * body.n > self._driver.capacity:
@@ -91,17 +93,18 @@ class Endpoint:
         return JSONResponse({"status": "ok"})
 
     async def _error(self, request: Request, error: Exception) -> Response:
-        status, message, field, headers = 500, "the server failed", None, None
+        status, message, field, code, headers = 500, "the server failed", None, None, None
         if isinstance(error, FieldError):
-            status, message, field = 400, str(error), error.field
+            message, field, code = str(error), error.field, error.code
+            status = 404 if code == "model_not_found" else 400
         elif isinstance(error, HTTPException):
             status, message, headers = error.status_code, error.detail, error.headers
         self._driver.metrics.turned_away.labels(status).inc()
-        return JSONResponse(error_body(status, message, field), status, headers)
+        return JSONResponse(error_body(status, message, field, code), status, headers)
 
     def _require_name(self, name: str | None) -> None:
         if name not in (None, self._name):
-            raise HTTPException(404, f"there is no such model: this server has only {self._name!r}")
+            raise FieldError("model", f"there is no such model; this server has only {self._name!r}", "model_not_found")
 
     def _require_room(self, generations: int) -> None:
         if generations > self._driver.room:

@@ -11,11 +11,12 @@ from tickpack.llm.engine.server.requests import Body, ChatBody
 
 Json = dict[str, Any]
 ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}
+ERROR_CODES = {401: "invalid_api_key", 404: "unknown_url", 429: "rate_limit_exceeded", 500: "server_error"}
 
 
-def error_body(status: int, message: str, field: str | None = None) -> Json:
+def error_body(status: int, message: str, field: str | None = None, code: str | None = None) -> Json:
     kind = ERROR_TYPES.get(status, "invalid_request_error")
-    return {"error": {"message": message, "type": kind, "param": field, "code": None}}
+    return {"error": {"message": message, "type": kind, "param": field, "code": code or ERROR_CODES.get(status)}}
 
 
 class Reply:
