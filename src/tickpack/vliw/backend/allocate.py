@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from tickpack.common.jit import cached_njit
 from tickpack.vliw.backend.placement import Ints
 from tickpack.vliw.backend.schedule import Schedule
 from tickpack.vliw.ir.words import Block
@@ -67,12 +68,12 @@ def _reach(schedules: list[Schedule], blocks: list[Block], lanes: int) -> Ints:
     return np.array(list(reach.values()), np.int32)
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def _cycles_mask(chunk: int, start: int, end: int) -> int:
     return (1 << min(end - 32 * chunk, 32)) - (1 << max(start - 32 * chunk, 0))
 
 
-@njit(cache=True)
+@cached_njit()
 def _is_free(busy: NDArray[np.uint32], word: int, ranges: Ints) -> bool:
     for half in (0, 2):
         start, end = ranges[half], ranges[half + 1]
@@ -82,7 +83,7 @@ def _is_free(busy: NDArray[np.uint32], word: int, ranges: Ints) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _first_fit(order: Ints, size: Ints, ranges: Ints, lanes: int, words: int) -> Ints:
     horizon = 0
     for block in order:

@@ -9,6 +9,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from tickpack.common.jit import cached_njit
+
 Ints = NDArray[np.int32]
 
 ALU, VALU, LOAD, STORE, FLOW = range(5)  # as in machine.ENGINES
@@ -45,7 +47,7 @@ class Placement(NamedTuple):
     piece_cycles: Ints  # for each node on its other engine, each slot's cycle; else -1 in column 0
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def _next_free(skip: Ints, cycle: int) -> int:
     while skip[cycle] != cycle:
         skip[cycle] = skip[skip[cycle]]
@@ -53,7 +55,7 @@ def _next_free(skip: Ints, cycle: int) -> int:
     return cycle
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def _take(free: Ints, skip: Ints, cycle: int, period: int) -> None:
     free[cycle] -= 1
     if free[cycle] == 0:
@@ -65,7 +67,7 @@ def _take(free: Ints, skip: Ints, cycle: int, period: int) -> None:
             skip[twin] = twin + 1
 
 
-@njit(cache=True)
+@cached_njit()
 def _add_live(tree: Ints, cycle: int, words: int) -> None:
     """Add to the live words from `cycle` on. Each row of the segment tree holds a sum and its greatest prefix."""
     row = len(tree) // 2 + cycle
@@ -78,7 +80,7 @@ def _add_live(tree: Ints, cycle: int, words: int) -> None:
         tree[row, 1] = max(tree[2 * row, 1], left + tree[2 * row + 1, 1])
 
 
-@njit(cache=True)
+@cached_njit()
 def _room_from(tree: Ints, allowed: int) -> int:
     """The first cycle from which no more than `allowed` words are live, or as few as will ever be."""
     allowed = max(allowed, tree[1, 0])
@@ -106,7 +108,7 @@ def place(problem: Problem, order: Ints, slots: Ints, room: int, period: int = 0
     return Placement(length, peak, first, last, piece_cycles) if length >= 0 else None
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _place(problem: Problem, order: Ints, slots: Ints, room: int, period: int, out: Placement) -> tuple[int, int]:
     waits, touches = problem.waits, problem.touches
     horizon = slots.shape[1]
@@ -185,7 +187,7 @@ def _place(problem: Problem, order: Ints, slots: Ints, room: int, period: int, o
     return length, 0 + tree[1, 1]  # widened, like the other return's
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def ordered(waits: Links, keys: NDArray[np.float64], backward: bool) -> Ints:
     """The nodes by rising key, each held back until those that it waits for have gone."""
     count = len(keys)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from tickpack.common.jit import cached_njit
 from tickpack.vliw.machine import Instruction, Machine
 from tickpack.vliw.report.trace import Trace
 from tickpack.vliw.sim.table import KINDS, Flags, Integers
@@ -139,7 +139,7 @@ def _least_latency(machine: Machine, kind: Instruction) -> int:
     return min(own, machine.latency(engine, _SCALAR_FORMS.get(kind.operation, kind.operation)))
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _follow(
     rows: _Rows, path: Integers, addresses: Integers, lanes: int, scratch: int, in_flight: Integers, found: _Findings
 ) -> tuple[int, int, int]:

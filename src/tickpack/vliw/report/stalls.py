@@ -7,8 +7,8 @@ reason is then whatever held that operation back. With no such operation, the en
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from tickpack.common.jit import cached_njit
 from tickpack.vliw.machine import ENGINES
 from tickpack.vliw.report.dataflow import Dataflow
 from tickpack.vliw.report.trace import Trace
@@ -56,7 +56,7 @@ def explain_empty_slots(trace: Trace, dataflow: Dataflow, engine: str) -> list[E
     return [EmptySlots(engine, reason, slots, slots / capacity) for reason, slots in ranked if slots]
 
 
-@njit(cache=True)
+@cached_njit()
 def _match(empty: Integers, earliest: Integers, issued: Integers, unmatched: Flags) -> int:
     """Give each unmatched operation the first empty slot from `earliest` on, if that is before it issued."""
     onward = np.arange(len(empty) + 1)  # a union-find forest that skips full cycles

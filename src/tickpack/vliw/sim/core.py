@@ -12,6 +12,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from tickpack.common.jit import cached_njit
 from tickpack.vliw.sim.images import Words
 
 uint32: Any = np.uint32
@@ -100,7 +101,7 @@ def _land(code: Code, state: State, cycle: int) -> None:
     queues[queue, 0] = 0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached_njit(nogil=True, error_model="numpy")
 def advance(code: Code, state: State, until: int, pauses: bool, compares: bool, records: bool) -> int:
     """Run until cycle `until` or another `Stop`. `records` logs each bundle and each memory address."""
     steps, bundles = code.steps, code.bundles

@@ -4,8 +4,8 @@ import weakref
 from dataclasses import replace
 
 import numpy as np
-from numba import njit
 
+from tickpack.common.jit import cached_njit
 from tickpack.vliw.machine import WORD_MASK, Machine, Program
 from tickpack.vliw.machine.instructions import DEBUG
 from tickpack.vliw.sim import core
@@ -98,7 +98,7 @@ def _jump_targets(table: SlotTable, rows: Integers) -> Integers:
     return np.where(targets < 0, core.NEGATIVE_TARGET, targets)
 
 
-@njit(cache=True)
+@cached_njit()
 def _clashing_writes(first: Integers, operands: Integers, widths: Integers, writes: Flags) -> Flags:
     """The rows that cannot write at once: their bundle still has to read the old words, or has written them."""
     clashing = np.zeros(len(writes), dtype=np.bool_)

@@ -8,6 +8,8 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
+from tickpack.common.jit import cached_njit
+
 # Numba calls an intrinsic without its first parameter, which type checkers cannot follow.
 Decorator = Callable[[Callable[..., Any]], Any]
 intrinsic: Decorator = numba.extending.intrinsic(prefer_literal=True)
@@ -16,7 +18,7 @@ intrinsic: Decorator = numba.extending.intrinsic(prefer_literal=True)
 # Kernels allocate nothing, and without Numba's runtime their threads do not contend for reference counts.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy", "_nrt": False}
 inlined: Decorator = numba.njit(forceinline=True, **OPTIONS)
-compiled: Decorator = numba.njit(nogil=True, cache=True, **OPTIONS)
+compiled: Decorator = cached_njit(nogil=True, **OPTIONS)
 
 _TAYLOR = tuple(np.float32(1 / factorial) for factorial in (5040, 720, 120, 24, 6, 2, 1, 1))
 
