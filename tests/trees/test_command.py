@@ -47,7 +47,8 @@ def test_fit_on_a_spreadsheets_csv_and_predict_on_parquet(tickpack, tmp_path, ho
     assert list(predicted) == ["prediction", "spread", "q0.9"]
     np.testing.assert_allclose(predicted.prediction, houses.price)
     np.testing.assert_allclose(Forest.load(tmp_path / "model").predict(houses), houses.price)
-    assert "is an input" in tickpack("trees", "predict", "model", "new.parquet", "-o", "new.parquet", ok=False).stderr
+    refusal = tickpack("trees", "predict", "model", "new.parquet", "-o", "new.parquet", ok=False)
+    assert "would overwrite an input" in refusal.stderr
 
 
 def test_classes_stay_text_in_the_output(tickpack, tmp_path, houses):

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from tickpack.cli import llm_options as options
 from tickpack.cli.output import JsonFlag, notice, print_json, progress
 from tickpack.common.errors import TickpackError
+from tickpack.common.guard import check_outputs
 
 if TYPE_CHECKING:
     from tickpack.llm.engine import Engine
@@ -80,7 +81,7 @@ def profile(
     as_json: JsonFlag = False,
 ) -> None:
     """Time the engine's steps on this machine, and fit a model for `simulate --step-model`."""
-    options.check_outputs([output])
+    check_outputs([output])
     from tickpack.llm import measure
     from tickpack.llm.measure.noise import OtherLoad, noise_notes
     from tickpack.llm.timing.storage import save_step_model
@@ -133,7 +134,7 @@ def validate(
     """Replay a trace on the engine and in the simulator, and score one against the other."""
     if load is not None and (rate_scale is not None or not 0 < load <= 1000):
         raise TickpackError("--load must be above 0 and at most 1000, and cannot go with --rate-scale")
-    options.check_outputs([html], [trace, step_model])
+    check_outputs([html], [trace, step_model])
     limits, times = options.limits(ttft_p99, itl_p99), _step_model(step_model)
     workload = options.traced_workload(context, trace)
     from tickpack.common.files import write_text

@@ -11,6 +11,7 @@ from tickpack.cli import llm_options as options
 from tickpack.cli import llm_plan, llm_simulate
 from tickpack.cli.output import JsonFlag, print_json, progress
 from tickpack.common.errors import TickpackError
+from tickpack.common.guard import check_outputs
 
 app = typer.Typer(
     help="Schedule, simulate, plan and serve LLM requests.",
@@ -62,7 +63,7 @@ def calibrate(
     from tickpack.llm.timing.measurements import read_steps
     from tickpack.llm.timing.storage import save_step_model
 
-    options.check_outputs([output], [measurements, model, gpu])
+    check_outputs([output], [measurements, model, gpu])
     steps, seconds = read_steps(measurements)
     if bool(model) != bool(gpu) or (quantization and not model):
         raise TickpackError("give both --model and --gpu, or neither; --quantization needs them")

@@ -1,7 +1,5 @@
 """Options that several `llm` commands share. A scheduler setting that is left out is None, so defaults live once."""
 
-from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -59,18 +57,6 @@ def deployment_options(context: typer.Context) -> dict[str, Any]:
 
     names = ("tensor_parallel_size", "replicas", "routing", "policy", "async_scheduling", "gpu_memory_utilization")
     return given(context, *names, *Settings.__dataclass_fields__)
-
-
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None] = ()) -> None:
-    """Before the long work, not after it."""
-    read, written = [Path(each) for each in inputs if each], [each for each in outputs if each]
-    if len({output.resolve() for output in written}) < len(written):
-        raise TickpackError(f"writing {written[0]} would overwrite another output")
-    for output in written:
-        if output.is_dir() or not output.parent.is_dir():
-            raise TickpackError(f"cannot write {output}: it must be a file in a folder that exists")
-        if output.exists() and any(each.exists() and output.samefile(each) for each in read):
-            raise TickpackError(f"writing {output} would overwrite an input")
 
 
 def limits(ttft: str, itl: str) -> "Limits":

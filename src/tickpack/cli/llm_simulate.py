@@ -9,6 +9,7 @@ from typer import Argument, Option
 from tickpack.cli import llm_options as options
 from tickpack.cli.output import JsonFlag, notice, print_json, progress
 from tickpack.common.errors import TickpackError
+from tickpack.common.guard import check_outputs
 
 if TYPE_CHECKING:
     from tickpack.llm.sim import Deployment, Workload
@@ -69,7 +70,7 @@ def simulate(
     from tickpack.llm import sim
     from tickpack.llm.report.text import simulation_text
 
-    options.check_outputs([csv, html], [trace, model, gpu, step_model])
+    check_outputs([csv, html], [trace, model, gpu, step_model])
     deployment = _deployment(context, model, gpu, step_model)
     if trace and (extra := options.given(context, *SYNTHETIC)):
         raise TickpackError(

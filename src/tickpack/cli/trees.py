@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from tickpack.cli.output import ClusterOption, JsonFlag, notice, print_json, progress
-from tickpack.common.errors import TickpackError
+from tickpack.common.guard import check_outputs
 
 app = typer.Typer(
     help="Fit and use Extremely Randomized Trees.",
@@ -55,7 +55,7 @@ def fit(
     from tickpack.trees.tabular.columns import read_dataset
     from tickpack.trees.tabular.training import train
 
-    _check_output(output, table)
+    check_outputs([output], [table])
     classify = None if task is None else task == Task.classification
     data = read_dataset(read_table(table), target, classify, ignore or (), categorical or ())
     if data.rows_without_target:
@@ -105,8 +105,7 @@ def predict(
     from tickpack.trees.tabular.columns import read_rows
     from tickpack.trees.tabular.predictions import Extras, predict_columns
 
-    if output:
-        _check_output(output, table, model)
+    check_outputs([output], [table, model])
     forest = Forest.load(model)
     X, unknown = read_rows(read_table(table), forest.features)
     for name, count in unknown.items():
@@ -120,11 +119,3 @@ def predict(
         write_csv(output or sys.stdout, list(columns), zip(*columns.values(), strict=True))
     if as_json:
         print_json(columns)
-
-
-def _check_output(output: Path, *inputs: Path) -> None:
-    """Before the work, so that none is lost."""
-    if output.is_dir() or not output.resolve().parent.is_dir():
-        raise TickpackError(f"cannot write {output}: it must be a file in a folder that exists")
-    if output.is_file() and any(output.samefile(path) for path in inputs):
-        raise TickpackError(f"{output} is an input; choose another name for the output")

@@ -2,12 +2,14 @@
 
 import json
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from tickpack.common.errors import TickpackError
+from tickpack.common.guard import check_outputs, note_written
 
 KILOBYTE, MEGABYTE = 1 << 10, 1 << 20
 
@@ -36,19 +38,30 @@ def read_json(path: str | Path, limit: int) -> Any:
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary path that takes the place of `path` only if the block succeeds."""
-    if Path(path).exists() and not Path(path).is_file():
-        yield Path(path)  # a pipe or a device, such as /dev/stdout, cannot be replaced
-        return
+    """Yield a temporary path that takes the place of `path` only if the block succeeds. Every write goes through it."""
+    check_outputs([path])
     target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise TickpackError(f"cannot write {path}: there is no folder {target.parent}")
-    temporary = target.with_name(f".{os.getpid()}.{target.name}")
+    temporary = target.with_name(f".{os.urandom(4).hex()}.{target.name[-50:]}")
     try:
+        if Path(path).exists() and not Path(path).is_file():
+            yield Path(path)  # a pipe or a device, such as /dev/stdout, cannot be replaced
+            return
+        old = target.stat() if target.exists() else None
+        temporary.touch(0o600 if old else 0o666, exist_ok=False)
         yield temporary
+        if old:
+            with suppress(OSError, AttributeError):  # only root may give a file away, and Windows has no owners
+                os.chown(temporary, old.st_uid, old.st_gid)
+            temporary.chmod(stat.S_IMODE(old.st_mode))
         temporary.replace(target)
+        note_written(target)
+    except OSError as error:
+        if error.filename not in (None, temporary, str(temporary)):
+            raise
+        raise OSError(error.errno, f"cannot write {path}: {error.strerror or error}") from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def write_text(path: str | Path, text: str) -> None:
