@@ -19,10 +19,10 @@ _current: ContextVar[Backend[Any]] = ContextVar("backend")
 
 
 class State(NamedTuple, Generic[Words]):
-    """What `repeat` carries from one iteration to the next."""
+    """What a loop carries from one iteration to the next. Only `lang.state` looks inside the forms."""
 
     parts: tuple[Words, ...]
-    shapes: tuple[tuple[int, ...], ...]
+    forms: tuple[Any, ...]
 
 
 class Scope:

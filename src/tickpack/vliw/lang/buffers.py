@@ -14,14 +14,8 @@ from tickpack.vliw.ir.graph import Role, Strided, run
 from tickpack.vliw.lang import layout as layouts
 from tickpack.vliw.lang.backend import current
 from tickpack.vliw.lang.errors import KernelError
-from tickpack.vliw.lang.helpers import zeros
 from tickpack.vliw.lang.layout import Shape, contiguous, merged
-from tickpack.vliw.lang.loops import repeat
 from tickpack.vliw.lang.values import Operand, Value, as_value
-
-_LONG_ROW = 256
-_NARROW_ROW = 8
-_MOST_SUMS = 512
 
 
 def _in_place(operation: Any) -> Callable[[Any, Operand], Any]:
@@ -35,33 +29,33 @@ def _in_place(operation: Any) -> Callable[[Any, Operand], Any]:
 class Buffer(Value):
     """Wherever a value is expected, a buffer stands for its contents at that moment."""
 
-    __slots__ = ("_buffer",)
+    __slots__ = ("memory",)
     role: ClassVar[Role]
 
     def __init__(self, buffer: graph.Buffer, shape: Shape | None = None) -> None:
         super().__init__(None, contiguous((buffer.length,) if shape is None else shape))
-        self._buffer = buffer
+        self.memory = buffer
 
     def words(self, shape: Shape | None = None) -> Any:
         return self[...].words(shape)
 
     def reshape(self, *shape: Any) -> Self:
         """The same buffer, not a snapshot, to be read and written with other dimensions."""
-        return type(self)(self._buffer, layouts.resolve_shape(shape, self.size))
+        return type(self)(self.memory, layouts.resolve_shape(shape, self.size))
 
     def _arranged(self, layout: Strided) -> Value:
         self._check_scope()
-        return Value(*current().read(self._buffer, layout)) if layout.length else Value.of(None, layout.shape)
+        return Value(*current().read(self.memory, layout)) if layout.length else Value.of(None, layout.shape)
 
     def _gather(self, index: Value | NDArray[Any]) -> Any:
         if isinstance(index, Value):
-            return current().look_up(self._buffer, index.words(), constant=False)
-        return current().look_up(self._buffer, index.ravel(), constant=True)
+            return current().look_up(self.memory, index.words(), constant=False)
+        return current().look_up(self.memory, index.ravel(), constant=True)
 
     def __setitem__(self, key: Any, value: Operand) -> None:
         self._check_scope()
         if self.role is Role.IN:
-            raise KernelError(f"{self._buffer.name} is In, so it cannot be written: make it InOut or Consumed")
+            raise KernelError(f"{self.memory.name} is In, so it cannot be written: make it InOut or Consumed")
         target = self._picked(key)
         words = self._fitted(as_value(value), target.shape)
         if words is None:
@@ -69,9 +63,9 @@ class Buffer(Value):
         if isinstance(target, np.ndarray):
             target = _as_run(target.ravel()) or as_value(target)
         if isinstance(target, Strided):
-            current().write(self._buffer, merged(target), words)
+            current().write(self.memory, merged(target), words)
         else:
-            current().scatter(self._buffer, target.words(), words)
+            current().scatter(self.memory, target.words(), words)
 
     def _fitted(self, value: Value, shape: Shape) -> Any:
         """The words for a target of this shape, or None if it is empty. A flat target takes any value of its size."""
@@ -79,18 +73,9 @@ class Buffer(Value):
         if value.size == 1 or (value.size == size and len(shape) <= 1):
             return value.words() if size else None
         if len(shape) <= 1:
-            raise KernelError(f"cannot write {layouts.describe(value.shape)} to {size} of {self._buffer.name}")
+            raise KernelError(f"cannot write {layouts.describe(value.shape)} to {size} of {self.memory.name}")
         fitted = value.broadcast_to(shape)
         return fitted.words() if size else None
-
-    def __matmul__(self, other: Operand) -> Value:
-        """A small product of long rows is a loop, which keeps its sums in scratch and indexes the buffers."""
-        if isinstance(other, Buffer) and self.ndim == other.ndim == 2 and self.shape[1] == len(other) > _LONG_ROW:
-            shape = (len(self), other.shape[1])
-            if shape[1] >= _NARROW_ROW and shape[0] * shape[1] <= _MOST_SUMS:
-                sums: Value = repeat(len(other), lambda k, total: total + self[:, k, None] * other[k], zeros(shape))
-                return sums
-        return super().__matmul__(other)
 
     __iadd__, __isub__, __imul__, __ifloordiv__, __imod__ = map(_in_place, [add, sub, mul, floordiv, mod])
     __ixor__, __iand__, __ior__, __ilshift__, __irshift__ = map(_in_place, [xor, and_, or_, lshift, rshift])

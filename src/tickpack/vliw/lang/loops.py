@@ -8,14 +8,15 @@ from typing import Any
 from tickpack.vliw.lang.backend import State, current
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.limits import MAX_REPEATS
-from tickpack.vliw.lang.values import Value, as_value
+from tickpack.vliw.lang.state import flatten, rebuild
+from tickpack.vliw.lang.values import Value
 
 
 def repeat(n: int, body: Callable[..., Any], state: Any = None) -> Any:
     """`for i in range(n): state = body(i, state)`, and then the state.
 
     `body` takes `(state)` or `(i, state)`, where `i` is a single word; with no state it takes `()` or `(i)`. The state
-    is a value or a tuple of values. The body may read and write buffers.
+    is a value or a buffer, or a tuple of them. The body may read and write buffers.
     """
     count = operator.index(n)
     if count > MAX_REPEATS:
@@ -29,13 +30,10 @@ def repeat(n: int, body: Callable[..., Any], state: Any = None) -> Any:
             raise KernelError(f"repeat's body must return the next state, a tuple of {width} values")
         if not several and (isinstance(values, tuple) or (values is None) != (state is None)):
             raise KernelError(f"repeat's body must return {'the next state, one value' if width else 'nothing'}")
-        parts = [as_value(part) for part in (values if several else [values][:width])]
-        if not all(part.size for part in parts):
-            raise KernelError("repeat's state cannot hold an empty value")
-        return State(tuple(part.words() for part in parts), tuple(part.shape for part in parts))
+        return flatten(values if several else [values][:width])
 
     def unpack(packed: State[Any]) -> Any:
-        values = tuple(map(Value.of, packed.parts, packed.shapes))
+        values = tuple(rebuild(packed))
         return (list(values) if isinstance(state, list) else values) if several else values[0] if width else None
 
     def step(iteration: Any, packed: State[Any]) -> State[Any]:

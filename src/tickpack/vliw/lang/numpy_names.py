@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tickpack.vliw.lang import algorithms, arranging
+from tickpack.vliw.lang import algorithms, arranging, products
 from tickpack.vliw.lang.errors import KernelError, require_words
 from tickpack.vliw.lang.helpers import count_bits, full
 from tickpack.vliw.lang.values import Value, as_value, concatenate, maximum, minimum, stack, where
@@ -92,7 +92,6 @@ _OF_A_VALUE: dict[Function, Function] = {
     np.logical_not: lambda x: x == 0,
     np.where: where,
     np.clip: _clip,
-    np.matmul: operator.matmul,
     np.dot: _dot,
     np.outer: lambda a, b: _outer("*", a.ravel(), as_value(b).ravel()),
     np.sum: Value.sum,
@@ -137,6 +136,7 @@ _OF_A_LIST: dict[Function, Function] = {
     np.hstack: lambda parts: concatenate(parts, axis=int(np.ndim(parts[0]) > 1)),
     np.vstack: lambda parts: concatenate([part[None] if part.ndim < 2 else part for part in map(as_value, parts)]),
     np.select: _select,
+    np.matmul: products.matmul,
 }
 _COPYING = {np.roll, np.tile, np.repeat, np.pad, np.sort, np.cumsum}  # as in NumPy, their results can be written
 

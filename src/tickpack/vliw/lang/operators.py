@@ -101,6 +101,11 @@ class Operators:
     clip, diagonal, dot, nonzero, repeat = map(_method, [np.clip, np.diagonal, np.dot, np.nonzero, np.repeat])
     squeeze, swapaxes, take = map(_method, [np.squeeze, np.swapaxes, np.take])
 
+    __matmul__ = _method(np.matmul)
+
+    def __rmatmul__(self, other: Operand) -> Any:
+        return _call_numpy(np.matmul, other, self)
+
     __rpow__ = _refuse(_EXPONENT)
     __bool__ = _refuse(
         "a kernel value is not known until the program runs, so if, while, and, or, not, min and max cannot test it: "

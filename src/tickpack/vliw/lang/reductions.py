@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from typing import TYPE_CHECKING
 
 from tickpack.vliw.ir.facts import MASK
@@ -64,16 +63,3 @@ def _fold(op: str, terms: Value) -> Value:
         left_over += list(terms[2 * half :])
         terms = combine(terms[:half], terms[half : 2 * half])
     return functools.reduce(combine, [*terms, *left_over])
-
-
-def multiply_matrices(a: Value, b: Value) -> Value:
-    """`a @ b`. Axes before the last two count matrices, as in NumPy."""
-    if not (a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)]):
-        raise KernelError(f"@ cannot multiply {layouts.describe(a.shape)} by {layouts.describe(b.shape)}")
-    if b.ndim == 1:
-        return (a * b).sum(-1)
-    if a.ndim == 1:
-        return multiply_matrices(a[None], b)[..., 0, :].copy()
-    if not 0 < a.shape[-1] <= _MOST_TERMS:
-        return (a[..., None] * b[..., None, :, :]).sum(-2)
-    return functools.reduce(operator.add, (a[..., k, None] * b[..., None, k, :] for k in range(a.shape[-1])))

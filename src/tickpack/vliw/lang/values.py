@@ -221,12 +221,6 @@ class Value(Operators):
         """Combine the words with `+`, `*`, `^`, `&`, `|`, `min` or `max`: all of them, or along some axes."""
         return reductions.reduce(op, self, axis, keepdims).astype(np.uint32)
 
-    def __matmul__(self, other: Operand) -> Value:
-        return reductions.multiply_matrices(self, as_value(other))
-
-    def __rmatmul__(self, other: Operand) -> Value:
-        return as_value(other) @ self
-
 
 def _framed(old: Value, new: Value, block: tuple[slice, ...], axis: int = 0) -> Value:
     """`old` with `new` in this block. Joined axis by axis, all rows are alike, so they can be a loop."""
