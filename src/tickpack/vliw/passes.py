@@ -82,7 +82,6 @@ PASSES = (
     Pass("steps", "algebra", "follow indices that step with a loop's counter", find_steps),
     Pass("lookups", "table caching", "do gathers by selects, and addresses from bits", _lookups),
     Pass("tables", "table caching", "join dependent gathers in tables built in dead memory"),
-    Pass("displace", "table caching", "let a vload add a small part of the address"),
     Pass("balance", "table caching", "share work between flow and arithmetic", balance),
     Pass("vectorise", "vectorising", "use vector operations"),
     Pass("roll", "vectorising", "do long arrays in loops"),

@@ -20,15 +20,16 @@ def output(make):
 
 
 def record(builder, table):
-    return builder.node("record", table, builder.const(1), length=1)
+    return builder.node("record", table, builder.const(1), data=(1, 3, 2, 2), length=1)
 
 
 @pytest.mark.parametrize(
     ("make", "expected"),
     [
-        (lambda b, table, data: b.node("fetch", table, data, data=(2, 2, 3), length=2), [12, 11]),
+        (lambda b, table, data: b.node("fetch", table, b.node("+", data, b.const(2)), data=(2, 3), length=2), [12, 11]),
         (lambda b, table, data: record(b, table), [12, 12]),
-        (lambda b, table, data: b.node("child", record(b, table), data), [11, 10]),
+        (lambda b, table, data: b.node("child", record(b, table), data, data=(0, 1)), [11, 10]),
+        (lambda b, table, data: b.node("field", record(b, table), data=1), [11, 11]),
         (lambda b, table, data: b.node("madd", data, b.const(-1), b.const(5)), [4, 5]),
         (lambda b, table, data: b.node("either", data, b.node("*", data, data), data=((0, 1), 1)), [1, 0]),
     ],
@@ -41,7 +42,7 @@ def test_values(make, expected):
     "make",
     [
         lambda b, table, data: b.node("bounded", data, data=(1, 5)),
-        lambda b, table, data: b.node("fetch", table, data, data=(0, 0, 3), length=2),
+        lambda b, table, data: b.node("fetch", table, data, data=(0, 3), length=2),
         lambda b, table, data: b.node("either", data, b.node("+", data, data), data=((0, 1), 1)),
         lambda b, table, data: b.memory(OUT, 3),
     ],

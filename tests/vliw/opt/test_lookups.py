@@ -70,19 +70,6 @@ def test_a_gather_from_a_snapshot_sees_the_old_words():
     checked(late, table=16, x=20)
 
 
-def test_a_small_base_is_added_by_the_load():
-    @kernel
-    def stir(pad: In, table: In, x: InOut):
-        word = x[:]
-        word ^= table[word >> 26]
-        for _ in range(12):
-            word = word * word ^ (word >> 5)
-        x[:] = word
-
-    shape = {"pad": 3, "table": 64, "x": 512}
-    assert checked(stir, **shape).cycles < checked(stir, off=["displace"], **shape).cycles
-
-
 def test_selects_become_arithmetic_when_flow_binds():
     @kernel
     def clamp(x: InOut):

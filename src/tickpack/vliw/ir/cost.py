@@ -72,7 +72,7 @@ def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Ma
         if is_scattered and node.op in ("madd", "select"):
             cost.arithmetic += words
         if node.op in ("select", "child") or (is_reduction and node.data in ("min", "max")):
-            cost.selects += -(-words // lanes) * (2 if node.op == "child" else 1)
+            cost.selects += -(-words // lanes) * (node.args[0].data[3] if node.op == "child" else 1)
         if node.op in GATHERS:
             cost.loads += words
             cost.arithmetic += words * (node.op == "gather")
@@ -136,4 +136,4 @@ def _is_scattered(node: Node) -> bool:
     """Whether its words reach scratch out of lane order, so that its user must work word by word."""
     if node.op == "view":
         return node.length > 1 and node.data.strides[-1] not in (0, 1)
-    return node.op in ("take", "record", "child") or (node.op == "fetch" and node.data[0] > 0)
+    return node.op in ("take", "record", "field", "child")

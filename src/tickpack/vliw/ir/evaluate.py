@@ -10,6 +10,7 @@ from tickpack.vliw.ir import arrays
 from tickpack.vliw.ir.arrays import Rows
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import (
+    OF_A_RECORD,
     Buffer,
     Builder,
     Graph,
@@ -136,6 +137,8 @@ class _Run:
         match op:
             case "const" | "literal":
                 return arrays.row(data)
+            case "junk":
+                return arrays.row(0xDEADBEEF)
             case "arange":
                 return arrays.row(np.arange(node.length))
             case "steps":
@@ -159,12 +162,13 @@ class _Run:
             case "gather":
                 return arrays.gather(args[0], _within(args[1], 0, node.args[0].length - 1, node))
             case "fetch":
-                displacement, low, high = data
-                return _load(node, args[0], _within(args[1] + np.uint32(displacement % 2**32), low, high, node))
+                return _load(node, args[0], args[1])
             case "record":
-                return _load(node, args[0], args[1] + np.uint32(2))
+                return _load(node, args[0], args[1] + np.uint32(data[2]))
+            case "field":
+                return _load(node.args[0], args[0], args[1] + np.uint32(data))
             case "child":
-                return _load(node.args[0], args[0], args[1] + (args[2] != 0))
+                return _load(node.args[0], args[0], args[1] + np.array(data, np.uint32)[(args[2] != 0).astype(int)])
             case "reduce" | "totals":
                 return arrays.reduce(data, args[0], node.length)
         if op != "memory" and (op, *data) in self.states:
@@ -173,13 +177,14 @@ class _Run:
 
 
 def _inputs(node: Node) -> tuple[Node, ...]:
-    return (*node.args[0].args, node.args[1]) if node.op == "child" else node.args
+    return (*node.args[0].args, *node.args[1:]) if node.op in OF_A_RECORD else node.args
 
 
 def _load(node: Node, memory: Rows, address: Rows) -> Rows:
     """The words at these machine addresses, in the `memory` node that is `node`'s first operand."""
     buffer = node.args[0].data[0]
-    inside = _within(address, buffer.address, buffer.address + buffer.length - 1, node)
+    low, high = max(node.data[0], buffer.address), min(node.data[1], buffer.address + buffer.length - 1)
+    inside = _within(address, low, high, node)
     return arrays.gather(memory, inside - np.uint32(buffer.address))
 
 

@@ -19,16 +19,18 @@ that follows them all.
 | `select` | c, a, b | | a where c is not 0, else b |
 | `madd` | a, b, c | | a * b + c |
 | `gather` | table, index | | `table[index]`; the index is promised to be in range |
-| `fetch` | memory, address | `(offset, low, high)` | the word at `address + offset`, which is from `low` to `high` |
-| `record` | memory, address | | the word at `address + 2`, from a load that also brings the two words before it |
-| `child` | record, c | | the word at that record's `address + 1` where c is not 0, else at its `address` |
+| `fetch` | memory, address | `(low, high)` | the word at `address`, which is from `low` to `high` |
+| `record` | memory, address | `(low, high, own, kept)` | the word at `address + own`, from a vector load |
+| `field` | record | an offset below `kept` | the word at that offset from the record's `address` |
+| `child` | record, c | two such offsets | the word at the second where c is not 0, else at the first |
+| `junk` | | | length 1: any word, to fill a hole in a table |
 | `reduce` | x | one of `REDUCTIONS` | length 1 |
 | `totals` | x | one of `REDUCTIONS` | x cut into as many rows as the value has words, each reduced |
 | `counter` | | `(entry, count)` | length 1: the iteration number of the `Repeat` with that entry |
 | `steps` | counter | `(advance, Strided, (low, high))` | those positions plus `advance * counter`, as an index |
 | `carried`, `result` | | `(entry, k)` | its k-th state at the start of an iteration, and after the last |
 
-Only passes make `either`, `fetch`, `record`, `child` and `steps`.
+Only passes make `either`, `fetch`, `record`, `field`, `child`, `junk` and `steps`.
 """
 
 from __future__ import annotations
@@ -44,6 +46,7 @@ from tickpack.vliw.ir.facts import MASK, Facts, infer
 BINARY = frozenset(["+", "-", "*", "//", "%", "^", "&", "|", "<<", ">>", "<", "=="])
 ELEMENTWISE = BINARY | {"select", "madd"}
 GATHERS = ("gather", "fetch", "record")
+OF_A_RECORD = ("field", "child")
 REDUCTIONS = ("+", "^", "&", "|", "min", "max")
 
 

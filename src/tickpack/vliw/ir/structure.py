@@ -6,7 +6,18 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from tickpack.vliw.ir.facts import ARITHMETIC, MASK
-from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, GATHERS, Graph, Node, Repeat, Role, Write, reachable
+from tickpack.vliw.ir.graph import (
+    BINARY,
+    ELEMENTWISE,
+    GATHERS,
+    OF_A_RECORD,
+    Graph,
+    Node,
+    Repeat,
+    Role,
+    Write,
+    reachable,
+)
 from tickpack.vliw.ir.rows import one_for_a_row, row_lengths, row_starts
 from tickpack.vliw.ir.timeline import Timeline, reach
 
@@ -57,8 +68,8 @@ class Structure:
             return ()
         if node.op in GATHERS and node.args[0].op == "memory":
             return (consecutive_from(node.args[1]) or node.args[1],) if node.op == "gather" else node.args[1:]
-        if node.op == "child":
-            return self.reader.get(node.args[0], node.args[0]), node.args[1]
+        if node.op in OF_A_RECORD:
+            return self.reader.get(node.args[0], node.args[0]), *node.args[1:]
         if node.op == "result" and node.data[0] in self.lanewise:
             return (self.lanewise[node.data[0]].anchor,)
         if node.op == "anchor":
@@ -110,15 +121,18 @@ class Structure:
         return not self.timeline.writes_between(reach(gather), self.ready[table], math.inf)
 
     def _record_readers(self, nodes: list[Node]) -> dict[Node, Node]:
-        children = {node.args[0]: node for node in nodes if node.op == "child"}
+        parts: dict[Node, list[Node]] = {}
+        for node in nodes:
+            if node.op in OF_A_RECORD:
+                parts.setdefault(node.args[0], []).append(node)
         return {
             arg: node
             for node in nodes
             if node.op in BINARY and node.args[0] is not node.args[1]
             for arg in node.args
-            if arg in children
-            and self.uses[arg] == 2
-            and node.id < children[arg].id
+            if arg in parts
+            and self.uses[arg] == 1 + len(parts[arg])
+            and node.id < parts[arg][0].id
             and sum(other.op == "record" for other in node.args) == 1
         }
 

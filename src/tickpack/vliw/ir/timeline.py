@@ -63,12 +63,10 @@ def reach(access: Node | Write | Scatter) -> tuple[int, int]:
         return access.buffer.address + low, access.buffer.address + high
     if isinstance(access, Scatter):
         buffer, index = access.buffer, access.index
-    elif access.op == "fetch":
-        return access.data[1], access.data[2]
+    elif access.op in ("fetch", "record"):
+        return access.data[0], access.data[1]
     else:
         buffer, index = access.args[0].data[0], access.args[1]
-        if access.op == "record":
-            return buffer.address, buffer.address + buffer.length - 1
     last = buffer.length - 1
     return buffer.address + min(index.facts.low, last), buffer.address + min(index.facts.high, last)
 

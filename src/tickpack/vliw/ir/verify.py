@@ -25,8 +25,8 @@ from tickpack.vliw.ir.graph import (
 from tickpack.vliw.ir.timeline import overlaps, reach
 
 _ARITY = {
-    **dict.fromkeys(["const", "literal", "arange", "memory", "counter", "carried", "result"], 0),
-    **dict.fromkeys(["view", "take", "bounded", "reduce", "totals", "steps"], 1),
+    **dict.fromkeys(["const", "literal", "arange", "junk", "memory", "counter", "carried", "result"], 0),
+    **dict.fromkeys(["view", "take", "bounded", "reduce", "totals", "steps", "field"], 1),
     **dict.fromkeys([*BINARY, *GATHERS, "child"], 2),
     **dict.fromkeys(["select", "madd"], 3),
 }
@@ -68,10 +68,10 @@ def _inside(where: Strided, length: int) -> bool:
 def _conditions(node: Node) -> Iterator[tuple[bool, str]]:
     lengths = [arg.length for arg in node.args]
     yield bool(lengths) if node.op in ("concat", "either") else _ARITY.get(node.op) == len(lengths), "wrong operands"
-    if node.op in ELEMENTWISE or node.op in ("bounded", "either", "child"):
+    if node.op in ELEMENTWISE or node.op in ("bounded", "either", "field", "child"):
         yield max(lengths) == node.length and set(lengths) <= {1, node.length}, f"operands of lengths {lengths}"
     match node.op:
-        case "const" | "counter":
+        case "const" | "counter" | "junk":
             yield node.length == 1, "not a single word"
         case "literal":
             yield node.length == len(node.data), "wrong length"
@@ -91,8 +91,9 @@ def _conditions(node: Node) -> Iterator[tuple[bool, str]]:
         case "gather" | "fetch" | "record":
             yield node.length == lengths[1], "not the length of its index"
             yield node.op == "gather" or node.args[0].op == "memory", "not a load from memory"
-        case "child":
+        case "field" | "child":
             yield node.args[0].op == "record", "not of a record"
+            yield np.max(node.data) < node.args[0].data[3], "its word is not kept"
 
 
 class _Verifier:

@@ -10,12 +10,8 @@ def offset_by(writer: Writer, words: Words, distance: int) -> Words:
     return writer.compute("+", [words, [writer.constant(distance)] * len(words)], overhead="address")
 
 
-def fetch(writer: Writer, addresses: Words, access: Access, displacement: int = 0) -> list[Word]:
-    """A vload costs the same slot as a load, and leaves a word that is a little further on at a known place."""
-    if displacement == 0:
-        return [writer.make("load", "load", address, access=access) for address in addresses]
-    lanes = writer.machine.lanes
-    return [writer.make("load", "vload", at, lanes=lanes, access=access).shifted(displacement) for at in addresses]
+def fetch(writer: Writer, addresses: Words, access: Access) -> list[Word]:
+    return [writer.make("load", "load", address, access=access) for address in addresses]
 
 
 def fetch_consecutive(writer: Writer, addresses: Words, count: int, access: Access) -> list[Word]:
@@ -36,27 +32,32 @@ def scatter(writer: Writer, addresses: Words, words: Words, access: Access, grou
 
 
 class Records:
-    """A vector of records `[child 0, child 1, own word]`, landed so that two vselects can pick every lane's child.
+    """A record for each lane, landed by vloads in overlapping windows so that the first `kept` words of each survive.
 
-    Even lanes land in one window and odd lanes in another, each at its own lane's offset. So a window holds the
-    pairs of children side by side, and lines up with a packed condition. Each load covers the own word of the one
-    before it, which must have been used by then.
+    Lanes take turns among `kept` windows, and each lands at its own lane's offset. So a window lines up with a packed
+    condition, and one vselect between it and itself, shifted, chooses for all its lanes. With two words kept:
+
+        window 0:  a0 a1 c0 c1 e0 e1 g0 g1
+        window 1:     b0 b1 d0 d1 f0 f1 h0 h1
+
+    Each load covers the other words of the one before it in its window, which must have been used by then.
     """
 
-    def __init__(self, writer: Writer, count: int) -> None:
-        self.writer, self.count = writer, count
-        self.windows = [Block(count - 1 + writer.machine.lanes) for _ in range(min(count, 2))]
+    def __init__(self, writer: Writer, count: int, kept: int) -> None:
+        self.writer, self.count, self.kept = writer, count, kept
+        self.windows = [Block(max(count, kept) - 1 + writer.machine.lanes) for _ in range(min(count, kept))]
 
     def land(self, lane: int, address: Word, access: Access) -> Word:
-        """Load this lane's record, and give its own word."""
-        start = Word(self.windows[lane % 2], lane)
+        """Load this lane's record, and give its first word."""
+        start = Word(self.windows[lane % self.kept], lane)
         self.writer.emit("load", "vload", start, address, lanes=self.writer.machine.lanes).access = access
-        return start.shifted(2)
+        return start
 
-    def choose(self, conditions: Words) -> list[Word]:
+    def field(self, offset: int) -> list[Word]:
+        return [Word(self.windows[lane % self.kept], lane + offset) for lane in range(self.count)]
+
+    def choose(self, conditions: Words, if_zero: int, otherwise: int) -> list[Word]:
         condition = self.writer.vector(conditions)
-        chosen = [
-            self.writer.make("flow", "vselect", condition, Word(window, 1), Word(window), lanes=self.count)
-            for window in self.windows
-        ]
-        return [chosen[lane % 2].shifted(lane) for lane in range(self.count)]
+        arms = [(Word(window, otherwise), Word(window, if_zero)) for window in self.windows]
+        chosen = [self.writer.make("flow", "vselect", condition, *pair, lanes=self.count) for pair in arms]
+        return [chosen[lane % self.kept].shifted(lane) for lane in range(self.count)]

@@ -92,6 +92,9 @@ class Memory:
                 start, count = len(words) - lanes, lanes  # the last vector overlaps the one before
             else:
                 start, count = index, 0
+            index = start + max(count, 1)
+            if all(word == writer.junk for word in words[start:index]):
+                continue
             pointer = writer.constant(address + start, buffer.name, advance)
             if count:
                 op = writer.emit("store", "vstore", None, pointer, writer.vector(words[start : start + count]))
@@ -99,7 +102,6 @@ class Memory:
             else:
                 op = writer.emit("store", "store", None, pointer, words[start])
             op.access = Access(address + start, address + start + (lanes - 1 if count else 0), advance)
-            index = start + max(count, 1)
             if buffer.role is not Role.TABLE:
                 op.group = max(store.group for store in stores[start:index])
 

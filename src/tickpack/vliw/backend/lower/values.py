@@ -57,6 +57,11 @@ class Values:
             rows = (self.words(*rows_of(need._replace(positions=[row]))) for row in positions)
             spare_flow = waits_for_flow(node, self.structure, self.writer.machine)
             self.set(need, [fold(self.writer, node.data, words, spare_flow=spare_flow) for words in rows])
+        elif node.op == "junk":
+            self.set(need, [self.writer.junk])
+        elif node.op == "field":
+            for chunk, records in self._records[node.args[0], advance]:
+                self.set(need._replace(positions=chunk), records.field(node.data))
         elif node.op == "child":
             self._choose_children(need)
         elif node in self.structure.word_by_word:
@@ -99,7 +104,7 @@ class Values:
     def _gather(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
         access = Access(*reach(node), dynamic=True)
         if node.op == "fetch":
-            return fetch(self.writer, self.words(node.args[1], advance, chunk), access, node.data[0])
+            return fetch(self.writer, self.words(node.args[1], advance, chunk), access)
         (index,) = self.structure.inputs(node)
         base = node.args[0].data[0].address
         addresses = self.addresses(Request(index, advance, chunk), base, is_start=index is not node.args[1])
@@ -126,22 +131,23 @@ class Values:
         for chunk, records in self._records[record, need.advance]:
             if own := [position for position in chunk if position in wanted]:
                 conditions = self.words(condition, need.advance, [at if at in wanted else own[0] for at in chunk])
-                chosen = dict(zip(chunk, records.choose(conditions), strict=True))
+                chosen = dict(zip(chunk, records.choose(conditions, *need.node.data), strict=True))
                 self.set(need._replace(positions=own), [chosen[position] for position in own])
 
     def _land_records(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
         """Load each lane's record, and at once use its own word in `node`, or copy it if `node` is the record."""
         record = node if node.op == "record" else next(arg for arg in node.args if arg.op == "record")
-        records = Records(self.writer, len(chunk))
+        *_, offset, kept = record.data
+        records = Records(self.writer, len(chunk), kept)
         self._records.setdefault((record, advance), []).append((chunk, records))
         words = []
         for lane, position in enumerate(chunk):
             self.writer.line = record.line
             (address,) = self.words(record.args[1], advance, [position])
-            own = records.land(lane, address, Access(*reach(record), dynamic=True))
+            own = records.land(lane, address, Access(*reach(record), dynamic=True)).shifted(offset)
             self.writer.line = node.line
             if node is record:
-                words.append(self.writer.copy(own, 1))
+                words.append(own if offset < kept else self.writer.copy(own, 1))
             else:
                 operands = [own if arg is record else self.words(arg, advance, [position])[0] for arg in node.args]
                 words.append(self.writer.make("alu", node.op, *operands))

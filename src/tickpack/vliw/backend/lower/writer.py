@@ -22,6 +22,8 @@ class Writer:
         self.longest_chain = min(chain * lanes, max(2 * lanes, scratch // 16))
         self.line = Line()
         self.homes: dict[Block, Word] = {}
+        self.junk = Word(Block(1))
+        """Stands for any word. A vector leaves its place unwritten."""
         self.start_run()
 
     def start_run(self) -> Run:
@@ -101,6 +103,9 @@ class Writer:
         for word in words:
             if word in self._values:
                 own.append(self.own_constant(self._values[word]))
+                self.run[-1].stream = "literal", 0
+            elif word == self.junk:
+                own.append(Word(Block(1)))
             elif word.block in self.makers and self.place(word) == word and word.block.size == 1 and word not in own:
                 own.append(word)
             else:

@@ -25,20 +25,19 @@ class Sums:
                     return form, node, factor
         return None
 
-    def make(self, form: Form, reach: int = 0) -> tuple[Node, int]:
-        """The sum, less a displacement of up to `reach` if that saves an operation, and the displacement."""
+    def make(self, form: Form) -> Node:
         constant, weights = form
         scale = max(masked(self.new(atom))[1] for atom in weights)
         moves = [signed(weight & MASK) for weight in weights.values()]
         lowest = signed(constant & MASK) + sum(move for move in moves if move < 0)
         if not scale or lowest < 0 or (lowest + sum(map(abs, moves))) << scale > MASK:
-            return self._make(form, reach, {atom: (self.new(atom), 0) for atom in weights})
+            return self._make(form, {atom: (self.new(atom), 0) for atom in weights})
         # One shift of the whole sum stands in for one of each bit.
         scaled = constant << scale, {atom: weight << scale for atom, weight in zip(weights, moves, strict=True)}
-        total, _ = self._make(scaled, 0, {atom: masked(self.new(atom)) for atom in weights})
-        return self.builder.node(">>", total, self.builder.const(scale)), 0
+        total = self._make(scaled, {atom: masked(self.new(atom)) for atom in weights})
+        return self.builder.node(">>", total, self.builder.const(scale))
 
-    def _make(self, form: Form, reach: int, bits: dict[Node, tuple[Node, int]]) -> tuple[Node, int]:
+    def _make(self, form: Form, bits: dict[Node, tuple[Node, int]]) -> Node:
         """Each bit is given as a value, and the place at which it stands there."""
         constant, weights = form
         earliest_first = sorted(weights, key=lambda atom: atom.id)
@@ -52,8 +51,7 @@ class Sums:
         # The constant goes with the earliest bits, where selects between constants can stand in for the arithmetic.
         pending, constant = [*terms.values(), *last], constant & MASK
         unit = next((term for term in pending if term[1] == 1), None)
-        displacement = constant if unit and constant <= reach else 0
-        if unit and constant == displacement:
+        if unit and not constant:
             pending.remove(unit)
             total = unit[0]
         else:
@@ -65,8 +63,8 @@ class Sums:
                 total = self.builder.node("*", node, self.builder.const(weight))
             else:
                 total = self.builder.node("madd", node, self.builder.const(weight), total)
-        self.made.append((((form[0] - displacement) & MASK, {a: w & MASK for a, w in weights.items()}), total))
-        return total, displacement
+        self.made.append(((form[0] & MASK, {a: w & MASK for a, w in weights.items()}), total))
+        return total
 
 
 def adds_constant(node: Node) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tickpack.vliw.ir.graph import BINARY, Buffer, Graph, Node
+from tickpack.vliw.ir.graph import Buffer, Graph, Node
 from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.opt.forms import Form, affine_form, weighted_operands
 from tickpack.vliw.opt.lookups.addresses import Sums, adds_constant, plus
@@ -19,10 +19,10 @@ class Rewriter:
         self.graph, self.builder, self.forms = graph, graph.builder, forms
         self.users = find_users(graph, graph.nodes())
 
-    def rewrite(self, plan: Plan, buffers: dict[Table, Buffer], most_displacement: int) -> Graph:
+    def rewrite(self, plan: Plan, buffers: dict[Table, Buffer]) -> Graph:
         builder = self.builder
         self.new: dict[Node, Node] = {}
-        self.sums, self.most_displacement = Sums(builder, self.new.__getitem__), most_displacement
+        self.sums = Sums(builder, self.new.__getitem__)
         writes = {}
         for choice in plan:
             if choice.table and choice.table not in writes:
@@ -38,7 +38,9 @@ class Rewriter:
                 new = self._gather(own[node])
             elif node in parents and (child := parents[node].child):
                 site = parents[node].site
-                new = builder.node("child", self.records[site], masked(self.new[branch_bit(site, child)])[0])
+                new = builder.node(
+                    "child", self.records[site], masked(self.new[branch_bit(site, child)])[0], data=(0, 1)
+                )
             else:
                 new = self._index(node) or builder.like(node, args)
             self.new[node] = builder.stretch(new, node.length)
@@ -62,37 +64,28 @@ class Rewriter:
         buffer = memory.data[0]
         if site.atoms:
             weights = {atom: weight * width for atom, weight in row_weights(site).items()}
-            address, _ = self.sums.make((buffer.address - sum(min(weight, 0) for weight in weights.values()), weights))
+            address = self.sums.make((buffer.address - sum(min(weight, 0) for weight in weights.values()), weights))
         else:
             address = plus(builder, index, buffer.address)
         address = builder.stretch(address, index.length)
-        if choice.way is Way.RECORD:
-            return self.records.setdefault(site, builder.node("record", memory, address, length=index.length))
         span = buffer.address, buffer.address + buffer.length - 1
-        return builder.node("fetch", memory, address, data=(0, *span), length=index.length)
+        if choice.way is Way.RECORD:
+            return self.records.setdefault(
+                site, builder.node("record", memory, address, data=(*span, 2, 2), length=index.length)
+            )
+        return builder.node("fetch", memory, address, data=span, length=index.length)
 
     def _load(self, site: Site) -> Node:
-        builder, index = self.builder, site.gather.args[1]
-        base, (low, high) = site.table.data[0].address, reach(site.gather)
-        # A displaced word lands alone, so its user must be able to work word by word.
-        feeds_alu = all(user and user.op in BINARY for user in self.users[site.gather])
-        fits = self.most_displacement <= low and high + self.most_displacement < self.graph.memory_size
-        most = self.most_displacement if feeds_alu and fits and index.length > 1 else 0
+        builder, index, base = self.builder, site.gather.args[1], site.table.data[0].address
         if site.atoms:
             constant, weights = affine_form(index, self.forms)
-            address, displacement = self.sums.make((constant + base, weights), most)
-        elif (
-            0 < base <= self.most_displacement
-            and feeds_alu
-            and high - base + self.most_displacement < self.graph.memory_size
-        ):
-            address, displacement = self.new[index], base
+            address = self.sums.make((constant + base, weights))
         elif base and len(self.users[index]) == 1 and adds_constant(index):
-            address, displacement = plus(builder, self.new[index], base), 0
+            address = plus(builder, self.new[index], base)
         else:
             return builder.gather(self.new[site.table], self.new[index])
         address = builder.stretch(address, index.length)
-        return builder.node("fetch", self.new[site.table], address, data=(displacement, low, high), length=index.length)
+        return builder.node("fetch", self.new[site.table], address, data=reach(site.gather), length=index.length)
 
     def _index(self, node: Node) -> Node | None:
         """An index that the kernel wants for itself is also made from an address, so that its own chain can go."""
@@ -102,4 +95,4 @@ class Rewriter:
             return None
         form = affine_form(node, self.forms)
         is_of_bits = all(atom.facts.high <= 1 for atom in form[1])
-        return self.sums.make(form)[0] if is_of_bits and self.sums.nearest(form[1]) else None
+        return self.sums.make(form) if is_of_bits and self.sums.nearest(form[1]) else None

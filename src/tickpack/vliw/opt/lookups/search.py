@@ -43,9 +43,8 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
         return max(cost.arithmetic_cycles + other_work / 2, cost.load_cycles, cost.flow_cycles)
 
     rewriter = Rewriter(graph, forms)
-    reaches = (0, machine.lanes - 1) if options.on("displace") else (0,)
     tried = sorted(plans, key=rough_cycles)[: max(2, _NODE_VISITS // len(graph.nodes()))]
-    graphs = [rewriter.rewrite(plan, plans[plan], reach) for plan in tried for reach in reaches]
+    graphs = [rewriter.rewrite(plan, plans[plan]) for plan in tried]
     scores = {_score(select_from_values(each), machine, options): each for each in reversed([*graphs, graph])}
     ranked = sorted(scores)
     if options.tuning.plan is not None:
