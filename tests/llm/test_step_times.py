@@ -162,7 +162,7 @@ def test_format_version_1_keeps_opening_and_a_later_one_is_refused(tmp_path):
         0.01 + 100 * 1e-4 + 10_000 * 1e-7
     )
     for change, cause in [
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"tables": {}}, "damaged"),
         ({"format": 1}, "not a step"),
     ]:

@@ -48,6 +48,7 @@ class Scheduler:
         max_tokens: int | None = None,
         priority: int = 0,
         arrival: float = 0.0,
+        state_blocks: int = 0,
     ) -> Request:
         """Queue a request. One that can never fit comes back finished, as `rejected` with its `cause`."""
         if request_id in self.requests:
@@ -63,6 +64,7 @@ class Scheduler:
             request.move(FINISHED)
             request.finish_reason, request.cause = "rejected", cause
             return request
+        request.state_blocks = state_blocks
         request.rank = (self.policy.rank(request), next(self._serials))
         self.waiting.push(request)
         self.requests[request_id] = request
@@ -210,7 +212,7 @@ class Scheduler:
             cached = cached_blocks * settings.block_size
             tokens = self._chunk(request, cached, plan)
             room = request.known if settings.scheduler_reserve_full_isl else cached + tokens
-            needed = -(-room // settings.block_size) - cached_blocks + idle_blocks
+            needed = -(-room // settings.block_size) - cached_blocks + idle_blocks + request.state_blocks
             if not tokens or needed + (self._watermark if self.running else 0) > pool.free:
                 return
             self.waiting.remove(request)
@@ -220,6 +222,7 @@ class Scheduler:
             self._prefilling.append(request)
             if hits:
                 pool.claim(request, hits)
+            pool.reserve(request.state_blocks)
             pool.grow(request, cached + tokens)
             if cached < request.prompt.shared_tokens:
                 pool.publish(request, min(cached + tokens, request.prompt.shared_tokens))

@@ -40,7 +40,7 @@ class Pool:
         self._queue.newer = self._queue.older = self._queue
 
     def reserve(self, count: int) -> None:
-        """Take blocks for the decoding requests as a group. Each collects its own when they are asked for."""
+        """Take blocks without numbering them. Decoding requests collect their own when they are asked for."""
         self.free -= count
 
     def collect(self, request: Request, tokens: int) -> None:
@@ -117,6 +117,7 @@ class Pool:
             if for_good:
                 self._copies.pop(request, None)
         self._free_blank(request)
+        self.free += request.state_blocks
         for run in reversed(request.runs):
             run.holders.remove(request)
             if not run.holders:

@@ -36,7 +36,7 @@ class Request:
 
     __slots__ = (
         "admission", "arrival", "blocks", "cause", "computed", "decoders", "finish_reason", "held", "id", "known",
-        "limit", "preemptions", "priority", "prompt", "published", "rank", "runs", "state",
+        "limit", "preemptions", "priority", "prompt", "published", "rank", "runs", "state", "state_blocks",
     )  # fmt: skip
 
     def __init__(self, request_id: Hashable, prompt: Prompt, limit: int, priority: int, arrival: float) -> None:
@@ -56,6 +56,7 @@ class Request:
         self.known = prompt.length
         self.decoders: Decoders | None = None
         self.held = 0  # blocks
+        self.state_blocks = 0  # held besides while it runs, for sliding windows and recurrent states
         self.blocks: list[int] = []  # their numbers, if the scheduler keeps page tables
         self.runs: list[Run] = []
         self.published = 0  # how many of them are in the prefix cache

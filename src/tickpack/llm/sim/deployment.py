@@ -1,9 +1,13 @@
 """What serves the traffic: replicas of one scheduler and one step-time model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil
 from typing import Any
 
 from tickpack.common.errors import TickpackError
+from tickpack.llm.architecture.cache import Cache
+from tickpack.llm.architecture.layout import Layout
 from tickpack.llm.scheduler import Settings
 from tickpack.llm.scheduler.settings import RANGES, check_count
 from tickpack.llm.scheduler.slo import Limits
@@ -28,13 +32,16 @@ class DoesNotFitError(TickpackError):
 @dataclass(frozen=True)
 class Deployment:
     step_model: StepModel
-    settings: Settings = field(default_factory=Settings)
+    settings: Settings = field(default_factory=Settings)  # those of one data-parallel rank, as vLLM's flags are
     replicas: int = 1
     routing: str = "round-robin"
     policy: str = "fcfs"
     limits: Limits = field(default_factory=Limits)  # what the slo policy aims at
     async_scheduling: bool = True  # as in vLLM, each step is planned while the one before it runs
     tensor_parallel_size: int = 1
+    data_parallel_size: int = 1
+    enable_expert_parallel: bool = False
+    cache: Cache = field(default_factory=Cache)  # what a sequence keeps on each of its GPUs; empty if unknown
 
     @classmethod
     def of(cls, step_model: StepModel, **options: Any) -> "Deployment":
@@ -51,8 +58,36 @@ class Deployment:
             raise TickpackError(f"the step times were measured with tensor_parallel_size {measured}, and fit no other")
 
     @property
+    def layout(self) -> Layout:
+        return Layout(self.tensor_parallel_size, self.data_parallel_size, self.enable_expert_parallel)
+
+    @property
     def gpus(self) -> int:
-        return self.replicas * self.tensor_parallel_size
+        return self.replicas * self.layout.gpus
+
+    @cached_property
+    def scheduler_settings(self) -> Settings:
+        """Data-parallel ranks step together, so one scheduler with all their blocks, seats and tokens stands for them.
+
+        It also has room for one sequence's `state_blocks` a rank, so that whatever `settings` accept can run.
+        """
+        own, ranks = self.settings, self.data_parallel_size
+        pooled = {
+            "num_blocks": ranks * (own.num_blocks + self.state_blocks(own.max_model_len)),
+            "max_num_batched_tokens": ranks * own.max_num_batched_tokens,
+            "max_num_seqs": ranks * own.max_num_seqs,
+        }
+        if ranks > 1:  # a prompt stays on one rank
+            pooled["long_prefill_token_threshold"] = own.long_prefill_token_threshold or own.max_num_batched_tokens
+        allowed: dict[str, Any] = {name: min(value, RANGES[name][1]) for name, value in pooled.items()}
+        return replace(own, **allowed)
+
+    def state_blocks(self, tokens: int) -> int:
+        """The blocks that the sliding windows and recurrent states of a sequence of this length take."""
+        cache, block_size = self.cache, self.settings.block_size
+        if not (cache.windows or cache.state_bytes):
+            return 0
+        return ceil(cache.bounded_bytes(tokens, block_size) / cache.block_bytes(block_size))
 
 
 def deploy(
@@ -67,6 +102,7 @@ def deploy(
     times = measured or step_model(model, gpu, tensor_parallel_size)
     options = {"max_model_len": model.context} | times.defaults | options
     options["tensor_parallel_size"] = tensor_parallel_size
+    options["cache"] = Cache(model.kv_bytes_per_token(tensor_parallel_size))
     settings = Deployment.of(times, **options).settings
     blocks = cache_blocks(model, gpu, tensor_parallel_size, gpu_memory_utilization, settings)
     if blocks < 2:

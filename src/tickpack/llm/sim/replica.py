@@ -16,7 +16,7 @@ from tickpack.llm.sim.workload import Workload
 class Replica:
     def __init__(self, workload: Workload, deployment: Deployment, records: RequestRecords) -> None:
         policy = load_policy(deployment.policy, deployment.step_model.seconds, deployment.limits)
-        self.scheduler = Scheduler(deployment.settings, policy, page_tables=False)
+        self.scheduler = Scheduler(deployment.scheduler_settings, policy, page_tables=False)
         self.inbox: deque[int] = deque()  # requests that the scheduler has not seen yet
         self.unsent: deque[int] = deque()  # in a closed loop, those that wait for another to end
         self.due = -inf  # nothing here changes before this time, unless a request arrives
@@ -86,7 +86,9 @@ class Replica:
     def _add(self, index: int) -> None:
         workload = self._workload
         priority = 0 if workload.priorities is None else workload.priorities.item(index)
-        self.scheduler.add(index, workload.prompt(index), None, priority, self._records.arrival[index])
+        prompt = workload.prompt(index)
+        state_blocks = self._deployment.state_blocks(prompt.length + workload.output_tokens.item(index))
+        self.scheduler.add(index, prompt, None, priority, self._records.arrival[index], state_blocks)
 
     def _note_stalls(self, plan: Plan, now: float) -> int:
         """Remember the last token of each stream that stops flowing. Return how many flow on undisturbed."""
@@ -110,7 +112,7 @@ class Replica:
 
     def _emit(self, plan: Plan, steps: int, start: float, end: float) -> None:
         """Commit a plan in which some request starts, resumes or ends."""
-        records, stops = self._records, self._stops
+        records, stops, server_seconds = self._records, self._stops, self._deployment.step_model.server_seconds
         decoded = self.scheduler.decoders.steps + (steps if plan.decodes else 0)
         if self._paused_at is not None and plan.decodes:
             self._resume(self._paused_at, end)
@@ -127,7 +129,7 @@ class Replica:
             if emitted:
                 self.stalls.fromlist([end - self._stalled_since.pop(request), 1])
             else:
-                records.first_token[request.id] = end
+                records.first_token[request.id] = end + server_seconds(request.prompt.length)
                 self.backlog -= request.prompt.length
             if left := self._workload.output_tokens.item(request.id) - emitted - 1:
                 self._stop_of[request] = stop = (decoded + left, request.admission, request)
@@ -137,11 +139,11 @@ class Replica:
             else:
                 stopped.append(request)
         for request in self.scheduler.update(plan, stopped, steps):
-            records.end[request.id] = end
+            records.end[request.id] = end + server_seconds(request.prompt.length)
             self.load -= 1
             self.finished += 1
             if self.unsent:
-                records.arrival[self.unsent[0]] = end
+                records.arrival[self.unsent[0]] = records.end[request.id]
                 self.submit(self.unsent.popleft())
 
 

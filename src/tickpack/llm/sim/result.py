@@ -143,7 +143,7 @@ class Result:
 
 
 def kv_use(free_blocks: Floats, deployment: Deployment) -> Floats:
-    return 1 - free_blocks / (deployment.settings.num_blocks - 1)
+    return 1 - free_blocks / (deployment.scheduler_settings.num_blocks - 1)
 
 
 def distribution_ms(seconds: Floats | Gaps) -> dict[str, float | None]:

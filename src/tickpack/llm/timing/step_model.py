@@ -102,6 +102,14 @@ class StepModel:
     calibrated: bool = True
     padding: float = 0.0  # seconds per decode and token of the largest prefill: some kernels pad one to the other
     defaults: dict[str, bool | int] = field(default_factory=dict)  # options of the server that was measured
+    # The server's own time for a request, outside the steps: HTTP, tokenizing, and passing it between processes.
+    request_seconds: float = 0.0
+    prompt_token_seconds: float = 0.0
+    ranks: int = 1  # data-parallel ranks, which compute different prefills side by side
+
+    def server_seconds(self, prompt_tokens: int) -> float:
+        """How much later than the steps alone would have it a request gets each of its tokens."""
+        return self.request_seconds + self.prompt_token_seconds * prompt_tokens
 
     def seconds(self, decodes: int, context: int, longest: int, prefills: Sequence[tuple[int, int]]) -> float:
         """The time of a step; the arguments are the fields of `Step`."""
@@ -109,11 +117,16 @@ class StepModel:
             return self.decode_series(decodes, context, longest)[0]
         by_tokens, by_sequences, _, skew = self._curves
         prefill, _, mixed = self._surfaces
-        seconds, tokens, largest = by_sequences[decodes + len(prefills)], decodes, 0
+        seconds, slowest, tokens, largest = 0.0, 0.0, decodes, 0
         for new, cached in prefills:
-            seconds += prefill.line(new, cached)[0]
+            own = prefill.line(new, cached)[0]
+            seconds += own
             tokens += new
+            slowest = own if own > slowest else slowest
             largest = new if new > largest else largest
+        if self.ranks > 1:
+            seconds = max(slowest, seconds / self.ranks)
+        seconds += by_sequences[decodes + len(prefills)]
         if decodes:
             mean = context / decodes
             seconds += mixed.line(decodes, mean + skew[decodes] * (longest - mean))[0]
@@ -130,7 +143,8 @@ class StepModel:
 
     def scaled(self, factor: float) -> "StepModel":
         tables = {name: table if name.endswith("skew") else table * factor for name, table in self.tables.items()}
-        return replace(self, tables=tables, padding=self.padding * factor)
+        costs = {name: getattr(self, name) * factor for name in ("padding", "request_seconds", "prompt_token_seconds")}
+        return replace(self, tables=tables, **costs)
 
     @cached_property
     def _curves(self) -> list[Curve]:

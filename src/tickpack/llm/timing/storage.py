@@ -14,7 +14,8 @@ from tickpack.llm.timing.step_model import AXES, StepModel
 from tickpack.llm.validation import validate
 
 FORMAT = "tickpack step-time model"
-VERSION = 1
+VERSION = 2  # version 1 lacks the fields of `Stored` that have defaults
+MOST_RANKS = 64
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 ServerOption = Literal[
     "num_blocks",
@@ -36,6 +37,9 @@ class Stored(BaseModel, extra="forbid"):
     calibrated: bool
     padding: Amount
     defaults: dict[ServerOption, int | bool]
+    request_seconds: Annotated[Amount, Field(le=3600)] = 0
+    prompt_token_seconds: Annotated[Amount, Field(le=1)] = 0
+    ranks: int = Field(1, ge=1, le=MOST_RANKS)
 
 
 def save_step_model(model: StepModel, path: str | Path) -> None:
@@ -48,9 +52,9 @@ def load_step_model(path: str | Path) -> StepModel:
     content = read_json(path, 4 * MEGABYTE)
     if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
         raise TickpackError(f"{path} is not a step-time model; `tickpack llm calibrate` makes one")
-    if (version := content.pop("version", None)) != VERSION:
+    if (version := content.pop("version", None)) not in range(1, VERSION + 1):
         cause = "upgrade tickpack" if isinstance(version, int) and version > VERSION else "the file is damaged"
-        raise TickpackError(f"{path} has format version {version!r}, and this tickpack reads {VERSION}: {cause}")
+        raise TickpackError(f"{path} has format version {version!r}; this tickpack reads 1 to {VERSION}: {cause}")
     fields = validate(Stored, content, str(path)).model_dump()
     tables = fields["tables"]
     for name, axes in AXES.items():
