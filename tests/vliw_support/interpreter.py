@@ -1,9 +1,31 @@
 """A plain Python interpreter of bundles: the simulator's naive twin, sharing none of its code."""
 
+import ctypes
+import math
 import operator
+import struct
 from collections import defaultdict
 
 MASK = 2**32 - 1
+
+
+def number(word):
+    return struct.unpack("f", struct.pack("I", word))[0]
+
+
+def rounded(x):
+    """A double has enough bits that rounding to it first changes no sum, product, quotient or root of singles."""
+    return 0xFFC00000 if math.isnan(x) else struct.unpack("I", ctypes.c_float(x))[0]
+
+
+def arithmetic(function):
+    def apply(*words):
+        nans = [word | 1 << 22 for word in words if math.isnan(number(word))]
+        return nans[0] if nans else rounded(function(*map(number, words)))
+
+    return apply
+
+
 BINARY = {
     "+": operator.add,
     "-": operator.sub,
@@ -18,6 +40,18 @@ BINARY = {
     ">>": operator.rshift,
     "<": operator.lt,
     "==": operator.eq,
+    "fadd": arithmetic(operator.add),
+    "fsub": arithmetic(operator.sub),
+    "fmul": arithmetic(operator.mul),
+    "fdiv": arithmetic(lambda x, y: x / y if y else x * math.copysign(math.inf, y)),
+    "fmin": lambda a, b: a if math.isnan(number(a)) or number(a) < number(b) else b,
+    "fmax": lambda a, b: a if math.isnan(number(a)) or number(a) > number(b) else b,
+    "flt": lambda a, b: number(a) < number(b),
+    "fle": lambda a, b: number(a) <= number(b),
+    "feq": lambda a, b: number(a) == number(b),
+    "fsqrt": lambda a, b: arithmetic(lambda x: math.sqrt(x) if x >= 0 else math.nan)(a),
+    "itof": lambda a, b: rounded(a - (a >> 31 << 32)),
+    "ftoi": lambda a, b: int(number(a)) if abs(number(a)) < 2**31 else 2**31,
 }
 
 

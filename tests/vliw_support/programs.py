@@ -5,19 +5,20 @@ import random
 from tickpack.vliw.machine import ENGINES, INSTRUCTIONS, Machine, Program, Role
 
 MEMORY_WORDS = 48
-EXTREMES = (0, 1, 2, 31, 32, 33, 2**31, 2**32 - 1)
+EXTREMES = (0, 1, 2, 31, 32, 33, 2**31, 2**32 - 1, 0x3F800000, 0x4F000000, 0x7F800000, 0xFF800000, 0x7F800001)
 # The first scratch words are set once: four addresses, a loop's counter, and then a vector of divisors, all 1 or more.
 COUNTER, DIVISORS = 4, 5
 _NOT_DRAWN = {"halt", "jump", "jump_indirect", "cond_jump"}
 
 
 def random_machine(rng):
-    slow = rng.sample(sorted(INSTRUCTIONS), rng.choice([0, 0, 6, 30]))
+    slow = rng.sample([key for key, kind in INSTRUCTIONS.items() if kind.has_latency], rng.choice([0, 0, 6, 30]))
     return Machine(
         slots={engine: rng.randint(1, 4) for engine in ENGINES},
         lanes=rng.choice([1, 3, 4, 8, 16]),
         scratch=rng.randint(48, 90),
         latencies={f"{engine}.{operation}": rng.randint(2, 5) for engine, operation in slow},
+        float32=True,
     )
 
 

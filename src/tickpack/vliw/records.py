@@ -43,7 +43,8 @@ class RecordKey:
 
     def describe(self) -> dict[str, Any]:
         shape = {name: value if isinstance(value, int) else repr(value) for name, value in sorted(self.shape.items())}
-        return {"kernel": self.kernel, "file": self.source.name, "shape": shape, "machine": self.machine.settings()}
+        machine = self.machine.without_floats().settings()  # a machine that gains floats keeps its records
+        return {"kernel": self.kernel, "file": self.source.name, "shape": shape, "machine": machine}
 
     @property
     def file_name(self) -> str:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from vliw_support.interpreter import interpret
+from vliw_support.interpreter import BINARY, interpret
 from vliw_support.programs import random_memory, random_program
 
 from tickpack.common.errors import TickpackError
-from tickpack.vliw.machine import DEFAULT_MACHINE, Machine, Program
+from tickpack.vliw.ir import arrays
+from tickpack.vliw.machine import DEFAULT_MACHINE, FLOAT_OPERATIONS, Machine, Program
 from tickpack.vliw.sim import Fault, simulate, simulate_many
 
 
@@ -144,3 +145,16 @@ def test_a_fault_names_its_bundle_and_cause(bundle, message):
 def test_memory_that_is_not_words_is_refused(memory):
     with pytest.raises(TickpackError, match=r"memory (word 1 is|must be a list)"):
         simulate(Program([]), memory)
+
+
+@pytest.mark.parametrize("op", FLOAT_OPERATIONS)
+def test_float_instructions_agree_in_the_simulator_the_graph_and_plain_python(op):
+    numbers = np.array([0.0, -0.0, 1, -1.5, 1e-40, 3e38, 2**31, -(2**31), np.inf, -np.inf, np.nan], np.float32)
+    words = [*numbers.view(np.uint32).tolist(), 0xFF800001, *np.random.default_rng(0).integers(0, 2**32, 20).tolist()]
+    pairs = np.array([(a, b) for a in words for b in words], np.uint32)
+    bundles = [{"load": [("const", 1, 1)]}, {"load": [("load", 2, 0), ("load", 3, 1)]}, {"alu": [(op, 2, 2, 3)]}]
+    program = Program([*bundles, {"store": [("store", 0, 2)]}], Machine(float32=True))
+    expected = [BINARY[op](a, b) % 2**32 for a, b in pairs.tolist()]
+    assert simulate_many(program, pairs).memory[:, 0].tolist() == arrays.BINARY[op](*pairs.T).tolist() == expected
+    with pytest.raises(Fault, match="no float instructions"):
+        simulate(program, [0, 0], Machine())

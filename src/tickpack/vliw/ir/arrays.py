@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from tickpack.vliw.ir.floats import FLOAT_BINARY
 from tickpack.vliw.ir.graph import Strided
 
 Rows = NDArray[np.uint32]
@@ -25,6 +26,7 @@ BINARY: dict[str, Callable[[Rows, Rows], Any]] = {
     ">>": np.right_shift,
     "<": lambda a, b: (a < b).astype(np.uint32),
     "==": lambda a, b: (a == b).astype(np.uint32),
+    **FLOAT_BINARY,
 }
 
 _REDUCTIONS: dict[str, np.ufunc] = {

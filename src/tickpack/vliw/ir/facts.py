@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
-from tickpack.vliw.machine import WORD_MASK
+from tickpack.vliw.ir.floats import on_single_words
+from tickpack.vliw.machine import FLOAT_OPERATIONS, WORD_MASK
 
 MASK = WORD_MASK
 SIGN = 0x80000000
@@ -25,6 +26,7 @@ ARITHMETIC: dict[str, Callable[..., int]] = {
     "==": lambda a, b: int(a == b),
     "select": lambda c, a, b: a if c else b,
     "madd": lambda a, b, c: (a * b + c) & MASK,
+    **{op: on_single_words(op) for op in FLOAT_OPERATIONS},
 }
 """Each elementwise operation on single words."""
 
@@ -227,4 +229,6 @@ _TRANSFERS: dict[str, Callable[..., Facts]] = {
     "==": _equal,
     "select": _select,
     "madd": _multiply_add,
+    **dict.fromkeys(FLOAT_OPERATIONS, lambda a, b: UNKNOWN),
+    **dict.fromkeys(["flt", "fle", "feq"], lambda a, b: known(0, 1)),
 }

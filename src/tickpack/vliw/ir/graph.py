@@ -42,8 +42,9 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from tickpack.vliw.ir.facts import MASK, Facts, infer
+from tickpack.vliw.machine import FLOAT_OPERATIONS
 
-BINARY = frozenset(["+", "-", "*", "//", "%", "^", "&", "|", "<<", ">>", "<", "=="])
+BINARY = frozenset(["+", "-", "*", "//", "%", "^", "&", "|", "<<", ">>", "<", "==", *FLOAT_OPERATIONS])
 ELEMENTWISE = BINARY | {"select", "madd"}
 GATHERS = ("gather", "fetch", "record")
 OF_A_RECORD = ("field", "child")

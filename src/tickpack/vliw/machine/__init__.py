@@ -5,6 +5,7 @@ from tickpack.vliw.machine.files import load_machine
 from tickpack.vliw.machine.instructions import (
     BINARY_OPERATIONS,
     ENGINES,
+    FLOAT_OPERATIONS,
     INSTRUCTIONS,
     WORD_MASK,
     Instruction,
@@ -17,6 +18,7 @@ __all__ = [
     "BINARY_OPERATIONS",
     "DEFAULT_MACHINE",
     "ENGINES",
+    "FLOAT_OPERATIONS",
     "INSTRUCTIONS",
     "WORD_MASK",
     "Bundle",

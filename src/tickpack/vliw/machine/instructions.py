@@ -8,7 +8,10 @@ from typing import Any
 ENGINES = ("alu", "valu", "load", "store", "flow")
 DEBUG = "debug"
 BINARY_OPERATIONS = ("+", "-", "*", "//", "%", "cdiv", "^", "&", "|", "<<", ">>", "<", "==")
+FLOAT_OPERATIONS = ("fadd", "fsub", "fmul", "fdiv", "fmin", "fmax", "flt", "fle", "feq", "fsqrt", "itof", "ftoi")
+"""Only on machines with `float32`. All have two operands, and the last three ignore the second."""
 WORD_MASK = 0xFFFFFFFF
+QUIET_BIT, INVALID_NAN = 0x00400000, 0xFFC00000
 
 Slot = tuple[Any, ...]
 """An operation's name, then its operands."""
@@ -40,6 +43,15 @@ class Instruction:
     def is_vector(self) -> bool:
         return any(role.is_vector for role in self.roles)
 
+    @property
+    def is_float(self) -> bool:
+        return self.operation in FLOAT_OPERATIONS
+
+    @cached_property
+    def has_latency(self) -> bool:
+        """Whether it has a result that could land late."""
+        return self.engine == "store" or any(role.is_write for role in self.roles)
+
     def reads(self, slot: Slot, lanes: int) -> list[range]:
         """The scratch words that `slot` reads, one range an operand."""
         return [words for role, words in self._scratch_operands(slot, lanes) if role.is_read]
@@ -57,8 +69,8 @@ class Instruction:
 
 
 _SIGNATURES = {
-    "alu": dict.fromkeys(BINARY_OPERATIONS, "wrr"),
-    "valu": {**dict.fromkeys(BINARY_OPERATIONS, "WRR"), "multiply_add": "WRRR", "vbroadcast": "Wr"},
+    "alu": dict.fromkeys(BINARY_OPERATIONS + FLOAT_OPERATIONS, "wrr"),
+    "valu": {**dict.fromkeys(BINARY_OPERATIONS + FLOAT_OPERATIONS, "WRR"), "multiply_add": "WRRR", "vbroadcast": "Wr"},
     "load": {"const": "wk", "load": "wr", "load_offset": "wro", "vload": "Wr"},
     "store": {"store": "rr", "vstore": "rR"},
     "flow": {

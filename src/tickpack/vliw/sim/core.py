@@ -13,10 +13,12 @@ from numba import njit
 from numpy.typing import NDArray
 
 from tickpack.common.jit import cached_njit
+from tickpack.vliw.machine.instructions import INVALID_NAN, QUIET_BIT
 from tickpack.vliw.sim.images import Words
 
 uint32: Any = np.uint32
 uint64: Any = np.uint64
+float32: Any = np.float32
 
 
 class Action(IntEnum):
@@ -25,6 +27,7 @@ class Action(IntEnum):
     ADD, SUBTRACT, MULTIPLY, XOR, AND, OR, SHIFT_LEFT, SHIFT_RIGHT, LESS, EQUAL = range(10)
     MULTIPLY_ADD, SELECT, BROADCAST, CONSTANT, ADD_CONSTANT, DIVIDE, REMAINDER, DIVIDE_UP, LOAD = range(10, 19)
     STORE, TRACE_WRITE, PAUSE, HALT, JUMP, JUMP_IF, JUMP_INDIRECT = range(19, 26)
+    FADD, FSUB, FMUL, FDIV, FMIN, FMAX, FLT, FLE, FEQ, FSQRT, ITOF, FTOI = range(26, 38)
 
 
 class Stop(IntEnum):
@@ -99,6 +102,27 @@ def _land(code: Code, state: State, cycle: int) -> None:
             for i in range(count * width):
                 words[target + i] = words[source + i]
     queues[queue, 0] = 0
+
+
+@njit(error_model="numpy")
+def _float_result(action: int, a: int, b: int) -> Any:
+    """One word of a float instruction."""
+    x, y = uint32(a).view(float32), uint32(b).view(float32)
+    if action == Action.FLT or action == Action.FLE or action == Action.FEQ:
+        return uint32((action != Action.FEQ and x < y) or (action != Action.FLT and x == y))
+    if action == Action.FMIN or action == Action.FMAX:
+        return uint32(a if np.isnan(x) or (x < y if action == Action.FMIN else x > y) else b)
+    if action == Action.ITOF:
+        return float32(np.int32(a)).view(uint32)
+    if action == Action.FTOI:
+        return uint32(np.int32(x) if abs(x) < 2**31 else -(2**31))
+    if np.isnan(x) or (np.isnan(y) and action != Action.FSQRT):
+        return uint32((a if np.isnan(x) else b) | QUIET_BIT)
+    if action == Action.FADD or action == Action.FSUB:
+        result = x + y if action == Action.FADD else x - y
+    else:
+        result = x * y if action == Action.FMUL else x / y if action == Action.FDIV else np.sqrt(x)
+    return uint32(INVALID_NAN) if np.isnan(result) else float32(result).view(uint32)
 
 
 @cached_njit(nogil=True, error_model="numpy")
@@ -211,6 +235,9 @@ def advance(code: Code, state: State, until: int, pauses: bool, compares: bool, 
                 if action == Action.STORE:
                     for i in range(n):
                         words[d + i] = words[b + i]
+            elif action >= Action.FADD:
+                for i in range(n):
+                    words[d + i] = _float_result(action, words[a + i], words[b + i])
             elif action == Action.TRACE_WRITE:
                 log[logged] = (Event.TRACE_WRITE.value << 32) | words[a]
                 logged += 1

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tickpack.common.jit import cached_njit
-from tickpack.vliw.machine import WORD_MASK, Machine, Program
+from tickpack.vliw.machine import FLOAT_OPERATIONS, WORD_MASK, Machine, Program
 from tickpack.vliw.machine.instructions import DEBUG
 from tickpack.vliw.sim import core
 from tickpack.vliw.sim.core import Action, Code
@@ -35,6 +35,7 @@ _ACTIONS = {
     "halt": Action.HALT,
     "jump": Action.JUMP,
     "jump_indirect": Action.JUMP_INDIRECT,
+    **{operation: Action[operation.upper()] for operation in FLOAT_OPERATIONS},
     **dict.fromkeys(("cond_jump", "cond_jump_rel"), Action.JUMP_IF),
     **dict.fromkeys(("const", "coreid"), Action.CONSTANT),
     **dict.fromkeys(("load", "load_offset", "vload"), Action.LOAD),

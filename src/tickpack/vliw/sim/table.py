@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tickpack.vliw.machine import ENGINES, INSTRUCTIONS, WORD_MASK, Instruction, Program, Role, Slot
+from tickpack.vliw.machine import ENGINES, FLOAT_OPERATIONS, INSTRUCTIONS, WORD_MASK, Instruction, Program, Role, Slot
 from tickpack.vliw.machine.instructions import DEBUG
 from tickpack.vliw.sim.faults import Fault, slot_fault
 
@@ -142,6 +142,8 @@ def tabulate(program: Program) -> SlotTable:
     offset_rows = np.flatnonzero(table.by_kind([Role.OFFSET in kind.roles for kind in KINDS]))
     table.operands[offset_rows, :2] += table.operands[offset_rows, 2:3].clip(-_FAR, _FAR)
     _check_scratch_addresses(table)
+    if not program.machine.float32 and (floats := table.is_operation(*FLOAT_OPERATIONS)).any():
+        raise table.fault(int(floats.argmax()), "this machine has no float instructions; dsp has")
     return table
 
 
