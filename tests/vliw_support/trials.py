@@ -38,7 +38,7 @@ class Trial(NamedTuple):
             cases = Sampler(instance).draw(8)
             for start, end in zip(cases.starts[:2], cases.ends, strict=False):
                 assert _differences_from_numpy(self.source, instance.buffers, start, end) == [], "NumPy disagrees"
-            build = kernel.build({}, self.machine, QUICK)
+            build = kernel.build({}, self.machine, QUICK, compare=False)
         wrong = next(wrong_passes(instance, build.graphs, cases), None)
         assert wrong is None, f"the graph after {wrong} is wrong"
         verdict = compare_on(instance, build.program, [cases])

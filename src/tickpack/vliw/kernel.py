@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.ir.graph import Graph
+from tickpack.vliw.ir.remarks import collecting
 from tickpack.vliw.lang.definition import Definition, Inputs, Shape, Sizes
 from tickpack.vliw.machine import DEFAULT_MACHINE, Machine, Program, load_machine
 from tickpack.vliw.options import Options
@@ -40,9 +42,27 @@ class Kernel(Definition):
         return self.bind(shape).trace()
 
     def build(
-        self, shape: Shape, machine: Machine = DEFAULT_MACHINE, options: Options | None = None, records: bool = True
+        self,
+        shape: Shape,
+        machine: Machine = DEFAULT_MACHINE,
+        options: Options | None = None,
+        records: bool = True,
+        compare: bool = True,
     ) -> Build:
-        """The program with all that the compiler knows of it. `records` lets it replay a stored tuning record."""
+        """The program with all that the compiler knows of it. `records` lets it replay a stored tuning record.
+
+        A caller that compares the program with eager mode itself can spare the build that, by `compare=False`.
+        """
+        from tickpack.vliw.check.spot_check import spot_check
+
+        started = time.monotonic()
+        build = self._replay_or_build(shape, machine, options, records)
+        if not compare:
+            return build
+        seconds = time.monotonic() - started
+        return replace(build, compared=spot_check(self.bind(shape), build.program, build.cycles, build.graphs, seconds))
+
+    def _replay_or_build(self, shape: Shape, machine: Machine, options: Options | None, records: bool) -> Build:
         notices = []
         is_default = options in (None, Options())
         for path in self.record_key(shape, machine).paths() if records and is_default else ():
@@ -60,7 +80,9 @@ class Kernel(Definition):
     def build_afresh(self, shape: Shape, machine: Machine, options: Options) -> Build:
         from tickpack.vliw.pipeline import compile_graph  # eager mode need not wait for Numba
 
-        return compile_graph(self.trace(shape), machine, options)
+        with collecting() as remarks:
+            build = compile_graph(self.trace(shape), machine, options)
+        return replace(build, remarks=tuple(dict.fromkeys(remarks)))
 
     def record_key(self, shape: Shape, machine: Machine) -> RecordKey:
         return RecordKey(self.name, Path(self.line.file), self.bind(shape).shape, machine)

@@ -14,7 +14,9 @@ from tickpack.vliw.backend.emit import emit
 from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.backend.lower.program import becomes_loops
 from tickpack.vliw.check.dataflow import check_dataflow
+from tickpack.vliw.check.effects import check_effects
 from tickpack.vliw.ir.graph import Buffer, Graph, Node
+from tickpack.vliw.ir.remarks import Remark
 from tickpack.vliw.ir.verify import verify
 from tickpack.vliw.ir.words import Code
 from tickpack.vliw.machine import Machine, Program
@@ -39,6 +41,9 @@ class Build:
     notices: tuple[str, ...] = ()
     record: Path | None = None
     """The tuning record that was replayed."""
+    remarks: tuple[Remark, ...] = ()
+    compared: int = 0
+    """On how many inputs the build compared the program with eager mode."""
 
 
 @contextmanager
@@ -122,6 +127,7 @@ def compile_code(code: Code, machine: Machine, options: Options) -> Build:
 
 def _checked(assembly: Assembly, graphs: Graphs) -> Build:
     program, tags, cycles = emit(assembly)
+    check_effects(assembly.code, program.machine.lanes)
     check_dataflow(assembly.code, program, tags)
     return Build(program, assembly.code.buffers, cycles, graphs)
 

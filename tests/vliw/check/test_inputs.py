@@ -3,6 +3,7 @@ import pytest
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw import In, InOut, Out, assume, kernel, minimum, repeat, signed_less
+from tickpack.vliw.check.differential import compare_on
 from tickpack.vliw.check.inputs import Sampler
 from tickpack.vliw.check.shapes import other_shapes
 
@@ -110,3 +111,23 @@ def test_other_shapes_keep_to_what_the_kernel_accepts():
     shapes = [other.shape for other in other_shapes(differences.bind({"x": 101, "out": 100}), 3)]
     assert len({shape["x"] for shape in shapes} - {101}) == 3
     assert all(shape["x"] - 1 in (shape["out"], 1) for shape in shapes)  # one difference broadcasts
+
+
+@pytest.mark.parametrize(
+    ("body", "hostile"),
+    [
+        (lambda table, x: 1000 // table[x], 0),
+        (lambda table, x: 1000 % (table[:] + 0)[x >> 2], 0),
+        (lambda table, x: table[table[x]], 2**32 - 1),
+    ],
+)
+def test_entries_that_no_index_picks_may_break_the_promise_and_the_optimiser_adds_no_fault(body, hostile):
+    @kernel
+    def lookup(table: In, x: In, out: Out):
+        out[:] = body(table, x)
+
+    for shape in ({"table": entries, "x": count, "out": count} for entries, count in [(4, 64), (16, 512)]):
+        instance = lookup.bind(shape)
+        cases = Sampler(instance).draw(8)
+        assert (cases.starts[:, : shape["table"]] == hostile).any()
+        assert compare_on(instance, lookup.compile(**shape), [cases]).mismatch is None

@@ -15,7 +15,7 @@ MACHINES = [load_machine("default"), load_machine("dsp"), Machine(lanes=4, slots
 
 
 def verdict(by_hand, machine=MACHINES[0], **shape):
-    return compare(by_hand.bind(shape), by_hand.compile(machine, **shape), cases=16)
+    return compare(by_hand.bind(shape), by_hand.build(shape, machine, compare=False).program, cases=16)
 
 
 def test_the_manual_example_runs():

@@ -71,7 +71,7 @@ def run(
     wanted = _by_buffer(kernel, "--output", outputs, "Consumed")
     if kernel.sizes is None:
         shape = {name: len(words) for name, words in given.items()} | shape
-    target = build_target(kernel_name, shape, machine, disable, no_records, kernel)
+    target = build_target(kernel_name, shape, machine, disable, no_records, kernel, compare=False)
     graphs = _dumped_graphs(target, dump or [])
     verdict = _check(target, given, seed)
 

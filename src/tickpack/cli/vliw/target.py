@@ -84,6 +84,7 @@ def build_target(
     disable: Iterable[str] | None = None,
     no_records: bool = False,
     kernel: Kernel | None = None,
+    compare: bool = True,
 ) -> Target:
     """Compile the kernel of this name, unless it is already loaded as `kernel`, and print the build's notices."""
     from tickpack.vliw.options import Options
@@ -91,7 +92,7 @@ def build_target(
     kernel = kernel or load_kernel(name)
     with users_code(), progress("Compiling"):
         instance = kernel.bind(shape)
-        build = kernel.build(shape, machine, Options(disabled=frozenset(disable or ())), records=not no_records)
+        build = kernel.build(shape, machine, Options(disabled=frozenset(disable or ())), not no_records, compare)
     if not build.program.bundles:
         notice(f"{name} changes no memory. To write a buffer, assign to a slice of it: x[:] = value")
     for message in build.notices:

@@ -70,7 +70,7 @@ def verify(
             checks.append(_check(instance, program, None, cases, seed, failure_file))
         else:
             for each in [instance, *other_shapes(instance, 0 if kernel.hand_laid_out else shapes, seed)]:
-                build = build_target(kernel_name, each.shape, machine, disable, no_records, kernel).build
+                build = build_target(kernel_name, each.shape, machine, disable, no_records, kernel, compare=False).build
                 count = cases if each is instance else min(cases, _CASES_ON_OTHER_SHAPES)
                 checks.append(_check(each, build.program, build, count, seed, failure_file))
                 if not checks[-1]["correct"]:

@@ -105,6 +105,7 @@ def _candidates(graph: Graph, machine: Machine, options: Options) -> Iterator[Co
 
 def _ordered(graph: Graph, machine: Machine, options: Options, attempt: _Attempt) -> Code:
     code = lower(graph, machine, attempt.style, vectorise=options.on("vectorise"), roll=options.on("roll"))
+    code.remember()
     prune(code.body)
     hoist(code.body, int(attempt.hoisted_share * machine.scratch))
     room, is_last = attempt.room(machine), attempt is _ATTEMPTS[-1]
@@ -125,6 +126,7 @@ def _fitted(code: Code, machine: Machine, attempt: _Attempt) -> Code:
 
 def assemble(code: Code, machine: Machine, options: Options) -> Assembly:
     """The order of `code` must itself fit in scratch. Its constants are rewritten in place."""
+    code.remember()
     for region in regions(code.body):
         derive_constants(region, machine, options.tuning.load_share if options.on("constants") else None)
     found = regions(code.body)

@@ -78,10 +78,10 @@ class _Intent:
         self.executions.append(_Execution(op, reads, name, loop, iteration))
         self.by_op[op].append(self.executions[-1])
 
-    def describe(self, name: int | None) -> str:
+    def origin(self, name: int | None) -> str:
         if name is None:
             return "junk"
-        return f"lane {name % self.lanes} of {_describe(self.executions[name // self.lanes].op)}"
+        return f"lane {name % self.lanes} of {describe(self.executions[name // self.lanes].op)}"
 
 
 class _Replay:
@@ -148,7 +148,7 @@ class _Replay:
         op, lane = tag
         instruction = INSTRUCTIONS.get((engine, slot[0]))
         if not instruction or len(slot) != len(instruction.roles) + 1 or (engine, slot[0]) not in _spellings(tag):
-            self.fail(f"is not {_describe(op)}")
+            self.fail(f"is not {describe(op)}")
         executions = self.intent.by_op.get(op, ())
         if self.runs[tag] == len(executions):
             self.fail("runs more often than in the code")
@@ -178,7 +178,7 @@ class _Replay:
                 lands = self.cycle + self.machine.latency(engine, slot[0]) - 1
                 self.landing[lands].append((operand, list(range(first, first + width))))
             elif role is not Role.CONSTANT or (operand - op.constant) & WORD_MASK:
-                self.fail(f"has {operand} where {_describe(op)} has {op.constant}")
+                self.fail(f"has {operand} where {describe(op)} has {op.constant}")
 
     def _check_range(self, address: int, width: int) -> None:
         if not 0 <= address <= self.machine.scratch - width:
@@ -190,25 +190,25 @@ class _Replay:
         if found != expected:
             for offset, (seen, wanted) in enumerate(zip(found, expected, strict=True)):
                 if wanted is not None and seen != wanted:
-                    describe = self.intent.describe
-                    self.fail(f"word {address + offset} holds {describe(seen)}, not {describe(wanted)}")
+                    origin = self.intent.origin
+                    self.fail(f"word {address + offset} holds {origin(seen)}, not {origin(wanted)}")
 
     def _finish(self) -> None:
         accesses = []
         for run in self.intent.executions:
             op = run.op
             if run.lanes_done != (1 << op.lanes) - 1:
-                self.fail(f"{_describe(op)} runs less often than in the code")
+                self.fail(f"{describe(op)} runs less often than in the code")
             if op.access:
                 lands = run.cycle + self.machine.latency(op.engine, op.name) - 1
                 skipped = max(run.loop.count - ITERATIONS, 0) if run.loop else 0
                 accesses.append(TimedAccess(op, run.cycle, lands, run.serial, run.loop, run.iteration, skipped))
             elif op.engine in ("load", "store") and op.name != "const":
-                self.fail(f"{_describe(op)} does not say what memory it touches")
+                self.fail(f"{describe(op)} does not say what memory it touches")
         if clobbered := self.zeros & self.written:
             self.fail(f"word {min(clobbered)} is taken for 0, but is written")
         if pair := first_disorder(accesses):
-            self.fail(f"{_describe(pair[1])} overtakes {_describe(pair[0])} in memory")
+            self.fail(f"{describe(pair[1])} overtakes {describe(pair[0])} in memory")
 
 
 def _spellings(tag: Tag) -> tuple[tuple[str, str], ...]:
@@ -219,5 +219,5 @@ def _spellings(tag: Tag) -> tuple[tuple[str, str], ...]:
     return (("load", "const"), ("flow", "add_imm")) if op.name == "const" else ((op.engine, op.name),)
 
 
-def _describe(op: Op) -> str:
+def describe(op: Op) -> str:
     return f"{op.engine} {op.name}" + (f" from line {op.line.number}" if op.line.number else "")

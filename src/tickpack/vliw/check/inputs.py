@@ -1,5 +1,7 @@
 """Test inputs that meet a kernel's requirements: random words of all 32 bits, and extreme ones."""
 
+import math
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -9,7 +11,7 @@ from tickpack.common.errors import TickpackError
 from tickpack.vliw.check.requirements import Order, Requirements
 from tickpack.vliw.ir.arrays import Rows
 from tickpack.vliw.ir.facts import MASK
-from tickpack.vliw.ir.graph import Repeat, Role
+from tickpack.vliw.ir.graph import Graph, Repeat, Role
 from tickpack.vliw.lang.definition import Instance, as_words
 from tickpack.vliw.lang.errors import KernelError, blaming
 
@@ -48,7 +50,8 @@ _FALLBACKS = (
 class Sampler:
     """Draws cases. The first is plainly random; `given` fixes buffers' contents.
 
-    With `scramble_outputs`, `Out` buffers start as noise whatever the author's generator says.
+    With `scramble_outputs`, `Out` buffers start as noise whatever the author's generator says. `graph` spares tracing
+    the kernel again.
     """
 
     def __init__(
@@ -57,10 +60,11 @@ class Sampler:
         seed: int = 0,
         given: Mapping[str, Any] | None = None,
         scramble_outputs: bool = True,
+        graph: Graph | None = None,
     ) -> None:
         # Once glibc has freed a block this large, it keeps smaller ones. Else half the time goes to page faults.
         np.empty(_KEPT_BYTES, np.uint8)
-        graph = instance.trace()
+        graph = graph or instance.trace()
         self._instance, self._given, self._scramble_outputs = instance, given or {}, scramble_outputs
         self._rng = np.random.default_rng(seed)
         self._requirements = Requirements(graph)
@@ -71,13 +75,13 @@ class Sampler:
     def draw(self, count: int) -> Cases:
         return Cases(*map(np.concatenate, zip(*self.batches(count), strict=True)))
 
-    def batches(self, count: int) -> Iterator[Cases]:
-        """`count` cases in all, a few at a time."""
+    def batches(self, count: int, deadline: float = math.inf) -> Iterator[Cases]:
+        """`count` cases in all, a few at a time. No draw starts after `deadline`, on the monotonic clock."""
         words_at_once = _WORDS_AT_ONCE_IN_LOOPS if self._has_loops else _WORDS_AT_ONCE
         at_once = min(max(words_at_once // self._largest, 1), _MOST_CASES_AT_ONCE)
         patience = min(max(_BARREN_WORDS // self._largest, 2), _BARREN_CASES)
         first_error, failures, plain = None, 0, self._drawn == 0
-        while count > 0:
+        while count > 0 and time.monotonic() < deadline:
             starts = self._images(min(max(count, failures), at_once), plain)
             ends, valid, error = self._instance.attempt(starts)
             first_error = first_error or error
@@ -115,6 +119,7 @@ class Sampler:
                 self._confine(images[:, span], span)
         for order in self._requirements.orders:
             self._put_in_order(images, order)
+        self._spoil(images[plain:], self._drawn + plain)
         if (generator := self._instance.definition.inputs) is not None:
             with blaming(self._instance.definition.line.file):
                 for image in images:
@@ -131,6 +136,18 @@ class Sampler:
         words[styles == 3] = MASK
         words[styles == 4] = 0
         words[styles == 5] >>= words[styles == 5] % 32  # every magnitude
+
+    def _spoil(self, images: Rows, first_number: int) -> None:
+        """A promise about gathered words does not cover an entry that no index picks, so some cases break one entry.
+
+        They include those in which all indices are equal. Eager mode strikes out any that picks the entry after all.
+        """
+        limits = self._requirements
+        entries = np.flatnonzero(limits.is_gathered)
+        numbers = first_number + np.arange(len(images) if entries.size else 0)
+        rows = np.flatnonzero((numbers % 4 == 3) | (numbers == 4))
+        spoiled = self._rng.choice(entries, len(rows))
+        images[rows, spoiled] = np.where(limits.low[spoiled] > 0, 0, MASK)
 
     def _confine(self, words: Rows, span: slice) -> None:
         limits, fallback = self._requirements, _FALLBACKS[self._fallback]

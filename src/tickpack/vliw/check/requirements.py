@@ -28,6 +28,8 @@ class Need(NamedTuple):
     high: int = MASK
     mask: int = 0
     bits: int = 0
+    is_gathered: bool = False
+    """Only those of the words that some index picks really have to."""
 
 
 class Order(NamedTuple):
@@ -45,6 +47,7 @@ class Requirements:
         self.low = np.zeros(graph.memory_size, dtype=np.uint32)
         self.high = np.full(graph.memory_size, MASK, dtype=np.uint32)
         self.mask, self.bits = self.low.copy(), self.low.copy()
+        self.is_gathered = np.zeros(graph.memory_size, dtype=bool)
         self.orders: list[Order] = []
         self._graph = graph
         self._loops = {loop.entry: loop for loop in flatten(graph.statements) if isinstance(loop, Repeat)}
@@ -74,7 +77,7 @@ class Requirements:
         seen: set[object] = set()
         while pending and len(seen) < _MOST_STEPS:
             need = pending.pop()
-            node, positions, low, high, mask, bits = need
+            node, positions, low, high, mask, bits, _ = need
             key = (node, hash(positions.tobytes()), low, high, mask, bits)
             if key in seen or not 0 <= low <= high or not positions.size:
                 continue
@@ -88,6 +91,7 @@ class Requirements:
         low, high = np.maximum(self.low[addresses], need.low), np.minimum(self.high[addresses], need.high)
         possible = low <= high
         self.low[addresses[possible]], self.high[addresses[possible]] = low[possible], high[possible]
+        self.is_gathered[addresses] |= need.is_gathered
         self.mask[addresses] |= need.mask
         self.bits[addresses] |= need.bits
 
@@ -106,7 +110,8 @@ class Requirements:
             case "gather" | "reduce" | "totals":
                 source = node.args[0]
                 high = need.high // source.length if node.data == "+" else need.high
-                return [need._replace(node=source, positions=_every(source), high=high)]
+                is_gathered = need.is_gathered or node.op == "gather"
+                return [need._replace(node=source, positions=_every(source), high=high, is_gathered=is_gathered)]
             case "carried" | "result":
                 loop, k = self._loops[node.data[0]], node.data[1]
                 return [_of(loop.initial[k], need), *self._moved(_of(loop.following[k], need))[:2]]
@@ -150,7 +155,7 @@ class Requirements:
 
 def _computed(need: Need) -> list[Need]:
     """Needs of an arithmetic node's operands that are enough for its own."""
-    node, _, low, high, _, _ = need
+    node, low, high = need.node, need.low, need.high
     if len(node.args) != 2:
         return []
     a, b = node.args
@@ -189,7 +194,8 @@ def _computed(need: Need) -> list[Need]:
             ranges = [(max(low - _SIGN, 0), high - _SIGN) if high >= _SIGN else (low + _SIGN, high + _SIGN)]
         case "|" | "^":
             ranges = [(0, (1 << (high + 1).bit_length() - 1) - 1)] * 2
-    return [_of(arg, Need(node, need.positions, *limits)) for arg, limits in zip((a, b), ranges, strict=False)]
+    needs = [need._replace(low=least, high=most, mask=0, bits=0) for least, most in ranges]
+    return [_of(arg, its_need) for arg, its_need in zip((a, b), needs, strict=False)]
 
 
 def _of(operand: Node, need: Need) -> Need:

@@ -8,7 +8,8 @@ a word that was never written holds junk, which nothing may depend on.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from tickpack.vliw.ir.graph import Buffer, Line
@@ -76,10 +77,14 @@ class Op:
         """How many words it writes from `dest` on, junk included."""
         return machine_lanes if (self.engine, self.name) in _VECTOR_RESULTS else 1
 
+    def copy(self) -> Op:
+        return Op(*_FIELDS(self))
+
     def blocks(self) -> list[Block]:
         return [word.block for word in (*self.sources, self.dest) if word is not None]
 
 
+_FIELDS = attrgetter(*Op.__match_args__)
 _VECTOR_SOURCES = {
     key: tuple(role.is_vector for role in instruction.roles if role.is_read)
     for key, instruction in INSTRUCTIONS.items()
@@ -114,6 +119,21 @@ Body = list[Run | Loop]
 class Code:
     buffers: tuple[Buffer, ...]
     body: Body
+    lowered: Body | None = None
+    """The body before the back end changed it. The build's checker holds the result to this."""
+
+    def remember(self) -> None:
+        """Keep the body as it is now, unless one is kept already."""
+        self.lowered = self.lowered or _copied(self.body)
+
+
+def _copied(body: Body) -> Body:
+    return [
+        replace(part, body=_copied(part.body), jump=part.jump.copy(), step=part.step.copy())
+        if isinstance(part, Loop)
+        else [op.copy() for op in part]
+        for part in body
+    ]
 
 
 class Tag(NamedTuple):

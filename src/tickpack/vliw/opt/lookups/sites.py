@@ -55,7 +55,9 @@ def find_sites(graph: Graph, forms: dict[Node, Form]) -> list[Site]:
             (user, *others), finish = users[gather], None
             if user is not None and not others and user.op in BINARY:
                 side = int(user.args[0] is gather)
-                finish = (user.op, side, user.args[side].data) if user.args[side].op == "const" else None
+                may_fault = user.op in ("//", "%") and side == 0  # on an entry that no index picks
+                if user.args[side].op == "const" and not may_fault:
+                    finish = user.op, side, user.args[side].data
             result = user if user and finish else gather
             sites.append(Site(gather, result, finish, *split_into_bits(affine_form(gather.args[1], forms))))
     return sorted(sites, key=lambda site: site.result.id)
