@@ -23,7 +23,8 @@ def true_seconds(step):
 @pytest.fixture
 def clocked(tiny, monkeypatch):
     """An engine whose steps take a known time on a made-up clock."""
-    engine, clock = Engine(tiny, num_blocks=300, max_num_seqs=16, max_model_len=1024), SimpleNamespace(now=0.0)
+    engine = Engine(tiny, num_blocks=300, max_num_seqs=16, max_model_len=1024, max_num_batched_tokens=256)
+    clock = SimpleNamespace(now=0.0)
     step = engine.step
 
     def timed_step():

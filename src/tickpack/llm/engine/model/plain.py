@@ -9,11 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tickpack.llm.engine.model.batch import Batch, Indices
 from tickpack.llm.engine.model.kernels import Floats, Shape
 
 Matrix = tuple[Tensor, Tensor | None]
+# Not cuDNN, which torch prefers on recent GPUs: it builds a plan for every new shape, and each step has one.
+ATTENTION_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Group(NamedTuple):
@@ -50,7 +53,7 @@ class PlainKernels:
         for start, end in zip(batch.starts[:-1], batch.starts[1:], strict=True):
             alike[end - start, int(batch.positions[end - 1]).bit_length()].append(np.arange(start, end))
         self._groups = [self._group(batch, np.array(rows)) for rows in alike.values()]
-        with torch.inference_mode():
+        with torch.inference_mode(), sdpa_kernel(ATTENTION_BACKENDS):
             yield
 
     def embed(self, table: Tensor, tokens: Indices) -> Tensor:
