@@ -1,5 +1,7 @@
+import shutil
 import subprocess
 import sys
+from itertools import combinations
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -45,3 +47,65 @@ def cluster(tmp_path_factory):
         for process in processes:
             process.kill()
             process.wait()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert path, "these tests need Chromium on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def open_page(browser, tmp_path):
+    """Show a page in headless Chromium, offline. Its scripts must raise no error."""
+    errors = []
+
+    def show(html, width=1300, height=900, scheme="light"):
+        page = browser.new_page(offline=True, viewport={"width": width, "height": height}, color_scheme=scheme)
+        page.on("pageerror", lambda error: errors.append(error))
+        (tmp_path / "shown.html").write_text(html, encoding="utf-8")
+        page.goto((tmp_path / "shown.html").as_uri())
+        return page
+
+    yield show
+    for context in browser.contexts:
+        context.close()
+    assert not errors
+
+
+@pytest.fixture
+def check_legible():
+    """The page fits its window and follows the colour scheme; no chart's labels are small, cut or overlapping."""
+    measure = """() => ({
+      overflows: document.documentElement.scrollWidth > innerWidth,
+      paper: getComputedStyle(document.body).backgroundColor,
+      labels: [...document.querySelectorAll("svg text")].map((text) => ({
+        text: text.textContent, ink: getComputedStyle(text).fill,
+        size: parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a,
+        box: text.getBoundingClientRect().toJSON(), chart: text.ownerSVGElement.getBoundingClientRect().toJSON(),
+      })),
+    })"""
+
+    def is_dark(colour):
+        return int(colour.removeprefix("rgb(").split(",")[0]) < 128
+
+    def overlap(a, b):
+        across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+        return across > 1 and min(a["bottom"], b["bottom"]) - max(a["top"], b["top"]) > 3
+
+    def check(page, scheme):
+        found = page.evaluate(measure)
+        assert not found["overflows"]
+        assert is_dark(found["paper"]) == (scheme == "dark")
+        assert found["labels"]
+        for label in found["labels"]:
+            assert label["size"] >= 11.9 and is_dark(label["ink"]) == (scheme == "light"), label
+            box, chart = label["box"], label["chart"]
+            assert chart["left"] - 1 <= box["left"] and box["right"] <= chart["right"] + 1, label
+        assert not [(a["text"], b["text"]) for a, b in combinations(found["labels"], 2) if overlap(a["box"], b["box"])]
+
+    return check

@@ -20,7 +20,7 @@ def test_simulate_writes_a_summary_a_table_and_a_page_in_which_names_stay_text(t
     assert summary["rejected"] == sum("max_model_len" in row["cause"] for row in rows) > 0
     assert summary["ttft_ms"]["mean"] == pytest.approx(sum(finished) / len(finished), abs=1e-3)
     assert all(list(summary[f"{name}_ms"]) == ["mean", "p50", "p90", "p99"] for name in ("ttft", "tpot", "itl", "e2e"))
-    assert page.count("<svg") == 2
+    assert page.count("<svg") == 5
     assert "<script" not in page
     assert "&lt;script&gt;alert(1)" in page
 

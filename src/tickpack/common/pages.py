@@ -10,13 +10,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PALETTE = ("#3b6fb6", "#e08a2c", "#3f9b6d", "#c9504a", "#8768b8", "#8a6a52", "#cf6fae", "#6c7785", "#a5a52c", "#35a7bd")
+WIDE, NARROW = 7.6, 3.7  # inches: one chart, or each of two, in a window of 800 pixels
 
 
 def render_page(package: str, template: str, **context: Any) -> str:
     """Render `templates/TEMPLATE` of `package`.
 
     It extends "page.html", filling the blocks `title`, `body` and, for its own styles, `head`. The shared classes are
-    `verdict`, `cards` (of `<div><b>figure</b>label</div>`), `note`, `good`, `bad` and, on a table cell, `number`.
+    `verdict`, `cards` (of `<div><b>figure</b>label</div>`), `charts` (of several), `note`, `good`, `bad` and, on a
+    table cell, `number`.
     """
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("tickpack.common")]),
@@ -31,7 +33,7 @@ def render_page(package: str, template: str, **context: Any) -> str:
     return environment.get_template(template).render(context)
 
 
-def new_figure(width: float = 9, height: float = 3.5) -> "Figure":
+def new_figure(width: float = WIDE, height: float = 3.5) -> "Figure":
     """A figure of this size in inches, which needs no display and touches no global state."""
     from matplotlib.figure import Figure
 
@@ -55,6 +57,7 @@ def inline_svg(figure: "Figure") -> Markup:
         text.set_parse_math(False)
     stream = io.StringIO()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "tickpack", "text.parse_math": False}):
-        figure.savefig(stream, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(stream, format="svg", transparent=True, metadata=no_metadata)
     document = stream.getvalue()
     return Markup(document[document.index("<svg") :])

@@ -1,15 +1,18 @@
 import json
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw import In, Out, Program, kernel
 from tickpack.vliw.kernel import Kernel
+from tickpack.vliw.machine import DEFAULT_MACHINE
 from tickpack.vliw.passes import PASSES, RUNGS
 from tickpack.vliw.report import measure
-from tickpack.vliw.report.explore import explore
+from tickpack.vliw.report.explore import Exploration, Point, explore
 from tickpack.vliw.report.ladder import BASELINE, climb
+from tickpack.vliw.report.measure import Measurement
 
 SHAPE = {"x": 64, "y": 64}
 
@@ -68,7 +71,19 @@ def test_a_grid_tries_every_combination():
     found = explore(mix, SHAPE, {"slots.valu": [1, 2], "latency.load": [1, 9]}, grid=True, jobs=1)
     cycles = {tuple(point["settings"].values()): point["cycles"] for point in found.to_dict()["points"]}
     assert cycles[2, 1] < cycles[1, 1] < cycles[1, 9] > cycles[2, 9]
-    assert "latency.load=9" in found.page("mix")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_charts_of_many_machines_are_legible_and_mark_the_base(open_page, check_legible, scheme):
+    base = Measurement(verified=True, cycles=50, bound=40)
+    grid = {"scratch": [128 << n for n in range(8)], "slots.load": [1, 2, 4], "latency.load": [1, 9]}
+    changes = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    points = [Point("scratch", each, replace(base, cycles=10**6 // each["scratch"])) for each in changes]
+    page = open_page(Exploration(DEFAULT_MACHINE, base, points).page("mix"), width=800, scheme=scheme)
+    check_legible(page, scheme)
+    charts = page.locator("svg")
+    assert [chart.locator("text", has_text="latency.load=").text_content()[-1] for chart in charts.all()] == ["1", "9"]
+    assert [chart.locator("use[style^='stroke: #000000; stroke-linejoin']").count() for chart in charts.all()] == [1, 0]
 
 
 @pytest.mark.parametrize(

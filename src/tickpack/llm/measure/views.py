@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from tickpack.common.pages import PALETTE, inline_svg, new_figure, render_page
+from tickpack.common.pages import NARROW, PALETTE, inline_svg, new_figure, render_page
 from tickpack.llm.measure.comparison import Comparison
 from tickpack.llm.measure.noise import noise_notes
-from tickpack.llm.report.page import PERCENTS
+from tickpack.llm.report.charts import PERCENTS
 from tickpack.llm.report.text import LATENCIES, figure
 
 SHOWN = [("tpot_ms", "mean"), ("ttft_ms", "mean"), ("ttft_ms", "p99"), ("itl_ms", "p99"), ("e2e_ms", "mean")]
@@ -30,7 +30,7 @@ def comparison_text(comparison: Comparison) -> str:
 
 def comparison_page(comparison: Comparison) -> str:
     summary = comparison.summary()
-    content = {"notes": list(_notes(summary)), "tables": list(_tables(summary)), "chart": _chart(comparison)}
+    content = {"notes": list(_notes(summary)), "tables": list(_tables(summary)), "charts": _charts(comparison)}
     return render_page("tickpack.llm.measure", "comparison.html", model=summary["model"], headings=HEADINGS, **content)
 
 
@@ -54,9 +54,9 @@ def _tables(summary: dict[str, Any]) -> Iterator[tuple[str, list[Row]]]:
         yield f"{policy}: the engine {'holds' if score['holds'] else 'misses'} the limits of {limits}", rows
 
 
-def _chart(comparison: Comparison) -> Markup:
-    chart = new_figure(12, 4)
-    first, per_token, gaps = chart.subplots(1, 3)
+def _charts(comparison: Comparison) -> list[Markup]:
+    charts = [new_figure(NARROW, NARROW + 0.4) for _ in range(3)]
+    first, per_token, gaps = (chart.subplots() for chart in charts)
     for number, (policy, (measured, simulated, _)) in enumerate(comparison.runs.items()):
         style: dict[str, Any] = {"color": PALETTE[number % len(PALETTE)], "s": 10, "alpha": 0.7, "label": policy}
         first.scatter(measured.ttft * 1e3, simulated.ttft * 1e3, **style)
@@ -68,6 +68,8 @@ def _chart(comparison: Comparison) -> Markup:
     for axes, title in zip((first, per_token, gaps), titles, strict=True):
         top = max(axes.get_xlim()[1], axes.get_ylim()[1])
         axes.plot([0, top], [0, top], color="grey", linewidth=0.8)
-        axes.set(title=title, xlabel=HEADINGS[0], ylabel=HEADINGS[1], xlim=(0, top), ylim=(0, top))
-    first.legend()
-    return inline_svg(chart)
+        axes.set_title(title, fontsize="medium")
+        axes.set(xlabel=HEADINGS[0], ylabel=HEADINGS[1], xlim=(0, top), ylim=(0, top))
+    for chart in charts:
+        chart.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9, columnspacing=0.5, handletextpad=0)
+    return [inline_svg(chart) for chart in charts]

@@ -5,22 +5,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tickpack.common.errors import TickpackError
-from tickpack.common.pages import PALETTE, inline_svg, new_figure, render_page
+from tickpack.common.pages import render_page
 from tickpack.vliw.kernel import Kernel
 from tickpack.vliw.machine import DEFAULT_MACHINE, ENGINES, Machine
 from tickpack.vliw.machine.description import MAX_LANES, MAX_SCRATCH, MAX_SLOTS
 from tickpack.vliw.options import Options
 from tickpack.vliw.report.layout import Table, bar, document
 from tickpack.vliw.report.measure import Measurement, Report, Variant, measure_all
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from tickpack.vliw.report.sweep_charts import KEY, Result, sweep_charts
 
 MAX_MACHINES = 1000
-_PANELS_ACROSS = 4
 
 Sweeps = Mapping[str, Sequence[int]]
 """The values to try for each key of the machine file."""
@@ -33,10 +30,6 @@ class Point:
     settings: dict[str, int]
     """What differs from the base machine."""
     measured: Measurement
-
-    @property
-    def others(self) -> str:
-        return " ".join(f"{key}={value}" for key, value in self.settings.items() if key != self.parameter)
 
 
 @dataclass(frozen=True)
@@ -78,37 +71,30 @@ class Exploration:
         return document(f"{self.verdict()}\n{title}", self.tables(bars=True))
 
     def page(self, title: str) -> str:
-        panels = self._panels()
-        across, down = min(len(panels), _PANELS_ACROSS), -(-len(panels) // _PANELS_ACROSS)
-        figure = new_figure(width=max(8, 3 * across), height=max(4, 2.8 * down))
-        for index, (parameter, points) in enumerate(panels.items(), start=1):
-            _plot(figure.add_subplot(down, across, index, sharey=figure.axes[0] if index > 1 else None), points)
-            figure.axes[-1].set_xlabel(parameter)
-        figure.axes[0].set_ylim(bottom=0)
-        figure.supylabel("cycles (dashed: the lower bound)", fontsize="medium")
-        context = {"title": title, "verdict": self.verdict(), "chart": inline_svg(figure), "tables": self.tables()}
-        return render_page(__package__, "chart.html", **context)
+        base = Result(self._base_settings(), self.base)
+        sweeps = [[Result(point.settings, point.measured) for point in points] for points in self._panels().values()]
+        context = {"title": title, "verdict": self.verdict(), "tables": self.tables()}
+        return render_page(__package__, "chart.html", charts=sweep_charts(sweeps, base), key=KEY, **context)
 
     def to_dict(self) -> dict[str, Any]:
         points = [{"settings": point.settings, **asdict(point.measured)} for point in self.points]
         return {"base": {"settings": self.machine.settings(), **asdict(self.base)}, "points": points}
+
+    def _base_settings(self) -> dict[str, int]:
+        """The base machine's value for each swept key. An engine whose operations differ in latency has none."""
+        keys, values = {key for point in self.points for key in point.settings}, {1, *self.machine.latencies.values()}
+        latencies = {
+            key: value
+            for key, value in product(keys, values)
+            if key.startswith("latency.") and self.machine.with_settings({key: value}) == self.machine
+        }
+        return self.machine.settings() | latencies
 
     def _panels(self) -> dict[str, list[Point]]:
         panels = defaultdict(list)
         for point in self.points:
             panels[point.parameter].append(point)
         return panels
-
-
-def _plot(axes: "Axes", points: list[Point]) -> None:
-    for index, others in enumerate(dict.fromkeys(point.others for point in points)):
-        line = [point for point in points if point.others == others]
-        values, colour = [point.settings[point.parameter] for point in line], PALETTE[index % len(PALETTE)]
-        axes.plot(values, [point.measured.cycles or math.nan for point in line], "o-", color=colour, label=others)
-        axes.plot(values, [point.measured.bound or math.nan for point in line], "--", color=colour, linewidth=1)
-        axes.set_xticks(values)
-    if points[0].others:
-        axes.legend(fontsize="small")
 
 
 def default_sweeps(machine: Machine) -> Sweeps:

@@ -90,10 +90,10 @@ class Ladder:
         ]
         axes.bar_label(axes.barh(names, cycles, color=PALETTE[0], log=True), labels, padding=4)
         axes.plot([rung.measured.bound or 1 for rung in drawn], names, "|", color=PALETTE[1], ms=18, mew=3)
-        axes.set(xlabel="cycles (orange: the rung's lower bound)", xmargin=0.15)
+        axes.set(xlabel="cycles, on a log scale", xmargin=0.3)
         axes.invert_yaxis()
-        context = {"title": title, "verdict": self.verdict(), "chart": inline_svg(figure), "tables": self.tables()}
-        return render_page(__package__, "chart.html", **context)
+        context = {"title": title, "verdict": self.verdict(), "charts": [inline_svg(figure)], "tables": self.tables()}
+        return render_page(__package__, "chart.html", key="An orange mark is the rung's lower bound.", **context)
 
     def to_dict(self) -> dict[str, Any]:
         rungs = [asdict(rung) for rung in self.rungs]

@@ -1,9 +1,8 @@
 // The mouse, the keys, and the two panels. Text goes in through textContent alone, so it stays text.
 const byId = (id) => document.getElementById(id);
 const element = (tag, textContent, more = {}) => Object.assign(document.createElement(tag), { textContent }, more);
-const LEAST_SPAN = 4;
+const LEAST_SPAN = 1;
 const SPAN_TO_READ = 48;
-const MOST_LEGEND_ENTRIES = 300;
 
 let frame = 0;
 function redraw() {
@@ -20,6 +19,7 @@ function show(start, span = view.span) {
 }
 
 const centreOn = (cycle, span = view.span) => show(cycle + 0.5 - span / 2, span);
+const goTo = (cycle) => centreOn(cycle, Math.min(view.span, SPAN_TO_READ));
 
 function zoom(factor, pivot = view.start + view.span / 2) {
   const span = allowedSpan(view.span * factor);
@@ -53,6 +53,8 @@ function select(issue) {
   if (source.length) parts.push(element("p", `${source.join(", for ")}  (${describeGroup(run.group[row])})`));
   if (isDetailed(issue)) parts.push(links("Producers", producers), links("Consumers", consumers));
   byId("details").replaceChildren(...parts);
+  byId("details").scrollTop = 0;
+  showPlace();
   redraw();
 }
 
@@ -60,23 +62,47 @@ const hint = byId("details").firstElementChild;
 function deselect() {
   view.selection = null;
   byId("details").replaceChildren(hint);
+  showPlace();
   redraw();
 }
 
+function showPlace() {
+  const { picked, selection } = view;
+  byId("stepper").hidden = !picked;
+  if (!picked) return;
+  const place = selection && picked.has(selection.issue) ? `${thousands(picked.countBefore(selection.issue) + 1)} of ` : "";
+  byId("place").textContent = `${place}${thousands(picked.count)} picked out`;
+}
+
+function pick(index = view.colouring.pickedAtFirst) {
+  view.picked = index === undefined ? null : pickOut(view.colouring, index);
+  [...byId("legend").children].forEach((entry, at) => entry.setAttribute("aria-pressed", at === index));
+  showPlace();
+  redraw();
+}
+
+// To the next picked issue, or the previous, from the selected one or else the left of the view. The ends join.
+function step(forwards) {
+  const { picked, selection } = view;
+  if (!picked?.count) return;
+  const before = selection ? picked.countBefore(selection.issue) : picked.before[Math.floor(view.start)];
+  const number = forwards ? before + Number(Boolean(selection) && picked.has(selection.issue)) : before - 1;
+  const issue = picked.issue((number + picked.count) % picked.count);
+  select(issue);
+  goTo(cycleOf(issue));
+}
+
 function recolour() {
-  Object.assign(view, { colouring: colourings[byId("colour").value](), emphasis: null });
-  const entries = view.colouring.classes.slice(0, MOST_LEGEND_ENTRIES).map(({ label, css }, index) => {
-    const entry = element("button", label, { title: "Show only this" });
+  view.colouring = colourings[byId("colour").value]();
+  const entries = view.colouring.classes.map(({ label, css }, index) => {
+    const onclick = () => pick(view.picked?.index === index ? undefined : index);
+    const entry = element("button", label, { title: "Pick these out", onclick });
     entry.prepend(element("i", "", { style: `background: ${css}` }));
-    entry.onclick = () => {
-      view.emphasis = view.emphasis === index ? null : index;
-      entries.forEach((other, at) => other.setAttribute("aria-pressed", at === view.emphasis));
-      redraw();
-    };
     return entry;
   });
   byId("legend").replaceChildren(...entries);
-  redraw();
+  byId("legend").scrollTop = 0;
+  pick();
 }
 
 let drag = null;
@@ -106,20 +132,39 @@ schedule.addEventListener("wheel", (event) => {
 const keys = {
   ArrowLeft: () => show(view.start - view.span / 5),
   ArrowRight: () => show(view.start + view.span / 5),
-  Escape: deselect,
+  Escape: () => {
+    deselect();
+    pick();
+  },
   "+": () => zoom(0.5),
+  "=": () => zoom(0.5), // the same key, without Shift
   "-": () => zoom(2),
+  n: () => step(true),
+  p: () => step(false),
 };
-schedule.onkeydown = (event) => keys[event.key]?.();
+addEventListener("keydown", (event) => {
+  const isTyping = event.target === byId("go") && event.key !== "Escape";
+  if (!keys[event.key] || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  keys[event.key]();
+});
 overview.onpointerdown = overview.onpointermove = (event) => {
   if (event.buttons) centreOn(((event.offsetX - MARGIN) / plotWidth()) * cycles);
 };
 byId("zoom-in").onclick = keys["+"];
 byId("zoom-out").onclick = keys["-"];
 byId("fit").onclick = () => show(0, cycles);
-byId("go").onchange = (event) => centreOn(Number(event.target.value), Math.min(view.span, SPAN_TO_READ));
+byId("next").onclick = keys.n;
+byId("previous").onclick = keys.p;
+byId("go").onchange = () => byId("go").value && goTo(Number(byId("go").value));
+byId("toolbar").onsubmit = (event) => {
+  event.preventDefault();
+  byId("go").onchange();
+  schedule.focus({ preventScroll: true });
+};
 byId("colour").append(...Object.keys(colourings).map((name) => new Option(name)));
 byId("colour").onchange = recolour;
 addEventListener("resize", drawAfresh);
+matchMedia("(prefers-color-scheme: dark)").onchange = drawAfresh;
 recolour();
 drawAfresh();

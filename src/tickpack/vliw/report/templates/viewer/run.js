@@ -32,20 +32,20 @@ const firstRow = runningTotals(run.bundleSize);
 const firstIssue = runningTotals(path.map((bundle) => run.bundleSize[bundle]));
 const firstProducer = runningTotals(run.producerCount);
 
-function cycleOf(issue) {
+// The last cycle at which these running totals have not passed `value`.
+function lastAtMost(totals, value) {
   let low = 0;
   for (let high = cycles; high - low > 1; ) {
     const middle = (low + high) >> 1;
-    if (firstIssue[middle] <= issue) low = middle;
+    if (totals[middle] <= value) low = middle;
     else high = middle;
   }
   return low;
 }
 
-function rowOf(issue) {
-  const cycle = cycleOf(issue);
-  return firstRow[path[cycle]] + issue - firstIssue[cycle];
-}
+const cycleOf = (issue) => lastAtMost(firstIssue, issue);
+const rowIn = (cycle, issue) => firstRow[path[cycle]] + issue - firstIssue[cycle];
+const rowOf = (issue) => rowIn(cycleOf(issue), issue);
 
 function forEachIssue(cycle, visit) {
   const start = firstRow[path[cycle]];
