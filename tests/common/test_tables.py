@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import json
 import signal
 import threading
 
@@ -15,13 +16,14 @@ from tickpack.common.errors import TickpackError
 from tickpack.common.tables import read_table, write_csv
 
 CLEAN = "size,weight,kind\n1200,1.5,a\n3,,b c\n4,1234.5,é\n"
+FRAME = pd.read_csv(io.StringIO(CLEAN))
 
 
 @pytest.fixture
 def table(tmp_path):
-    def read(content, name="table.csv"):
+    def read(content, name="table.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name)
+        return read_table(tmp_path / name, **options)
 
     return read
 
@@ -60,9 +62,16 @@ def assert_clean(table):
         "size;weight;kind\n1.200;1,5;a\n3;;b c\n4;1.234,5;é\n",
         'size,weight,kind\n"1,200",1.5,a\n3,,b c\n4,"1,234.5",é\n',
         gzip.compress(CLEAN.encode()),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("é", "e\u0301"),
+        "Exported by,Nobody,\nOn,Monday,\n" + CLEAN,
+        *(FRAME.to_json(orient=orient, indent=2) for orient in ("columns", "index", "split", "records")),
+        json.dumps(FRAME.replace(np.nan, None).to_dict("list")),
+        FRAME.set_index([[0, 0, 1], [0, 1, 0]]).to_csv(),
         '{"size":1200,"weight":1.5,"kind":"a"}\n\n{"kind":"b c","size":3}\n{"size":4,"weight":1234.5,"kind":"é"}',
         '[{"size":1200,"weight":1.5,"kind":"a"},\n{"kind":"b c","size":3},{"size":4,"weight":1234.5,"kind":"é"}]',
-        pd.read_csv(io.StringIO(CLEAN)).to_parquet(),
+        FRAME.to_parquet(),
     ],
     ids=lambda content: ascii(content[:24]) if isinstance(content, str) else "binary",
 )
@@ -78,8 +87,37 @@ def test_a_wide_table_keeps_its_columns_apart(table):
     ] == list(frame.iloc[0])
 
 
-def test_a_point_is_a_decimal_mark_unless_the_table_shows_otherwise(table):
-    np.testing.assert_array_equal(table("a;b\n1.234;x\nNA;y\n").numbers("a"), [1.234, np.nan])
+@pytest.mark.parametrize(
+    ("content", "numbers"),
+    [
+        ("a,b\n1.234,x\n5,y\n", [1.234, 5]),
+        ("a\tb\n1.500\tx\n2.250\ty\n", [1.5, 2.25]),
+        ("a;b\n1.500;0.5\n900;1\n", [1.5, 900]),
+        ("a;b\n1.500;0,5\n900;1\n", [1500, 900]),
+        ("a;b\n1.500;x\n1.000.000;y\n", [1500, 1e6]),
+        ("a\n3,5\n40,5\n", [3.5, 40.5]),
+        ("# a,b\n1,2\n3,4\n", [1, 3]),
+    ],
+)
+def test_a_column_or_its_table_settles_the_decimal_mark(table, content, numbers):
+    assert list(table(content).numbers("a")) == numbers
+
+
+def test_a_given_notation_is_never_overruled(table):
+    assert list(table("a,b\n45.500,0.5\n").values("a", "number", "1.234,5")) == [45500]
+    assert list(table("a,b\n45.5,1\n").values("a", "number", "1.234,5")) == [45.5]
+    assert list(table('{"a": 45.125}').values("a", "number", "1.234,5")) == [45.125]
+    with pytest.raises(TickpackError, match=r"line 3: '25/04/2024' .* written like 12/31/2024"):
+        table("a\n03/04/2024\n25/04/2024\n").values("a", "time", "12/31/2024")
+
+
+def test_a_name_may_start_like_a_comment(table):
+    assert table("# of rooms,y\nfew,a\nmany,b\nfew,a\n").names == ["# of rooms", "y"]
+
+
+@pytest.mark.parametrize("content", ["a,b\n1,1\n,\n\n3,3\n\n", "a\n1\n\n3\n\n", 'a\n1\n""\n3', '{"a":1}\n{}\n{"a":3}'])
+def test_empty_rows_can_be_kept(table, content):
+    np.testing.assert_array_equal(table(content, keep_empty_rows=True).numbers("a"), [1, np.nan, 3])
 
 
 def test_negative_numbers_as_accounts_write_them(table):
@@ -104,6 +142,11 @@ def test_a_comma_in_a_whole_number_marks_thousands(table):
         ([f"A{n}" for n in range(30)], "text"),
         ([f"{n}{seat}" for n in range(30) for seat in "ABCD"], "text"),
         (["1/31/24"], "time"),
+        (["2024-01", "Feb 2024", "3/2024"], "time"),
+        (["9:05", "18:05:30", "1:05 PM"], "clock"),
+        (["1_1", "1_2", "2_1"], "text"),
+        (["2011-12", "2012-13", "2013-14", "2014-15"], "text"),
+        (["1.2.3", "1.10.2"], "text"),
     ],
 )
 def test_numbers_and_dates_that_cannot_be_read_are_not_taken_for_text(table, cells, kind):
@@ -122,7 +165,12 @@ def test_a_path_is_only_a_path(table):
         ("a,b\n", "no rows"),
         ("a,b\n1,2\n\n3,4,5\n6,7\n", "line 4: 3 cells"),
         ("a,b\n1,2\n3\n6,7\n", "line 3: 1 cells"),
-        ("a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n3,4,5\n", "line 2: numbers stand above"),
+        ("a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n3,4,5\n", "line 3: 3 cells"),
+        ("a,b\n0,p\n1,p\n2,q,r\n3,q,r\n4,q,r\n5,q,r\n", "line 4: 3 cells"),
+        ("b,a\nx,1\nb,a\ny,2\n", "line 3: this repeats the header"),
+        ("n,b,a\n1,x,1\n2,y,2\n,Total,3\n", "line 4: .* totals"),
+        ("a;b\n1.234;x\n", "line 2: '1.234' .* decimals or thousands"),
+        ("a,b\n900,x\n1.500,y\n", "line 3: '1.500' .* decimals or thousands"),
         ('a,b\n1,"2\n3,4\n', "quotation mark"),
         ('b,a\n"two\nlines",1\n\nz,#REF!\n', "line 5: '#REF!' in column 'a' is not a number"),
         ('a,b\n"1,234",2\n', "line 2: '1,234' .* decimals or thousands"),
@@ -132,7 +180,7 @@ def test_a_path_is_only_a_path(table):
         ("a,a\n1,2\n", "2 columns named 'a'"),
         ("b,c\n1,2\n", "no column 'a'; it has 'b', 'c'"),
         ('{"a":1}\n\n{"a":\n{"a":2}\n', "line 3: not a JSON object"),
-        ("a\né\n".encode("latin-1"), "not UTF-8"),
+        (b"PK\x03\x04\x81", "workbook"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
         (b"PAR1 and no more", "cannot read"),
     ],
@@ -166,10 +214,13 @@ def test_the_limit_on_cells_holds_for_csv(table, monkeypatch):
         "1/31/2024 1:05 PM",
         "31.01.2024 13:05",
         "31 Jan 2024 13:05:00.000",
+        "January 31, 2024 1:05 pm",
+        "2024-01-31 13:05:00 UTC",
+        "31/Jan/2024:09:35:00 -0330",
     ],
 )
 def test_date_spellings(table, cell):
-    dated = table(f"when,n\n{cell},1\n,2\n")
+    dated = table(f"when;n\n{cell};1\n;2\n")
     assert dated.kind("when") == "time"
     np.testing.assert_array_equal(dated.times("when"), np.array(["2024-01-31T13:05", "NaT"], "datetime64[us]"))
 
@@ -181,7 +232,7 @@ def test_an_ambiguous_date_is_refused(table, cell, message):
 
 
 def test_ctrl_c_in_a_query_is_an_interrupt(table, monkeypatch):
-    def slow(database, path, copy):
+    def slow(database, *arguments):
         threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         database.execute("SELECT sum(hash(i)) FROM range(3_000_000_000) AS numbers(i)")
 

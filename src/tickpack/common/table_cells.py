@@ -1,62 +1,139 @@
-"""SQL that reads `cell`, a cell's trimmed text, as people and spreadsheets write it."""
+"""Reads a column of trimmed text, with None for an empty cell, as numbers or times.
 
-NO_VALUE = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"]
-# For each decimal mark: what may stand between the thousands, and the pattern of a number.
-GROUPS = {".": r"[, \x{a0}\x{202f}\x27\x{2019}]", ",": r"[. \x{a0}\x{202f}\x27\x{2019}]"}
-LAKHS = {".": r"(,\d\d)*", ",": ""}  # as in 12,34,567
-NUMBERS = {
-    mark: rf"[-+]?(\d+|[1-9]\d{{0,2}}{LAKHS[mark]}({group}\d{{3}})+)([{mark}]\d+)?([eE][-+]?\d+)?"
-    for mark, group in GROUPS.items()
+`1.500` and `03/04/2024` mean nothing until their column's *notation* is known. A notation is named by an example, such
+as `1.234,5`. A cell that only one notation can read *shows* it.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from math import isnan, nan
+from typing import Literal, NoReturn
+
+Kind = Literal["number", "time", "clock", "text"]
+Cells = Sequence[str | None]
+
+POINT, COMMA = "1,234.5", "1.234,5"
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-")
+SAMPLED_CELLS = 500
+STRAY_SHARE = 0.02  # a column with no more text than this among its numbers is taken for numbers with mistakes
+MANY_NUMBERS, FEW_WORDS = 20, 3  # so is one with this many different numbers, if it has few different words
+
+_NUMBER = r"[-+]?((\d+|[1-9]\d{0,2}(G\d\d)*([G '\u2019]\d{3})+|(?=M\d))(M\d*)?([eE][-+]?\d+)?|[Ii]nf(inity)?)"
+_CURRENCY = re.compile(r" ?([$£¥¢฿\u20a0-\u20c0]) ?")
+_DATE = re.compile(r"(\d{1,4}|[A-Za-z]+)([-/. ]+)(\d\d?|(?:19|20)\d\d|[A-Za-z]+)(?:[-/., ]+(\d+))?(?:[,:T ]+(\d+:.*))?")
+_CLOCK = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AaPp][Mm])? ?(?:([-+]\d\d):?(\d\d)?)? ?(?:Z|UTC)?")
+_SHORT_YEAR = re.compile(r"\d\d?(/\d\d?/|-[A-Za-z]{3}-)\d\d( .*)?")  # of either century: a date, but not readable
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, None)}
+_MAY_DIFFER = re.compile(r"[^:]*[.,]|\d\d?[-/ ]\d\d?[-/ ]").match  # all notations agree on any other cell
+_WANTED = {"number": "a number", "time": "a date and time like 2024-01-31 13:05", "clock": "a time like 13:05"}
+_DOUBTS = {
+    "number": "has a mark that may part decimals or thousands; save numbers without thousands separators",
+    "time": "may have its day or its month first; write dates like 2024-01-31",
 }
-CURRENCY = r"\p{Sc}"
-SPACES = r"[ \x{a0}\x{202f}]*"
-CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%n", " %I:%M %p", " %I:%M:%S %p", " %I:%M:%S.%n %p"]
-DATES = [
-    *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"),
-    *("%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
-]
-
-IS_NUMBER = f"(try_cast(cell AS DOUBLE) IS NOT NULL OR cell SIMILAR TO '{'|'.join(NUMBERS.values())}')"
-IS_TIME = r"""(cell SIMILAR TO '(\d+[-/. ]\w+[-/. ]|[A-Z][a-z]+ \d+, )\d+([ T]\d+:.*)?'
-        AND regexp_matches(cell, '(^|\D)(19|20)\d\d(\D|$)')
-    OR cell SIMILAR TO '\d\d?(/\d\d?/|-[A-Za-z]{3}-)\d\d([ T]\d+:.*)?')"""
-UNIT = rf"regexp_extract(cell, '^[-+]?\d[\d.,]*{SPACES}([^\d.,]+)$', 1)"  # as in 12 kg, or ''
-USUAL_CURRENCY = f"mode(nullif(regexp_extract(cell, '{CURRENCY}'), ''))"
-YEAR_FIRST_TIME = r"epoch_us(CASE WHEN regexp_matches(cell, '^\d{4}') THEN try_cast(cell AS TIMESTAMPTZ) END)"
 
 
-def cells_of(column: str, source: str) -> str:
-    """A table of `cell` for a column, with NULL where it stands for no value."""
-    return f"""(SELECT CASE WHEN NOT list_contains({NO_VALUE}, lower(text)) THEN text END AS cell
-        FROM (SELECT trim({column}::VARCHAR) AS text FROM {source}))"""
+def _number_reader(group: str, mark: str) -> Callable[[str], float]:
+    is_number = re.compile(_NUMBER.replace("G", re.escape(group)).replace("M", re.escape(mark))).fullmatch
+    plain = str.maketrans(mark, ".", f"{group} '\u2019")
+
+    def bare(cell: str) -> str:
+        cell = re.sub(" ?%", "e-2", _CURRENCY.sub("", unicodedata.normalize("NFKC", cell), count=1))
+        return re.sub(r"^(?:\u2212(.*)|\((.*)\)|(.*)-)$", r"-\1\2\3", cell)
+
+    return lambda cell: float(cell.translate(plain)) if is_number(cell) or is_number(cell := bare(cell)) else nan
 
 
-def bare(cells: str, currency: str = CURRENCY) -> str:
-    """The same with no currency sign, with a per cent sign as an exponent, and with a plain minus in front."""
-    changed = "cell"
-    for pattern, replacement in (
-        (SPACES + currency + SPACES, ""),
-        (rf"(\d){SPACES}%", r"\1e-2"),
-        (r"^(?:\x{2212}(.*)|\((.*)\)|(.*)-)$", r"-\1\2\3"),
-    ):
-        changed = f"regexp_replace({changed}, '{pattern}', '{replacement}')"
-    is_marked = rf"regexp_matches(cell, '[{CURRENCY}%(\x{{2212}}]|-$')"
-    return f"(SELECT * REPLACE (CASE WHEN {is_marked} THEN {changed} ELSE cell END AS cell) FROM {cells})"
+def _clock(cell: str) -> float:
+    if not (match := _CLOCK.fullmatch(cell)):
+        return nan
+    hour, minute, second, half, zone_hours, zone_minutes = match.groups("")
+    hours = (int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)) - int(zone_hours or 0)
+    return 3600 * hours + 60 * (int(minute) - int(zone_hours[:1] + (zone_minutes or "0"))) + float(second or 0)
 
 
-def plain_number(column: str) -> str:
-    """A column's number as a program writes it, NaN for a program's missing value, and NULL for all else."""
-    return f"CASE WHEN {column} IS NULL OR {column}::VARCHAR = 'NA' THEN 'nan' ELSE try_cast({column} AS DOUBLE) END"
+def _time(is_day_first: bool, cell: str) -> float:
+    with suppress(ValueError):
+        if cell[4:5] == cell[7:8] == "-":
+            time = datetime.fromisoformat(cell)
+            return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    first, mark, second, third, clock = match.groups("") if (match := _DATE.fullmatch(cell)) else [""] * 5
+    if len(first) == 4 and first.isdigit() and (third or first[:2] in ("19", "20")):
+        year, month, day = first, second, third or "1"
+    elif third and (second.isalpha() or (first.isdigit() and (is_day_first or mark == "."))):
+        day, month, year = first, second, third
+    else:
+        month, day, year = (first, second, third) if third else (first, "1", second)
+    with suppress(ValueError, OverflowError):
+        midnight = datetime(int(year), int(_MONTH_NUMBERS.get(month.lower(), month)), int(day), tzinfo=UTC)
+        return midnight.timestamp() + (_clock(clock) if clock else 0) if len(year) == 4 else nan
+    return nan
 
 
-def number(mark: str) -> str:
-    """A bare number with this decimal mark, or NULL."""
-    regrouped = f"replace(regexp_replace(cell, '{GROUPS[mark]}', '', 'g'), ',', '.')"
-    plain = "cell" if mark == "." else "CASE WHEN NOT contains(cell, '.') THEN cell END"
-    return f"try_cast(CASE WHEN cell SIMILAR TO '{NUMBERS[mark]}' THEN {regrouped} ELSE {plain} END AS DOUBLE)"
+# For each kind, its notations' readers. They give NaN for a cell that they cannot read.
+NOTATIONS: dict[Kind, dict[str, Callable[[str], float]]] = {
+    "number": {POINT: _number_reader(",", "."), COMMA: _number_reader(".", ",")},
+    "time": {"31/12/2024": partial(_time, True), "12/31/2024": partial(_time, False)},
+    "clock": {"23:59": _clock},
+}
 
 
-def time(date: str) -> str:
-    """Microseconds since 1970 for one of `DATES`, or NULL. A year of two digits could be in either century."""
-    parsed = rf"try_strptime(regexp_replace(cell, '(\d)T(\d)', '\1 \2'), {[date + clock for clock in CLOCKS]})"
-    return rf"CASE WHEN regexp_matches(cell, '^[^:]*\d{{4}}') THEN epoch_us({parsed}) END"
+def _readings(cell: str, kind: Kind) -> dict[str, float]:
+    return {notation: value for notation, reader in NOTATIONS[kind].items() if not isnan(value := reader(cell))}
+
+
+def kind_of(cells: Cells) -> Kind:
+    """What a column is meant to hold. Its stray cells, if any, are named when it is read."""
+    filled = [cell for cell in cells if cell and cell.lower() not in NO_VALUE]
+    counts = Counter(filled[:: 1 + len(filled) // SAMPLED_CELLS])
+    for kind in NOTATIONS:
+        strays = [
+            cell for cell in counts if not (_readings(cell, kind) or (kind == "time" and _SHORT_YEAR.match(cell)))
+        ]
+        words = [re.sub(r"^[-+]?\d[\d.,]*\s*(?=[^\d.,]+$)", "0 ", cell) for cell in strays]  # 12 kg is like 13 kg
+        numbers = len(counts) - sum(not word.startswith("0 ") for word in words)
+        most = min(max(1, STRAY_SHARE * counts.total()), max(0, counts.total() - 1) // 2)
+        if sum(map(counts.__getitem__, strays)) <= most or (numbers >= MANY_NUMBERS and len(set(words)) <= FEW_WORDS):
+            return kind
+    return "text"
+
+
+def shown_notation(cells: Cells, kind: Kind) -> str | None:
+    readings = (_readings(cell, kind) for cell in filter(_MAY_DIFFER, filter(None, cells)))
+    return next((next(iter(found)) for found in readings if len(found) == 1), None)
+
+
+def default_notation(cells: Cells) -> str | None:
+    """Programs write 1.234 with a point. But one that wrote 1.500 would write 900.000, so beside 900 it is in doubt."""
+    pointed = [cell for cell in cells if cell and "." in cell]
+    has_whole = any(cell.isdigit() and cell != "0" for cell in cells if cell)
+    return POINT if pointed and not (has_whole and any(cell.endswith("0") for cell in pointed)) else None
+
+
+def read(cells: Cells, kind: Kind, notation: str | None, fail: Callable[[int, str], NoReturn]) -> list[float]:
+    """Numbers, or seconds since 1970 or midnight, with NaN for no value. `fail` gets a bad cell's row and its fault.
+
+    A column may show another notation than the one given, if that changes the meaning of no cell.
+    """
+    filled = [cell for cell in dict.fromkeys(cells) if cell and cell.lower() not in NO_VALUE]
+    shown = shown_notation(filled, kind)
+    if (shown != notation) if shown and notation else not (shown or notation):
+        for cell in filter(_MAY_DIFFER, filled):
+            if len(set(_readings(cell, kind).values())) > 1:
+                shown = notation or fail(cells.index(cell), _DOUBTS[kind])
+                break
+    notation = shown or notation or next(iter(NOTATIONS[kind]))
+    values: dict[str | None, float] = dict(zip(filled, map(NOTATIONS[kind][notation], filled), strict=True))
+    for cell, value in zip(filled, values.values(), strict=True):
+        if isnan(value):
+            fail(
+                cells.index(cell), f"is not {_WANTED[kind]}" + f" written like {notation}" * len(_readings(cell, kind))
+            )
+    for other in list(dict.fromkeys(_CURRENCY.findall("".join(filled))))[1:]:
+        fail(cells.index(next(cell for cell in filled if other in cell)), "is in a second currency")
+    return [values.get(cell, nan) for cell in cells]

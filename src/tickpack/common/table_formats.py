@@ -1,128 +1,101 @@
-"""Loads a CSV, JSON Lines or Parquet file into DuckDB as `cells(c0, c1, ...)`, with every row kept.
+"""Loads a CSV, JSON or Parquet file into DuckDB as `cells(c0, c1, ...)`.
 
 DuckDB reads a private copy, so a user's path is never a glob, a URL or a piece of SQL. It is told the layout rather
 than left to guess, because its guesser takes a ragged row for the end of a title and skips all that stands above it.
 """
 
-from __future__ import annotations
-
 import csv
 import gzip
-import io
+import json
 import re
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from contextlib import suppress
+from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import Any, NamedTuple
 
 from tickpack.common.errors import TickpackError
-from tickpack.common.files import MEGABYTE, replacing
+from tickpack.common.files import MEGABYTE
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-MAX_BYTES = 4096 * MEGABYTE
-MAX_COLUMNS = 20_000
-MAX_CELLS = 1_000_000_000
-SEPARATORS = ",;\t|"
+MAX_BYTES, MAX_COLUMNS, MAX_CELLS = 4096 * MEGABYTE, 20_000, 1_000_000_000
+SEPARATORS, ENCODINGS = ",;\t|", ["utf-8", "cp1252"]  # a byte-order mark can also name UTF-16
 SAMPLE_ROWS = 100
-TOTAL = "(grand )?(totals?|sum):?"
-FENCE = "```"  # around a table copied from Markdown
-COMMENT, JSON_START = f"(//|#|{FENCE})", r"(\[\s*)?\{"
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     names: list[str]
     locate: Callable[[int], str]  # from a row's index to where the user finds it, such as "line 12"
+    is_text: list[bool]  # false for a column that the file itself types, so that its numbers need no notation
     separator: str | None = None
 
 
-def load(database: DuckDBPyConnection, path: Path, copy: Path) -> Layout:
+def load(database: Any, path: Path, copy: Path, keep_empty_rows: bool) -> Layout:
     """Fill `cells` from the file at `path`, using `copy` as scratch space. The contents decide the format."""
-    if _unpack(path, copy):
-        return _load_parquet(database, path, copy)
-    start = _start(copy)
-    is_commented_json = re.match(rf"({COMMENT}.*+\s++)+{JSON_START}", start)
-    if is_commented_json or start.startswith(FENCE):
-        _blank_lines(copy, COMMENT if is_commented_json else FENCE)
-        start = _start(copy)
-    if re.match(JSON_START, start):
-        return _load_json(database, path, copy, is_array=start[0] == "[")
-    try:
-        return _load_csv(database, path, copy)
-    except csv.Error as error:
-        raise TickpackError(f"{path} is not a table: {error}") from None
+    content = _unzipped(path)
+    if content.startswith(b"PAR1"):
+        copy.write_bytes(content)
+        file = database.read_parquet(str(copy), hive_partitioning=False)
+        file.query("file", f"CREATE TABLE cells AS FROM file AS renamed({_columns(path, len(file), file.columns)})")
+        return Layout(file.columns, lambda row: f"row {row + 1}", [str(type_) == "VARCHAR" for type_ in file.types])
+    if not content.isascii():
+        from bs4.dammit import UnicodeDammit
+
+        content = (UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or "").encode()
+    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    is_json = re.match(rb"\s*((//|#|```).*+\s++)*(\[\s*)?\{", content)
+    if re.match(rb"\s*(//|#|```)" if is_json else rb"\s*```", content):  # emptied, so that lines keep their numbers
+        content = re.sub(rb"(?m)^ *(//|#|```).*" if is_json else rb"(?m)^ *```.*", b"", content)
+    if is_json:
+        return _load_json(database, path, copy, content, keep_empty_rows)
+    copy.write_bytes(content.rstrip(b" \n"))
+    return _load_csv(database, path, copy, content.count(b"\n"), keep_empty_rows)
 
 
-def _start(copy: Path) -> str:
-    with copy.open(encoding="utf-8") as text:
-        return text.read(4096).lstrip()
-
-
-def _count_lines(copy: Path) -> int:
-    with copy.open("rb") as file:
-        return sum(chunk.count(b"\n") for chunk in iter(lambda: file.read(MEGABYTE), b""))
-
-
-def _blank_lines(copy: Path, pattern: str) -> None:
-    """Empty the lines that start like this, so that the others keep their numbers."""
-    with (
-        replacing(copy) as new,
-        copy.open(encoding="utf-8") as text,
-        new.open("w", encoding="utf-8", newline="") as out,
-    ):
-        out.writelines("\n" if re.match(pattern, line.lstrip()) else line for line in text)
-
-
-def _unpack(path: Path, copy: Path) -> bool:
-    """Copy the file, unzipped and with one kind of line end, and say whether it is Parquet."""
-    too_large = TickpackError(f"{path} is larger than the limit of {MAX_BYTES // MEGABYTE:,} MB for a table")
-    if path.stat().st_size > MAX_BYTES:
-        raise too_large
-    with path.open("rb") as file, copy.open("wb") as target:
+def _unzipped(path: Path) -> bytes:
+    with path.open("rb") as file:
         source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
         try:
-            is_parquet = source.peek(4).startswith(b"PAR1")
-            text = io.TextIOWrapper(source, encoding="utf-8-sig")
-            while chunk := source.read(MEGABYTE) if is_parquet else text.read(MEGABYTE).encode():
-                target.write(chunk)
-                if target.tell() > MAX_BYTES:
-                    raise too_large
-        except UnicodeDecodeError:
-            raise TickpackError(f"{path} is not UTF-8 text or Parquet: save it as 'CSV UTF-8'") from None
+            chunks = islice(iter(lambda: source.read(MEGABYTE), b""), MAX_BYTES // MEGABYTE + 1)
+            content = b"".join(chunks) if path.stat().st_size <= MAX_BYTES else None
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise TickpackError(f"{path} is a damaged gzip file: {error}") from None
-    return is_parquet
+    if content is None or len(content) > MAX_BYTES:
+        raise TickpackError(f"{path} is larger than the limit of {MAX_BYTES // MEGABYTE:,} MB for a table")
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise TickpackError(f"{path} is a workbook or a zip file: save the table as CSV")
+    return content
 
 
-def _check_shape(path: Path, rows: int, columns: int) -> None:
-    if columns == 0:
+def _columns(path: Path, n_rows: int, names: list[str]) -> str:
+    if not names:
         raise TickpackError(f"{path} is empty")
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+    if len(names) > MAX_COLUMNS or n_rows * len(names) > MAX_CELLS:
         raise TickpackError(f"{path} is over the limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells")
+    return ", ".join(f"c{index}" for index in range(len(names)))
 
 
-def _columns(count: int) -> list[str]:
-    return [f"c{index}" for index in range(count)]
+def _rows_of_object(frame: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of one object that holds a whole table, as pandas' `to_json` writes it. It raises for any other."""
+    if frame.keys() - {"index"} == {"columns", "data"}:
+        return [dict(zip(frame["columns"], row, strict=True)) for row in frame["data"]]
+    if all(map(str.isdigit, frame)):  # its keys are the rows' numbers
+        return list(frame.values())
+    columns = (column.values() if isinstance(column, dict) else list.copy(column) for column in frame.values())
+    return [dict(zip(frame, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _load_parquet(database: DuckDBPyConnection, path: Path, copy: Path) -> Layout:
-    file = database.read_parquet(str(copy), hive_partitioning=False)
-    _check_shape(path, len(file), len(file.columns))
-    file.query("file", f"CREATE TABLE cells AS FROM file AS renamed({', '.join(_columns(len(file.columns)))})")
-    return Layout(file.columns, lambda row: f"row {row + 1}")
+def _load_json(database: Any, path: Path, copy: Path, content: bytes, keep_empty_rows: bool) -> Layout:
+    if re.match(rb"\s*\{", content) and not re.search(rb"\}\s*\n\s*\{", content):  # a single object
+        with suppress(ValueError, TypeError, AttributeError, RecursionError):
+            content = json.dumps(_rows_of_object(json.loads(content))).encode()
+    is_array = bool(re.match(rb"\s*\[", content))
+    copy.write_bytes(content)
 
-
-def _load_json(database: DuckDBPyConnection, path: Path, copy: Path, is_array: bool) -> Layout:
     def locate(row: int) -> str:
-        if is_array:
-            return f"item {row + 1}"
-        with copy.open(encoding="utf-8") as text:
-            return f"line {next(islice((number for number, line in enumerate(text, 1) if line.strip()), row, None))}"
+        with copy.open("rb") as text:
+            lines = (number for number, line in enumerate(text, 1) if line.strip())
+            return f"item {row + 1}" if is_array else f"line {next(islice(lines, row, None))}"
 
     database.execute(
         "CREATE TABLE objects AS FROM read_json_objects(?, format = ?, ignore_errors = ?, hive_partitioning = false)",
@@ -130,103 +103,95 @@ def _load_json(database: DuckDBPyConnection, path: Path, copy: Path, is_array: b
     )
     shapes = database.sql("SELECT json_keys(json), min(rowid), count(*) FROM objects GROUP BY 1 ORDER BY 2").fetchall()
     for keys, first_row, _ in shapes:
-        if not keys:
+        if keys is None or not (keys or keep_empty_rows):
             raise TickpackError(f"{path}, {locate(first_row)}: not a JSON object with fields")
     names = list(dict.fromkeys(key for keys, _, _ in shapes for key in keys))
-    _check_shape(path, sum(count for _, _, count in shapes), len(names))
-    pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names]
+    _columns(path, sum(count for _, _, count in shapes), names)
+    pointers = [["/" + name.replace("~", "~0").replace("/", "~1") for name in names]]
     fields = ", ".join(f"fields[{index + 1}] AS c{index}" for index in range(len(names)))
-    database.execute(
-        f"CREATE TABLE cells AS SELECT {fields} FROM (SELECT json_extract_string(json, ?) AS fields FROM objects)",
-        [pointers],
-    )
+    extracted = "SELECT json_extract_string(json, ?) AS fields FROM objects"
+    database.execute(f"CREATE TABLE cells AS SELECT {fields} FROM ({extracted})", pointers)
+    types = database.execute(f"SELECT json_type(json, ?) FROM objects LIMIT {SAMPLE_ROWS}", pointers).fetchall()
     database.execute("DROP TABLE objects")
-    return Layout(names, locate)
+    return Layout(names, locate, ["VARCHAR" in column for column in zip(*(row for (row,) in types), strict=True)])
 
 
 def _records(copy: Path, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """Each record that is not blank, with the line that it ends on."""
+    """Each record, with the line that it ends on."""
     with copy.open(encoding="utf-8") as text:
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
         for record in reader:
-            if any(cell.strip() for cell in record):
-                yield reader.line_num, [cell.strip() for cell in record]
+            yield reader.line_num, [cell.strip() for cell in record] or [""]
 
 
 def _is_number(cell: str) -> bool:
     return re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", cell, re.IGNORECASE) is not None
 
 
-def _find_header(sample: list[list[str]]) -> tuple[int, int]:
-    """The header's index in the sample, and how many records have its width. Titles above it are narrower."""
-    widths = Counter(map(len, sample))
-    usual_width = max(widths, key=lambda width: (widths[width], width))
-    most_filled = max(sum(map(bool, record)) for record in sample)
-    # Lines that start with # are comments, but the last is the header if numbers follow it, as NumPy saves it.
-    first = next((index for index, record in enumerate(sample) if not record[0].startswith("# ")), 0)
-    first = max(0, first - any(map(_is_number, sample[first])))
-    for index, record in enumerate(sample[first:], first):
-        filled = sum(map(bool, record))
-        # A spreadsheet pads a title with empty cells. In a header, only an index column may lack a name.
-        is_padded_title = filled < most_filled - 1 or (filled == 1 < most_filled and bool(record[0]))
-        is_short_title = len(record) < usual_width and filled <= 2
-        if not (is_padded_title or is_short_title):
-            return index, widths[len(record)] if len(record) > 1 else 0
-    return 0, 0
+def _find_header(sample: list[list[str]]) -> int:
+    """The first record that is as full as most, unless it is data: then the header is narrower, or looks a comment."""
+
+    def fullness(record: list[str]) -> int:  # the index columns of pandas and R have no names
+        return len(record) - list(dropwhile(lambda cell: not cell, record)).count("")
+
+    def is_data(index: int) -> bool:
+        pairs = chain.from_iterable(zip(sample[index], below, strict=False) for below in sample[index + 1 :])
+        return any(map(_is_number, sample[index])) or any(name == cell != "" for name, cell in pairs)
+
+    usual = sorted(map(fullness, sample))[len(sample) // 2]
+    first = next((i for i, record in enumerate(sample) if fullness(record) >= usual and record[0][:2] != "# "), 0)
+    above = [index for index in range(first) if fullness(sample[index]) >= min(2, usual) and not is_data(index)]
+    return above[-1] if above and is_data(first) else first
 
 
-def _load_csv(database: DuckDBPyConnection, path: Path, copy: Path) -> Layout:
-    samples = {separator: list(islice(_records(copy, separator), SAMPLE_ROWS)) for separator in SEPARATORS}
-    headers = {mark: _find_header([record for _, record in sample]) for mark, sample in samples.items() if sample}
-    if len(headers) < len(SEPARATORS):
-        raise TickpackError(f"{path} is empty")
+def _load_csv(database: Any, path: Path, copy: Path, n_lines: int, keep_empty_rows: bool) -> Layout:
+    from duckdb import InvalidInputException
 
-    def fitness(mark: str) -> tuple[bool, int]:
-        index, agreeing = headers[mark]
-        return agreeing > 0 and not all(map(_is_number, samples[mark][index][1][1:])), agreeing
+    def header(separator: str) -> tuple[tuple[int, ...], str, int, list[str]]:
+        """With how well it fits: whether it has words, has several, and how many records are as wide."""
+        sample = list(islice((each for each in _records(copy, separator) if any(each[1])), SAMPLE_ROWS))
+        line, names = sample[_find_header([record for _, record in sample])] if sample else (0, [])
+        agreeing = sum(len(record) == len(names) for _, record in sample)
+        fit = not all(_is_number(name) or not name for name in names), len(names) > 1, agreeing, len(names)
+        return fit, separator, line, names
 
-    separator = max(SEPARATORS, key=fitness)
-    header_index = headers[separator][0]
-    header_line, names = samples[separator][header_index]
-    while not names[-1]:
-        names.pop()
-    _check_shape(path, _count_lines(copy) if copy.stat().st_size > MAX_CELLS else 0, len(names))
-    for line, record in samples[separator][:header_index]:
-        if all(_is_number(cell) for cell in record if cell):
-            raise TickpackError(f"{path}, line {line}: numbers stand above what seems to be the header")
+    (has_words, *_), separator, header_line, names = max(map(header, SEPARATORS), key=lambda found: found[0])
+    names = list(dropwhile(lambda name: not name, names[::-1]))[::-1]
+    columns, width = _columns(path, n_lines, names), len(names)
 
     def rows(strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        return islice(_records(copy, separator, strict), header_index + 1, None)
+        for line, record in _records(copy, separator, strict):
+            if line > header_line and (any(record) or (keep_empty_rows and len(record) >= width)):
+                yield line, record
 
     def locate(row: int) -> str:
         return f"line {next(islice(rows(), row, None))[0]}"
 
-    if not _read_rows(database, copy, separator, header_line, len(names)):
-        _rewrite_rows(path, rows(strict=True), copy.with_suffix(".tidy"), len(names), header_line)
-        if not _read_rows(database, copy.with_suffix(".tidy"), ",", 0, len(names)):
-            raise TickpackError(f"{path} is not a table: it has a line too long to read, or control characters")
-    totals = database.execute("SELECT min(rowid), count(*) FROM cells WHERE lower(trim(c0)) SIMILAR TO ?", [TOTAL])
-    row, count = totals.fetchall()[0]
-    if count == 1 and row == len(database.table("cells")) - 1:
-        _refuse(path, locate(row), "this looks like a row of totals; delete it")
-    return Layout(names, locate, separator)
-
-
-def _read_rows(database: DuckDBPyConnection, file: Path, separator: str, skip: int, width: int) -> bool:
-    """Load a well-formed file at full speed, or say that it is not one."""
-    import duckdb
-
-    columns = _columns(width)
-    try:
+    def read(file: Path, separator: str, skip: int) -> None:
         database.execute(
             f"""CREATE TABLE cells AS FROM read_csv(?, delim = ?, skip = ?, columns = ?, auto_detect = false,
                     header = false, quote = '"', escape = '"', new_line = '\\n', hive_partitioning = false)
-                WHERE trim(concat({", ".join(columns)}), ' \t') <> ''""",
-            [str(file), separator, skip, dict.fromkeys(columns, "VARCHAR")],
+                WHERE {keep_empty_rows} OR trim(concat({columns}), ' \t') <> ''""",
+            [str(file), separator, skip, dict.fromkeys(columns.split(", "), "VARCHAR")],
         )
-    except duckdb.InvalidInputException:
-        return False
-    return True
+
+    try:
+        read(copy, separator, header_line)
+    except InvalidInputException:
+        _rewrite_rows(path, rows(strict=True), copy.with_suffix(".tidy"), width, header_line)
+        read(copy.with_suffix(".tidy"), ",", 0)
+    last = len(database.table("cells")) - 1
+    repeats = f"SELECT rowid FROM cells WHERE coalesce(trim(c0), '') = ? AND trim(c{width - 1}) = ? LIMIT 1"
+    for (row,) in database.execute(repeats, [names[0], names[-1]]).fetchall() if has_words and width > 1 else ():
+        raise TickpackError(f"{path}, {locate(row)}: this repeats the header; delete it")
+    for index, cell in enumerate(chain(*database.sql(f"FROM cells WHERE rowid = {last}").fetchall())):
+        is_total = re.fullmatch(r"\s*(grand )?(totals?|sum):?\s*", cell or "", re.IGNORECASE)
+        if (
+            is_total
+            and len(database.execute(f"SELECT 1 FROM cells WHERE c{index} = ? LIMIT 2", [cell]).fetchall()) == 1
+        ):
+            raise TickpackError(f"{path}, {locate(last)}: this looks like a row of totals; delete it")
+    return Layout(names, locate, [True] * width, separator)
 
 
 def _rewrite_rows(path: Path, rows: Iterator[tuple[int, list[str]]], tidy: Path, width: int, header_line: int) -> None:
@@ -238,11 +203,7 @@ def _rewrite_rows(path: Path, rows: Iterator[tuple[int, list[str]]], tidy: Path,
             for line, record in rows:
                 if len(record) < width or any(record[width:]):
                     problem = f"{len(record)} cells, but the header on line {header_line} has {width}"
-                    _refuse(path, f"line {line}", problem)
+                    raise TickpackError(f"{path}, line {line}: {problem}")
                 writer.writerow(record[:width])
         except csv.Error as error:
-            _refuse(path, f"after line {line}", f"a quotation mark is out of place ({error})")
-
-
-def _refuse(path: Path, place: str, problem: str) -> NoReturn:
-    raise TickpackError(f"{path}, {place}: {problem}")
+            raise TickpackError(f"{path}, after line {line}: a quotation mark is out of place ({error})") from None

@@ -8,8 +8,6 @@
 A column is converted only when it is asked for, so one that nobody uses cannot make a file fail.
 """
 
-from __future__ import annotations
-
 import csv
 import re
 import shutil
@@ -17,10 +15,11 @@ import tempfile
 import unicodedata
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, wraps
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
-from typing import Any, Literal, NoReturn, TextIO, TypeVar, cast
+from typing import Any, NoReturn, TextIO, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,57 +27,38 @@ from numpy.typing import NDArray
 from tickpack.common import table_cells, table_formats
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import replacing
+from tickpack.common.table_cells import POINT, Kind
 
 GROUP_WIDTH = 32  # a query costs time for every column of its table, so a wide one is read in groups
-STRAY_SHARE = 0.02  # a column with no more text than this among its numbers is taken for numbers with mistakes
-MANY_NUMBERS, FEW_WORDS = 20, 3  # so is one with this many different numbers, if it has few different words
-
-Kind = Literal["number", "time", "text"]
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def read_table(path: str | Path) -> Table:
-    """Open CSV (comma, semicolon, tab or bar), JSON Lines or Parquet, gzipped or not. It must have a row."""
-    return Table(Path(path))
+CAST = "CASE WHEN cell IS NULL OR cell::VARCHAR = 'NA' THEN 'nan' ELSE try_cast(cell AS DOUBLE) END"
+# What cells that can be cast tell of their column. 1.500 may be thousands, and 007 or 1E3 a code, but 1.5 is plain.
+NOTHING, DOUBT, SHOWS_POINT = range(3)
+EVIDENCE = f"""max(CASE WHEN contains(cell, '.') THEN {SHOWS_POINT} - (cell LIKE '%.___' AND cell NOT LIKE '0.%')::INT
+    WHEN cell LIKE '0_%' OR cell LIKE '%E%' OR cell LIKE '%e%' OR contains(cell, '_') THEN {DOUBT} ELSE 0 END)"""
 
 
-def _interruptible(method: Method) -> Method:
-    """DuckDB turns Ctrl-C into a RuntimeError, and leaves its other threads running."""
-
-    @wraps(method)
-    def run(table: Table, *arguments: Any, **options: Any) -> Any:
-        try:
-            return method(table, *arguments, **options)
-        except RuntimeError as error:
-            if str(error) != "Query interrupted":
-                raise
-            table._database.interrupt()
-            raise KeyboardInterrupt from None
-
-    return cast(Method, run)
+def read_table(path: str | Path, keep_empty_rows: bool = False) -> "Table":
+    """Open CSV (comma, semicolon, tab or bar), JSON or Parquet, gzipped or not. It must have a row."""
+    return Table(Path(path), keep_empty_rows)
 
 
 class Table:
-    @_interruptible
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, keep_empty_rows: bool) -> None:
         import duckdb
 
-        self.path = path
-        scratch = Path(tempfile.mkdtemp(prefix="tickpack-"))
+        self.path, scratch = path, Path(tempfile.mkdtemp(prefix="tickpack-"))
         weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
-        self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": str(scratch)})
-        self._database.execute("SET enable_progress_bar = false")
-        try:
-            self._layout = table_formats.load(self._database, path, scratch / "table")
-        except duckdb.Error as error:
-            cause = str(error).splitlines()[0].replace(str(scratch / "table"), str(path))
-            raise TickpackError(f"cannot read {path}: {cause}") from None
+        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(scratch)}
+        self._database = duckdb.connect(config=settings).execute("SET enable_progress_bar = false")
+        with self._querying(duckdb.Error, csv.Error):
+            self._layout = table_formats.load(self._database, path, scratch / "table", keep_empty_rows)
         self.names = [unicodedata.normalize("NFC", name.strip()) for name in self._layout.names]
         self._types = [str(type_) for type_ in self._database.table("cells").types]
         self._rows: int = len(self._database.table("cells"))
         self._counts, self._places = Counter(self.names), {name: index for index, name in enumerate(self.names)}
-        self._groups: set[int] = set()
-        self._plain: dict[int, NDArray[np.float64] | None] = {}
+        self._plain: dict[int, tuple[NDArray[np.float64] | None, int]] = {}
+        self._shown: dict[Kind, set[str | None]] = {}
+        self._sources, self._text = {"cells"}, (cast(str, None), np.empty(0, object))
         if self._rows == 0:
             raise TickpackError(f"{path} has a header but no rows")
 
@@ -114,80 +94,70 @@ class Table:
         if not is_good.all():
             self.fail(int(is_good.argmin()), problem)
 
-    @_interruptible
+    def is_plain(self, name: str) -> bool:
+        """Whether the column holds only numbers as programs write them, so that its text has no more to tell."""
+        return self._plain_numbers(name)[0] is not None
+
     def kind(self, name: str) -> Kind:
         """What a column is meant to hold. Its stray cells, if any, are named when it is converted."""
-        index = self._index(name)
-        if self._types[index].startswith(("TIMESTAMP", "DATE")):
+        if (type_ := self._types[self._index(name)]).startswith(("TIMESTAMP", "DATE")):
             return "time"
-        if self._types[index] != "BOOLEAN" and self._plain_numbers(index) is not None:
-            return "number"
-        counted = f"(SELECT cell, count(*) AS n FROM {self._cells(index)} WHERE cell IS NOT NULL GROUP BY cell)"
-        filled, numbers, times, different_numbers, words = self._one(
-            f"""SELECT sum(n), sum(n * is_number::INT), sum(n * is_time::INT), count_if(is_number OR unit > ''),
-                    count(DISTINCT CASE WHEN unit > '' THEN unit ELSE cell END) FILTER (NOT is_number)
-                FROM (SELECT *, {table_cells.IS_NUMBER} AS is_number, {table_cells.IS_TIME} AS is_time,
-                    {table_cells.UNIT} AS unit FROM {table_cells.bare(counted)})"""
-        )
-        if not filled or (different_numbers >= MANY_NUMBERS and words <= FEW_WORDS):
-            return "number"
-        least = filled - min(max(1, STRAY_SHARE * filled), (filled - 1) // 2)
-        return "number" if numbers >= least else "time" if times >= least else "text"
+        return "number" if type_ != "BOOLEAN" and self.is_plain(name) else table_cells.kind_of(self.text(name).tolist())
 
-    @_interruptible
+    def notation(self, name: str, kind: Kind) -> str | None:
+        """The notation that the column shows or, failing that, the one that all the others show."""
+        if shown := self._shown_notation(name, kind):
+            return shown
+        if kind not in self._shown:
+            others = (other for other in self.names if self._counts[other] == 1 and self.kind(other) == kind)
+            self._shown[kind] = {self._shown_notation(other, kind) for other in others} - {None}
+        if len(self._shown[kind]) == 1:
+            return next(iter(self._shown[kind]))
+        may_default = kind == "number" and self._layout.separator != ";" and not self.is_plain(name)
+        return table_cells.default_notation(self.text(name).tolist()) if may_default else None
+
     def text(self, name: str) -> NDArray[np.object_]:
         """A column as trimmed strings, with None for an empty cell."""
-        index = self._index(name)
-        values = self._fetch(f"nfc_normalize(nullif(trim(c{index}::VARCHAR), ''))", self._source(index))
-        return np.where(np.ma.getmaskarray(values), np.array(None), np.ma.getdata(values))
+        if self._text[0] != name:  # its kind, notation and values are asked for in turn
+            (cells,) = self._fetch("nfc_normalize(nullif(trim(cell::VARCHAR), ''))", self._index(name))
+            self._text = name, np.where(np.ma.getmaskarray(cells), np.array(None), np.ma.getdata(cells))
+        return self._text[1].copy()
 
-    @_interruptible
-    def numbers(self, name: str, whole: bool = False) -> NDArray[np.float64]:
-        """A column as floats, with NaN for an empty cell or a word such as NA. If `whole`, 1,234 is not ambiguous."""
-        index = self._index(name)
-        plain = self._plain_numbers(index)
-        if plain is not None and (self._layout.separator in (None, ",") or self._decimal_marks != {","}):
+    def values(self, name: str, kind: Kind, notation: str | None = None) -> NDArray[np.float64]:
+        """A column as numbers or seconds, with NaN for an empty cell or a word such as NA."""
+        if kind == "time" and self._types[self._index(name)].startswith(("TIMESTAMP", "DATE")):
+            return np.asarray(self._fetch("coalesce(epoch_us(cell) / 1e6, 'nan')", self._index(name))[0])
+        plain, evidence = self._plain_numbers(name)
+        if kind == "number" and plain is not None and (evidence == NOTHING or notation in (None, POINT)):
             return plain.copy()
-        cells = self._cells(index)
-        currency, has_comma = self._one(
-            f"SELECT {table_cells.USUAL_CURRENCY}, bool_or(contains(cell, ',')) FROM {cells}"
-        )
-        bare = table_cells.bare(cells, f"[{currency or '$'}]")  # an amount in a second currency is a stray cell
-        marks = self._decimal_marks or (".," if has_comma and not whole else ".")
-        readings = [self._fetch(table_cells.number(mark), bare) for mark in marks]
-        hint = "has a comma that may mark decimals or thousands; save numbers without thousands separators"
-        return np.asarray(np.ma.filled(self._choose(name, readings, "a number", hint), np.nan))
 
-    @_interruptible
+        def fail(row: int, fault: str) -> NoReturn:
+            self.fail(row, f"{cells[row][:60]!r} in column {name!r} {fault}")
+
+        cells = self.text(name).tolist()
+        return np.array(table_cells.read(cells, kind, notation or self.notation(name, kind), fail))
+
+    def numbers(self, name: str, whole: bool = False) -> NDArray[np.float64]:
+        """A column as floats. If `whole`, 1,234 is not ambiguous."""
+        is_unsettled = whole and not self.is_plain(name) and not self.notation(name, "number")
+        return self.values(name, "number", POINT if is_unsettled and self._layout.separator != ";" else None)
+
     def times(self, name: str) -> NDArray[np.datetime64]:
         """A column as UTC microseconds, with NaT for an empty cell. A time without a zone is taken as UTC."""
-        index = self._index(name)
-        self._database.execute("SET TimeZone = 'UTC'")
-        cells = self._cells(index)
-        readings = [self._fetch(table_cells.YEAR_FIRST_TIME, cells)]
-        if np.ma.is_masked(readings[0]):
-            for parsed in map(table_cells.time, table_cells.DATES):
-                if self._one(f"SELECT count({parsed}) FROM (FROM {cells} WHERE cell IS NOT NULL LIMIT 100)")[0]:
-                    readings.append(self._fetch(parsed, cells))
-        hint = "may have its day or its month first; write dates like 2024-01-31"
-        microseconds = self._choose(name, readings, "a date and time like 2024-01-31 13:05", hint)
-        return np.asarray(np.ma.filled(microseconds, np.iinfo(np.int64).min)).view("datetime64[us]")
+        return np.asarray((self.values(name, "time") * 1e6).round().astype("datetime64[us]"))
 
-    @_interruptible
     def lists(self, name: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """A column of lists of whole numbers, as `(values, starts)`: row i holds `values[starts[i] : starts[i + 1]]`.
 
         An empty cell is an empty list. Numbers from 2**63 up, such as hashes, wrap around.
         """
-        self._database.execute(
-            f"""CREATE OR REPLACE TABLE lists AS SELECT try_cast(cell AS HUGEINT[]) AS items,
-                cell IS NULL OR coalesce(list_count(items) = len(items) AND NOT contains(cell, '.'), false) AS good
-                FROM {self._cells(self._index(name))}"""
-        )
-        rows = self._database.sql("SELECT good, coalesce(len(items), 0) AS length FROM lists").fetchnumpy()
-        self.require(np.asarray(rows["good"]), f"{name!r} is not a list of whole numbers, like [1, 2]")
-        values = self._database.sql(f"SELECT (unnest(items) & {2**64 - 1})::UBIGINT AS v FROM lists").fetchnumpy()["v"]
-        return np.asarray(values).view(np.int64), np.concatenate([[0], np.cumsum(rows["length"])])
+        index, items = self._index(name), "try_cast(cell::VARCHAR AS HUGEINT[])"
+        is_good = f"list_count({items}) = len({items}) AND NOT contains(cell::VARCHAR, '.')"
+        is_empty = f"lower(trim(coalesce(cell::VARCHAR, ''))) IN {table_cells.NO_VALUE}"
+        good, lengths = self._fetch(f"coalesce({is_good}, {is_empty}), coalesce(len({items}), 0)", index)
+        self.require(np.asarray(good), f"{name!r} is not a list of whole numbers, like [1, 2]")
+        (values,) = self._fetch(f"(unnest({items}) & {2**64 - 1})::UBIGINT", index)
+        return np.asarray(values).view(np.int64), np.concatenate([[0], np.cumsum(lengths)])
 
     def _index(self, name: str) -> int:
         name = self.column(name)
@@ -195,68 +165,50 @@ class Table:
             raise TickpackError(f"{self.path} has {self._counts[name]} columns named {name!r}")
         return self._places[name]
 
-    def _group(self, index: int) -> range:
-        first = index - index % GROUP_WIDTH
-        return range(first, min(first + GROUP_WIDTH, len(self.names)))
+    def _shown_notation(self, name: str, kind: Kind) -> str | None:
+        if self.is_plain(name) or not self._layout.is_text[self._index(name)]:
+            return POINT if self._plain_numbers(name)[1] == SHOWS_POINT and kind == "number" else None
+        return table_cells.shown_notation(self.text(name).tolist(), kind)
 
-    def _source(self, index: int) -> str:
-        """The name of a narrow table that has this column."""
-        if len(self.names) <= GROUP_WIDTH:
-            return "cells"
-        group = self._group(index)
-        if group.start not in self._groups:
-            columns = ", ".join(f"c{member}" for member in group)
-            self._database.execute(f"CREATE TABLE cells_{group.start} AS SELECT {columns} FROM cells")
-            self._groups.add(group.start)
-        return f"cells_{group.start}"
-
-    def _plain_numbers(self, index: int) -> NDArray[np.float64] | None:
-        """The column, if each cell is missing or a number as a program writes it. One query converts its group."""
-        if index not in self._plain:
-            group, source = self._group(index), self._source(index)
-            casts = [table_cells.plain_number(f"c{member}") for member in group]
-            first_row = self._one(f"SELECT {', '.join(casts)} FROM {source} LIMIT 1")
-            hopeful = [sql if value is not None else "NULL" for sql, value in zip(casts, first_row, strict=True)]
-            named = ", ".join(f"{sql} AS v{member}" for member, sql in zip(group, hopeful, strict=True))
-            columns = self._database.sql(f"SELECT {named} FROM {source}").fetchnumpy().values()
-            for member, column in zip(group, columns, strict=True):
-                self._plain[member] = None if np.ma.is_masked(column) else np.asarray(column)
+    def _plain_numbers(self, name: str) -> tuple[NDArray[np.float64] | None, int]:
+        """The column, if SQL can be trusted to cast it, and what its cells tell. Its group is converted with it."""
+        if (index := self._index(name)) not in self._plain:
+            group = self._group(index)
+            hopeful = list(compress(group, map(np.ma.count, self._fetch(CAST, *group, limit=1))))
+            texts = [member for member in hopeful if self._layout.is_text[member]]
+            evidence = {member: int(most[0]) for member, most in zip(texts, self._fetch(EVIDENCE, *texts), strict=True)}
+            self._plain |= dict.fromkeys(group, (None, DOUBT))
+            for member, column in zip(hopeful, self._fetch(CAST, *hopeful), strict=True):
+                if evidence.get(member) != DOUBT and not np.ma.is_masked(column):
+                    self._plain[member] = np.asarray(column), evidence.get(member, NOTHING)
         return self._plain[index]
 
-    def _one(self, query: str) -> tuple[Any, ...]:
-        return self._database.sql(query).fetchall()[0]
+    def _group(self, index: int) -> range:
+        return range(len(self.names))[index - index % GROUP_WIDTH :][:GROUP_WIDTH]
 
-    def _cells(self, index: int) -> str:
-        return table_cells.cells_of(f"c{index}", self._source(index))
+    def _fetch(self, select: str, *indices: int, limit: int | str = "ALL") -> list[Any]:
+        """Select with each of these columns, all of one group, in the place of `cell`. NULL comes back masked."""
+        if not indices:
+            return []
+        group, selected = self._group(indices[0]), ", ".join(select.replace("cell", f"c{index}") for index in indices)
+        source = "cells" if len(self.names) <= GROUP_WIDTH else f"cells_{group.start}"
+        with self._querying():
+            if source not in self._sources:
+                self._database.execute(f"CREATE TABLE {source} AS SELECT c{', c'.join(map(str, group))} FROM cells")
+                self._sources.add(source)
+            return list(self._database.sql(f"SELECT {selected} FROM {source} LIMIT {limit}").fetchnumpy().values())
 
-    def _fetch(self, expression: str, source: str) -> Any:
-        """A value for each row; a masked array if any is NULL."""
-        return self._database.sql(f"SELECT {expression} AS value FROM {source}").fetchnumpy()["value"]
-
-    @cached_property
-    def _decimal_marks(self) -> set[str]:
-        """The decimal marks of the columns whose first rows can be read in only one way."""
-        point, comma = (f"bool_and(cell SIMILAR TO '{table_cells.NUMBERS[mark]}')" for mark in ".,")
-        cells = "(UNPIVOT (SELECT trim(COLUMNS(*)::VARCHAR) FROM cells LIMIT 2000) ON * INTO NAME name VALUE cell)"
-        filled = f"(FROM {cells} WHERE NOT list_contains({table_cells.NO_VALUE}, lower(cell)))"
-        fits = self._database.sql(
-            f"SELECT DISTINCT {point}, {comma} FROM {table_cells.bare(filled)} GROUP BY name"
-        ).fetchall()
-        marks = {"." if as_point else "," for as_point, as_comma in fits if as_point != as_comma}
-        return marks if len(marks) == 1 else set()
-
-    def _choose(self, name: str, readings: list[Any], wanted: str, ambiguity: str) -> Any:
-        """The one way to read every filled cell of a column."""
-        is_filled = self._fetch("cell IS NOT NULL", self._cells(self._index(name)))
-        unread = [is_filled & np.ma.getmaskarray(reading) for reading in readings]
-        complete = [reading for reading, rows in zip(readings, unread, strict=True) if not rows.any()]
-        if not complete:
-            row = int(min(unread, key=np.count_nonzero).argmax())
-            self.fail(row, f"{self.text(name)[row][:60]!r} in column {name!r} is not {wanted}")
-        for other in complete[1:]:
-            for row in np.flatnonzero(np.ma.filled(other != complete[0], False))[:1]:
-                self.fail(int(row), f"{self.text(name)[row]!r} in column {name!r} {ambiguity}")
-        return complete[0]
+    @contextmanager
+    def _querying(self, *faults: type[Exception]) -> Iterator[None]:
+        """DuckDB turns Ctrl-C into a RuntimeError, and leaves its other threads running."""
+        try:
+            yield
+        except faults as error:
+            cause = re.sub(r"[^'\"]*tickpack-\w+.table", lambda _: str(self.path), str(error).splitlines()[0])
+            raise TickpackError(f"cannot read {self.path}: {cause}") from None
+        except RuntimeError as error:
+            self._database.interrupt()
+            raise KeyboardInterrupt if str(error) == "Query interrupted" else error from None
 
 
 def _simplified(name: str) -> str:

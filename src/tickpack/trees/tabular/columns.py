@@ -64,7 +64,7 @@ def read_dataset(
     categories = {
         index: tuple(sorted(set(read_text(name)[has_target]) - {None}))
         for index, (name, kind) in enumerate(kinds.items())
-        if kind == "text"
+        if kind in ("text", "clock")
     }
     times = tuple(index for index, kind in enumerate(kinds.values()) if kind == "time")
     features = Features(len(kinds), tuple(kinds), categories, times)
