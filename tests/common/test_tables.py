@@ -129,8 +129,9 @@ def test_lakhs(table):
     assert list(table('a,b\n"12,34,567",2\n"12,000",2\n').numbers("a")) == [1234567, 12000]
 
 
-def test_a_comma_in_a_whole_number_marks_thousands(table):
+def test_a_mark_in_a_whole_number_marks_thousands(table):
     assert list(table('a,b\n"1,313",2\n').numbers("a", whole=True)) == [1313]
+    assert list(table("a;b\n1.313;2\n").numbers("a", whole=True)) == [1313]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 from tickpack.common import table_cells, table_formats
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import replacing
-from tickpack.common.table_cells import POINT, Kind
+from tickpack.common.table_cells import COMMA, POINT, Kind
 
 GROUP_WIDTH = 32  # a query costs time for every column of its table, so a wide one is read in groups
 CAST = "CASE WHEN cell IS NULL OR cell::VARCHAR = 'NA' THEN 'nan' ELSE try_cast(cell AS DOUBLE) END"
@@ -138,9 +138,10 @@ class Table:
         return np.array(table_cells.read(cells, kind, notation or self.notation(name, kind), fail))
 
     def numbers(self, name: str, whole: bool = False) -> NDArray[np.float64]:
-        """A column as floats. If `whole`, 1,234 is not ambiguous."""
-        is_unsettled = whole and not self.is_plain(name) and not self.notation(name, "number")
-        return self.values(name, "number", POINT if is_unsettled and self._layout.separator != ";" else None)
+        """A column as floats. If `whole`, the mark in 1,234 or 1.234 parts thousands."""
+        if whole and not self.is_plain(name) and not self.notation(name, "number"):
+            return self.values(name, "number", POINT if "," in "".join(filter(None, self.text(name))) else COMMA)
+        return self.values(name, "number")
 
     def times(self, name: str) -> NDArray[np.datetime64]:
         """A column as UTC microseconds, with NaT for an empty cell. A time without a zone is taken as UTC."""
