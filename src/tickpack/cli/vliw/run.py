@@ -99,7 +99,7 @@ def run(
     for buffer in target.instance.buffers:
         if buffer.name in wanted:
             save_array(wanted[buffer.name], end[buffer.address : buffer.address + buffer.length])
-    summary = summarise(target.program, start)
+    summary = summarise(target.program, start, target.build.graphs.get("trace"))
     baseline = (
         kernel.baseline.cycles
         if kernel.baseline and kernel.baseline.holds_for(target.instance.shape, machine)
@@ -154,6 +154,8 @@ def _print_summary(target: Target, summary: Summary, baseline: int | None, cases
         "cycles": f"{summary.cycles:,}",
         "speed-up": baseline and f"{baseline / summary.cycles:.1f}x over the starter's {baseline:,}",
         "lower bound": f"{summary.bound:,} for these operations, set by {summary.limit}",
+        "as written": summary.source_cycles
+        and f"about {summary.source_cycles:,} for the work that the source asks for",
         "engine use": "  ".join(f"{engine} {share:.0%}" for engine, share in summary.use.items()),
         "program": f"{len(target.program):,} bundles",
         "tuning": target.build.record and f"replayed from {target.build.record.name}; --no-records builds without it",

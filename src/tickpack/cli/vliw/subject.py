@@ -50,7 +50,8 @@ def profile_target(
             raise TickpackError(
                 f"{memory_file} has {len(memory):,} words, but {built.title} takes {built.instance.memory_size:,}"
             )
-        return profile(built.program, memory, built.title + "".join(f", without {name}" for name in disable or ()))
+        title = built.title + "".join(f", without {name}" for name in disable or ())
+        return profile(built.program, memory, title, built.build)
     if inputs_kernel is not None:
         with users_code():
             instance = load_kernel(inputs_kernel).bind(shape)

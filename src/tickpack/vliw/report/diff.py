@@ -78,6 +78,7 @@ def _figures(profile: Profile) -> dict[str, Figures]:
             "cycles": summary.cycles,
             "bound": summary.bound,
             "gap": summary.gap,
+            **({} if summary.source_cycles is None else {"work as written": summary.source_cycles}),
             "bundles": len(profile.trace.table.program),
             "peak live scratch": footprint.scratch.peak_live,
             "words loaded": footprint.memory.words_loaded,

@@ -68,7 +68,7 @@ def _measure(kernel: Kernel, shape: dict[str, Any], variant: Variant) -> Measure
     with redirect_stdout(sys.stderr):  # a worker shares its parent's stdout, which is for results alone
         instance = kernel.bind(shape)
         try:
-            build = kernel.build(shape, variant.machine, variant.options, variant.records)
+            build = kernel.build(shape, variant.machine, variant.options, variant.records, compare=False)
         except TickpackError as error:
             return Measurement(problem=f"{_REFUSED}{error}", refused=True)
         if build.cycles > MAX_CYCLES:

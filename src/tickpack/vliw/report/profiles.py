@@ -1,21 +1,28 @@
 """The one profile of a run, which every view shows."""
 
+from __future__ import annotations
+
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
 from tickpack.vliw.machine import Program
 from tickpack.vliw.report.advice import Advice, advise
+from tickpack.vliw.report.as_written import work_by_line
 from tickpack.vliw.report.bounds import busiest
 from tickpack.vliw.report.dataflow import Dataflow, follow
 from tickpack.vliw.report.footprint import Footprint, measure_footprint
 from tickpack.vliw.report.phases import Phase, find_phases
+from tickpack.vliw.report.remarks import CostedRemark, find_remarks
 from tickpack.vliw.report.sources import Attribution, Cost, Link, attribute, critical_chain, rank_costs, work_by_source
 from tickpack.vliw.report.stalls import EmptySlots, explain_empty_slots
 from tickpack.vliw.report.summary import Summary
 from tickpack.vliw.report.trace import Trace, record
 from tickpack.vliw.sim.table import KINDS
+
+if TYPE_CHECKING:
+    from tickpack.vliw.pipeline import Build
 
 MAX_PROFILED_CYCLES = 20_000_000
 
@@ -32,6 +39,7 @@ class Profile:
     overhead: list[Cost]
     critical_chain: list[Link]
     empty_slots: list[EmptySlots]
+    remarks: list[CostedRemark]
     advice: list[Advice]
     trace: Trace
     dataflow: Dataflow
@@ -64,6 +72,7 @@ class Profile:
             "busiest": self.busiest,
             "detailed_cycles": self.dataflow.detailed_cycles,
             **asdict(self.footprint),
+            "remarks": [each.remark._asdict() | {"cycles": each.cycles} for each in self.remarks],
             **{key: [asdict(item) for item in getattr(self, key)] for key in listed},
         }
 
@@ -71,16 +80,18 @@ class Profile:
         return f"<Profile of {self.name}: {self.summary.verdict()}>"
 
 
-def profile(program: Program, memory: ArrayLike, name: str = "program") -> Profile:
-    """Run `program` once on `memory`, and find where its cycles went."""
+def profile(program: Program, memory: ArrayLike, name: str = "program", build: Build | None = None) -> Profile:
+    """Run `program` once on `memory`, and find where its cycles went. With its `build`, also hold it to its source."""
+    source = build.graphs.get("trace") if build else None
     trace = record(program, memory, MAX_PROFILED_CYCLES)
     dataflow, attribution = follow(trace), attribute(trace)
-    summary = Summary.of(trace, dataflow)
+    summary = Summary.of(trace, dataflow, source)
     resource = busiest(trace.machine, trace.work(trace.runs))
     phases = find_phases(trace, resource)
     empty_slots = [empty for engine in resource.engines for empty in explain_empty_slots(trace, dataflow, engine)]
     source_work = work_by_source(trace, attribution)
     costs = rank_costs(source_work, trace.machine)
+    remarks = find_remarks(trace, attribution, work_by_line(source), build.remarks) if build and source else []
     return Profile(
         name,
         summary,
@@ -91,7 +102,8 @@ def profile(program: Program, memory: ArrayLike, name: str = "program") -> Profi
         [cost for cost in costs if cost.source.overhead],
         critical_chain(trace, dataflow, attribution),
         empty_slots,
-        advise(trace, dataflow, summary, phases, empty_slots, source_work),
+        remarks,
+        advise(trace, dataflow, summary, phases, empty_slots, source_work, remarks),
         trace,
         dataflow,
         attribution,

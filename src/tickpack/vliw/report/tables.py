@@ -23,6 +23,7 @@ def profile_tables(profile: Profile) -> list[Table]:
     advice = [[f"{item.saves:,}", item.text] for item in profile.advice]
     return [
         Table("Lower bounds", ["limit", ">cycles", "from"], bounds, SCOPE),
+        _remarks(profile),
         _use(profile),
         _memory(profile),
         _scratch(profile),
@@ -32,6 +33,11 @@ def profile_tables(profile: Profile) -> list[Table]:
         _empty_slots(profile),
         Table("Advice", [">cycles", ""], advice, "Each is the most that it could save alone; they do not add up."),
     ]
+
+
+def _remarks(profile: Profile) -> Table:
+    rows = [[each.label, f"{each.cycles:,}", each.remark.text] for each in profile.remarks[:_MOST_ROWS]]
+    return Table("Remarks", ["line", ">cycles", ""], rows)
 
 
 def _use(profile: Profile) -> Table:
