@@ -47,7 +47,7 @@ class NumberedPool(Pool):
 
     def _take(self, count: int) -> list[int]:
         taken = self._blank[: -count - 1 : -1]
-        del self._blank[-count:]
+        del self._blank[len(self._blank) - len(taken) :]
         if missing := count - len(taken):
             self._evict()
             taken += [*self._unused[:missing], *self._evicted]
