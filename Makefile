@@ -4,7 +4,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 KERNEL ?= tree-hash
 SECONDS ?= 60
 
-.PHONY: run test fuzz lint
+.PHONY: run test fuzz lint oldest
 
 run: .venv/base.stamp
 	$(BIN)/tickpack vliw run $(KERNEL)
@@ -21,6 +21,11 @@ lint: .venv/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The lower bounds in pyproject.toml, installed apart and put ahead of the usual releases.
+oldest: .venv/oldest.stamp
+	PYTHONPATH=$(CURDIR)/.venv/oldest NUMBA_CACHE_DIR=$(CURDIR)/.venv/oldest/numba-cache PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+		$(BIN)/pytest --quiet -p xdist.plugin --numprocesses 2 --dist loadfile tests/smoke.py tests/llm/engine/test_api.py
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
@@ -32,3 +37,9 @@ $(BIN)/pip:
 	$(PIP) torch==2.13.0
 	$(PIP) --editable '.[all,dev]'
 	touch $@ .venv/base.stamp
+
+.venv/oldest.stamp: pyproject.toml | .venv/dev.stamp
+	rm -rf .venv/oldest
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --no-warn-conflicts --target .venv/oldest \
+		$$($(BIN)/python scripts/oldest_requirements.py)
+	touch $@

@@ -1,10 +1,13 @@
 """One offline HTML page from a template, with users' text escaped and charts inline."""
 
 import io
+import os
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+
+from tickpack.common.caches import cache_folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,7 +37,9 @@ def render_page(package: str, template: str, **context: Any) -> str:
 
 
 def new_figure(width: float = WIDE, height: float = 3.5) -> "Figure":
-    """A figure of this size in inches, which needs no display and touches no global state."""
+    """A figure of this size in inches, which needs no display and no pyplot."""
+    if not os.access(os.path.expanduser("~"), os.W_OK) and (folder := cache_folder("matplotlib")):  # noqa: PTH111
+        os.environ.setdefault("MPLCONFIGDIR", str(folder))  # or it would warn, and list the fonts anew, at each run
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), layout="constrained")

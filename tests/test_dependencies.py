@@ -1,0 +1,23 @@
+import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def imported_packages():
+    for path in (ROOT / "src").rglob("*.py"):
+        for statement in re.findall(r"^ *((?:import|from) [\w.]+)(?: import | as |$)", path.read_text("utf-8"), re.M):
+            yield statement.split()[1].partition(".")[0]
+
+
+def test_all_that_we_import_is_declared_with_a_lower_bound():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    requirements = [*project["dependencies"], *extras["engine"], *extras["cluster"]]
+    declared = {each.partition(">=")[0] for each in requirements if ">=" in each}
+    distributions = packages_distributions()
+    for package in set(imported_packages()) - sys.stdlib_module_names - {"tickpack"}:
+        assert declared & {name.lower().replace("_", "-") for name in distributions[package]}, package
