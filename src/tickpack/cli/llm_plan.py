@@ -1,6 +1,7 @@
 """`tickpack llm plan`."""
 
 from math import inf
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,6 +10,8 @@ from typer import Argument, Option
 from tickpack.cli import llm_options as options
 from tickpack.cli.output import ClusterOption, JsonFlag, print_json, progress
 from tickpack.common.errors import TickpackError
+from tickpack.common.files import write_text
+from tickpack.common.guard import check_outputs
 
 if TYPE_CHECKING:
     from tickpack.llm.timing.gpus import Gpu
@@ -42,11 +45,13 @@ def plan(
     enable_prefix_caching: options.EnablePrefixCaching = None,
     jobs: options.Jobs = None,
     address: ClusterOption = None,
+    html: Annotated[Path | None, Option(help="Write an offline page, with the GPUs that other loads need.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the fewest GPUs, and the settings, that hold a trace within latency limits. Exits with 1 if none do."""
     from tickpack.common.parallel import cluster
     from tickpack.llm import plan as planner
+    from tickpack.llm.plan.growth import growth
     from tickpack.llm.plan.summary import summarise
     from tickpack.llm.report.text import plan_text
     from tickpack.llm.timing.gpus import load_gpu
@@ -63,11 +68,19 @@ def plan(
         max_gpus,
         fixed,
     )
+    check_outputs([html])
+    jobs = jobs or (-1 if address or len(question.workload) > FEW_REQUESTS else 1)
     with cluster(address), progress("Planning") as report:
-        answer = planner.plan(question, jobs or (-1 if address or len(question.workload) > FEW_REQUESTS else 1), report)
+        answer = planner.plan(question, jobs, report)
+        loads = growth(question, answer.closest.candidate, jobs, report) if html and answer.closest.holds else None
     repeated = ["rate_scale", "trace_block_size", "time_unit", "columns", "quantization"]
     repeated += ["ttft_p99", "itl_p99"] if policy else []
     summary = summarise(question, answer, fixed | options.given(context, *repeated), offered if len(gpu) > 1 else None)
+    if html:
+        from tickpack.llm.report.plan_page import plan_page
+
+        summary["growth"] = loads
+        write_text(html, plan_page(model, summary, priced=bool(price)))
     if as_json:
         print_json(summary)
     else:
