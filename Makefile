@@ -24,7 +24,8 @@ lint: .venv/dev.stamp
 # The lower bounds in pyproject.toml, installed apart and put ahead of the usual releases.
 oldest: .venv/oldest.stamp
 	PYTHONPATH=$(CURDIR)/.venv/oldest NUMBA_CACHE_DIR=$(CURDIR)/.venv/oldest/numba-cache PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
-		$(BIN)/pytest --quiet -p xdist.plugin --numprocesses 2 --dist loadfile tests/smoke.py tests/llm/engine/test_api.py
+		$(BIN)/pytest --quiet -p xdist.plugin --numprocesses 2 --dist loadfile \
+		tests/smoke.py tests/common/test_tables.py tests/llm/engine/test_api.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
