@@ -1,6 +1,7 @@
 """`tickpack llm serve`, `profile` and `validate`: the commands that run a real model."""
 
 import gc
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -116,6 +117,7 @@ def validate(
     trace_block_size: options.TraceBlockSize = None,
     time_unit: options.TimeUnit = None,
     columns: options.Columns = None,
+    where: options.Where = None,
     policy: Annotated[list[str] | None, Option(help=f"{options.POLICY_HELP} Repeat it to compare.")] = None,
     ttft_p99: options.TtftLimit = "2s",
     itl_p99: options.ItlLimit = "100ms",
@@ -136,7 +138,7 @@ def validate(
         raise TickpackError("--load must be above 0 and at most 1000, and cannot go with --rate-scale")
     check_outputs([html], [trace, step_model])
     limits, times = options.limits(ttft_p99, itl_p99), _step_model(step_model)
-    workload = options.traced_workload(context, trace)
+    workload = replace(options.traced_workload(context, trace), turns=None)
     from tickpack.common.files import write_text
     from tickpack.llm import measure
     from tickpack.llm.measure import views

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tickpack.llm.sim import Workload
     from tickpack.llm.timing.models import Model
 
-TRACE_HELP = "A table of arrival times and two lengths (CSV, JSON Lines or Parquet, gzipped or not), or `demo`."
+TRACE_HELP = "A log with arrival times and two lengths: a table, OpenAI usage, vllm bench or guidellm; or `demo`."
 MODEL_HELP = "A Hugging Face name, a config.json or its folder."
 GPU_HELP = "h100, rtx-4090 or rtx-pro-6000; uncalibrated: a100, a100-40gb, h200, b200, l40s, l4 or a data-sheet file."
 POLICY_HELP = "fcfs, priority, prefill-first, static-batch, slo, or your own as FILE.py:Class."
@@ -22,6 +22,7 @@ RateScale = Annotated[float | None, Option(help="Speed the arrivals up by this f
 TraceBlockSize = Annotated[int | None, Option(help="Prompt tokens for each of the trace's hash_ids. [default: 512]")]
 TimeUnit = Annotated[str | None, Option(help="ns, us, ms, s, min, h or d, for arrival times that are plain numbers.")]
 Columns = Annotated[str | None, Option(metavar="ARRIVAL,INPUT,OUTPUT", help="The trace's columns, if unusually named.")]
+Where = Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Use only these rows of the trace.")]
 InputLen = Annotated[str | None, Option(metavar="N|LOW:HIGH", help="With no trace: tokens in each prompt.")]
 OutputLen = Annotated[str | None, Option(metavar="N|LOW:HIGH", help="With no trace: tokens in each output.")]
 Jobs = Annotated[int | None, Option(min=1, help="Processes to simulate in. [default: one a core]")]
@@ -84,10 +85,23 @@ def model_shape(name: str, quantization: str | None) -> "Model":
     return replace(load_model(name), fp8=True) if quantization else load_model(name)
 
 
+def trace_options(context: typer.Context) -> dict[str, Any]:
+    """The arguments of `read_trace` that were given."""
+    options = given(context, "time_unit")
+    if (block_size := context.params["trace_block_size"]) is not None:
+        options["block_size"] = block_size
+    if (columns := context.params["columns"]) is not None:
+        options["columns"] = columns.split(",")
+    conditions = context.params["where"] or ()
+    if not all("=" in condition for condition in conditions):
+        raise TickpackError("--where takes a column and a value, as in --where Model=GPT-4")
+    return options | {"where": dict(condition.split("=", 1) for condition in conditions)}
+
+
 def traced_workload(context: typer.Context, trace: str) -> "Workload":
+    from dataclasses import replace
+
     from tickpack.llm.sim import read_trace
 
-    options = given(context, "trace_block_size", "time_unit", "columns", "rate_scale")
-    columns = options["columns"].split(",") if "columns" in options else None
-    workload = read_trace(trace, options.get("trace_block_size", 512), options.get("time_unit"), columns)
-    return workload.faster(options.get("rate_scale", 1))
+    workload, rate_scale = read_trace(trace, **trace_options(context)), context.params["rate_scale"]
+    return workload if rate_scale is None else replace(workload, turns=None).faster(rate_scale)

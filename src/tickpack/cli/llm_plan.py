@@ -36,6 +36,7 @@ def plan(
     trace_block_size: options.TraceBlockSize = None,
     time_unit: options.TimeUnit = None,
     columns: options.Columns = None,
+    where: options.Where = None,
     routing: options.Routing = None,
     quantization: options.Quantization = None,
     policy: options.PolicyName = None,
@@ -73,7 +74,7 @@ def plan(
     with cluster(address), progress("Planning") as report:
         answer = planner.plan(question, jobs, report)
         loads = growth(question, answer.closest.candidate, jobs, report) if html and answer.closest.holds else None
-    repeated = ["rate_scale", "trace_block_size", "time_unit", "columns", "quantization"]
+    repeated = ["rate_scale", "trace_block_size", "time_unit", "columns", "where", "quantization"]
     repeated += ["ttft_p99", "itl_p99"] if policy else []
     summary = summarise(question, answer, fixed | options.given(context, *repeated), offered if len(gpu) > 1 else None)
     if html:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 SYNTHETIC = ("input_len", "output_len", "num_prompts", "request_rate", "concurrency", "output_spread", "seed")
+WAYS_OF_SERVING = ("prefill_replicas", "kv_transfer_gb_per_s", "num_speculative_tokens", "acceptance_rate")
 
 
 @app.command(epilog="Example: tickpack llm simulate demo --model meta-llama/Llama-3.1-8B --gpu h100 --html report.html")
@@ -29,6 +30,7 @@ def simulate(
     trace_block_size: options.TraceBlockSize = None,
     time_unit: options.TimeUnit = None,
     columns: options.Columns = None,
+    where: options.Where = None,
     input_len: options.InputLen = None,
     output_len: options.OutputLen = None,
     num_prompts: Annotated[int | None, Option(help="With no trace: requests. [default: 1000, or 10 a client]")] = None,
@@ -40,6 +42,16 @@ def simulate(
     seed: Annotated[int | None, Option(help="With no trace: the random seed. [default: 0]")] = None,
     tensor_parallel_size: options.TensorParallelSize = None,
     replicas: Annotated[int | None, Option(help="Copies of the server. [default: 1]")] = None,
+    prefill_replicas: Annotated[
+        int | None, Option(help="Further copies that only prefill; --replicas then only decode.")
+    ] = None,
+    kv_transfer_gb_per_s: Annotated[
+        float | None, Option(help="How fast each GPU of a prefill replica sends its cache. [default: 50]")
+    ] = None,
+    num_speculative_tokens: Annotated[int | None, Option(help="Tokens drafted for each request in a step.")] = None,
+    acceptance_rate: Annotated[
+        float | None, Option(help="The chance that a draft is accepted, if those before it were.")
+    ] = None,
     routing: options.Routing = None,
     quantization: options.Quantization = None,
     policy: options.PolicyName = None,
@@ -95,7 +107,10 @@ def _deployment(context: typer.Context, model: str | None, gpu: str | None, step
     from tickpack.llm.sim import Deployment, deploy
     from tickpack.llm.timing.gpus import load_gpu
 
-    chosen = options.deployment_options(context)
+    chosen = options.deployment_options(context) | options.given(context, *WAYS_OF_SERVING)
+    for option, needed in [("acceptance_rate", "num_speculative_tokens"), ("kv_transfer_gb_per_s", "prefill_replicas")]:
+        if option in chosen and needed not in chosen:
+            raise TickpackError(f"--{option} needs --{needed}".replace("_", "-"))
     chosen["limits"] = options.limits(context.params["ttft_p99"], context.params["itl_p99"])
     shape = options.model_shape(model, context.params["quantization"]) if model else None
     if step_model:

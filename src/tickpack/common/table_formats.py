@@ -30,19 +30,24 @@ class Layout(NamedTuple):
     separator: str | None = None
 
 
-def load(database: Any, path: Path, copy: Path, keep_empty_rows: bool) -> Layout:
-    """Fill `cells` from the file at `path`, using `copy` as scratch space. The contents decide the format."""
-    content = _unzipped(path)
+def read_content(path: Path) -> bytes:
+    """Parquet, or UTF-8 text with one kind of line end."""
+    if (content := _unzipped(path)).startswith(b"PAR1"):
+        return content
+    if not content.isascii():
+        from bs4.dammit import UnicodeDammit
+
+        content = (UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or "").encode()
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def load(database: Any, path: Path, content: bytes, copy: Path, keep_empty_rows: bool) -> Layout:
+    """Fill `cells` from the content of `path`, which decides the format, using `copy` as scratch space."""
     if content.startswith(b"PAR1"):
         copy.write_bytes(content)
         file = database.read_parquet(str(copy), hive_partitioning=False)
         file.query("file", f"CREATE TABLE cells AS FROM file AS renamed({_columns(path, len(file), file.columns)})")
         return Layout(file.columns, lambda row: f"row {row + 1}", [str(type_) == "VARCHAR" for type_ in file.types])
-    if not content.isascii():
-        from bs4.dammit import UnicodeDammit
-
-        content = (UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or "").encode()
-    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     is_json = re.match(rb"\s*((//|#|```).*+\s++)*(\[\s*)?\{", content)
     if re.match(rb"\s*(//|#|```)" if is_json else rb"\s*```", content):  # emptied, so that lines keep their numbers
         content = re.sub(rb"(?m)^ *(//|#|```).*" if is_json else rb"(?m)^ *```.*", b"", content)

@@ -39,11 +39,11 @@ EVIDENCE = f"""max(CASE WHEN contains(cell, '.') THEN {SHOWS_POINT} - (cell LIKE
 
 def read_table(path: str | Path, keep_empty_rows: bool = False) -> "Table":
     """Open CSV (comma, semicolon, tab or bar), JSON or Parquet, gzipped or not. It must have a row."""
-    return Table(Path(path), keep_empty_rows)
+    return Table(Path(path), table_formats.read_content(Path(path)), keep_empty_rows)
 
 
 class Table:
-    def __init__(self, path: Path, keep_empty_rows: bool) -> None:
+    def __init__(self, path: Path, content: bytes, keep_empty_rows: bool = False) -> None:
         import duckdb
 
         self.path, scratch = path, Path(tempfile.mkdtemp(prefix="tickpack-"))
@@ -51,7 +51,7 @@ class Table:
         settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(scratch)}
         self._database = duckdb.connect(config=settings).execute("SET enable_progress_bar = false")
         with self._querying(duckdb.Error, csv.Error):
-            self._layout = table_formats.load(self._database, path, scratch / "table", keep_empty_rows)
+            self._layout = table_formats.load(self._database, path, content, scratch / "table", keep_empty_rows)
         self.names = [unicodedata.normalize("NFC", name.strip()) for name in self._layout.names]
         self._types = [str(type_) for type_ in self._database.table("cells").types]
         self._rows: int = len(self._database.table("cells"))
@@ -119,7 +119,8 @@ class Table:
     def text(self, name: str) -> NDArray[np.object_]:
         """A column as trimmed strings, with None for an empty cell."""
         if self._text[0] != name:  # its kind, notation and values are asked for in turn
-            (cells,) = self._fetch("nfc_normalize(nullif(trim(cell::VARCHAR), ''))", self._index(name))
+            cell = "to_json(cell)" if self._types[self._index(name)].startswith("STRUCT") else "cell"
+            (cells,) = self._fetch(f"nfc_normalize(nullif(trim({cell}::VARCHAR), ''))", self._index(name))
             self._text = name, np.where(np.ma.getmaskarray(cells), np.array(None), np.ma.getdata(cells))
         return self._text[1].copy()
 

@@ -14,7 +14,7 @@ from tickpack.llm.measure.traffic import offered_load, twin
 from tickpack.llm.scheduler.loading import load_policy
 from tickpack.llm.scheduler.slo import Limits
 from tickpack.llm.sim import Progress, Result, Workload, simulate
-from tickpack.llm.sim.result import distribution_ms
+from tickpack.llm.sim.result import distribution_ms, relative_errors
 from tickpack.llm.timing.step_model import StepModel
 
 MAX_REQUESTS = 1_000_000
@@ -52,13 +52,9 @@ class Comparison:
             {key: distribution_ms(getattr(side, name)) for key, name in LATENCIES.items()}
             for side in (run.measured, run.simulated)
         )
-        error = {
-            key: {name: real and (simulated[key][name] or 0) / real - 1 for name, real in figures.items()}
-            for key, figures in measured.items()
-        }
         tails = {"ttft_ms": self.limits.ttft, "itl_ms": self.limits.itl}
         holds = all((measured[key]["p99"] or 0) <= limit * 1e3 for key, limit in tails.items())
-        scores = {"measured": measured, "simulated": simulated, "error": error}
+        scores = {"measured": measured, "simulated": simulated, "error": relative_errors(simulated, measured)}
         return scores | {"holds": holds, "other_load": run.other_load}
 
 

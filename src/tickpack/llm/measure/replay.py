@@ -62,7 +62,7 @@ def _add(engine: Engine, workload: Workload, index: int) -> Generation:
     seeds = [*((0, hash(key) % 2**64) for key in prompt.keys), (1, index)]
     tokens: list[int] = []
     for seed, end in zip(seeds, [*prompt.ends, prompt.length], strict=True):
-        tokens += np.random.default_rng(seed).integers(vocabulary, size=end - len(tokens)).tolist()
+        tokens += np.random.default_rng(seed).integers(vocabulary, size=min(end, prompt.length) - len(tokens)).tolist()
     sampling = Sampling(max_tokens=workload.output_tokens.item(index), temperature=0, ignore_eos=True)
     priority = 0 if workload.priorities is None else workload.priorities.item(index)
     generation = engine.prepare(tokens, sampling, priority=priority)

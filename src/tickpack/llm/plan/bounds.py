@@ -16,8 +16,9 @@ def soonest_first_tokens(workload: Workload, deployment: Deployment, order: Ints
     Nothing decodes, every chunk has the most efficient size, and no prefix is ever evicted. Where prompts are known
     to take turns, each also waits for those before it on its replica.
     """
-    settings, replicas, count = deployment.settings, deployment.replicas, len(order)
-    take_turns = deployment.policy == "fcfs" and not settings.long_prefill_token_threshold and not workload.concurrency
+    settings, replicas, count = deployment.settings, deployment.prefill_replicas or deployment.replicas, len(order)
+    take_turns = deployment.policy == "fcfs" and not settings.long_prefill_token_threshold
+    take_turns &= not workload.is_closed_loop
     take_turns &= deployment.routing == "round-robin" or replicas == 1
     served = workload.subset(order)
     cached = _seen_before(served, replicas if take_turns else 1) if settings.enable_prefix_caching else 0
@@ -33,14 +34,14 @@ def soonest_first_tokens(workload: Workload, deployment: Deployment, order: Ints
 
 def _seen_before(workload: Workload, replicas: int) -> Ints:
     """Each prompt's tokens that an earlier request brought to its replica, if they are dealt out in turn."""
-    seen = np.zeros(len(workload), np.int64)
+    seen = np.zeros(len(workload), np.int64) if workload.supplied is None else workload.supplied.copy()
     if workload.prefixes is not None:
         keys, ends, starts = workload.prefixes
         owners = np.repeat(np.arange(len(workload)), np.diff(starts))
         ranked = np.lexsort((owners, keys, owners % replicas))
         repeats = ranked[1:][(np.diff(keys[ranked]) == 0) & (np.diff(owners[ranked] % replicas) == 0)]
         np.maximum.at(seen, owners[repeats], ends[repeats])
-    return seen
+    return np.minimum(seen, workload.input_tokens)
 
 
 def _least_elapsed(model: StepModel, budget: int) -> Floats:

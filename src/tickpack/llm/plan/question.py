@@ -71,7 +71,7 @@ class Question:
         arrivals, tokens = workload.arrivals[rows], (workload.input_tokens + workload.output_tokens)[rows].cumsum()
         in_a_while = (np.searchsorted(arrivals, arrivals + RUSH_SECONDS) - np.arange(len(rows))).max()
         count = int(max(np.clip(len(rows) * RUSH_SHARE, *RUSH_REQUESTS), in_a_while))
-        if 2 * count >= len(rows):
+        if 2 * count >= len(rows) or workload.is_closed_loop:
             return self
         first = ((tokens[count:] - tokens[:-count]) / (arrivals[count:] - arrivals[:-count])).argmax()
         return replace(self, workload=workload.subset(rows[first : first + count]))

@@ -28,7 +28,9 @@ def summarise(
         "max_gpus": question.max_gpus,
         "requests": len(question.workload),
         "rejected": int((~question.servable).sum()),
+        "failed": question.workload.failed,
         "trials": answer.trials,
+        "notes": question.workload.remarks(),
     }
 
     def describe(trial: Trial) -> dict[str, Any]:
@@ -74,6 +76,8 @@ def flags(options: Mapping[str, Any]) -> list[str]:
         flag = name.replace("_", "-")
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif isinstance(value, list | tuple):
+            words += [word for each in value for word in (f"--{flag}", each)]
         elif value is not None:
             words += [f"--{flag}", str(value)]
     return words

@@ -73,7 +73,7 @@ def _run_until_lost(simulation: Simulation, ttft: float, itl: float) -> str | No
     order, workload = simulation.order, simulation.workload
     arrivals, first_tokens = np.asarray(simulation.records.arrival), np.asarray(simulation.records.first_token)
     # A closed loop's arrivals are not known beforehand, so its first tokens are judged only at the end.
-    deadlines = workload.arrivals[order] + (inf if workload.concurrency else ttft)
+    deadlines = workload.arrivals[order] + (inf if workload.is_closed_loop else ttft)
     spare_starts, spare_gaps = _spare(len(order)), _spare((workload.output_tokens[order] - 1).sum())
     judged = 0
     for time in simulation.run():

@@ -2,7 +2,7 @@
 
 from tickpack.common.pages import render_page
 from tickpack.llm.report.charts import latency_charts, load_chart, waiting
-from tickpack.llm.report.text import LATENCIES, figure
+from tickpack.llm.report.text import figure, latency_rows
 from tickpack.llm.sim.result import Result
 
 
@@ -12,7 +12,7 @@ def simulation_page(result: Result) -> str:
         "tickpack.llm.report",
         "simulation.html",
         summary=summary,
-        latencies=LATENCIES,
+        latency_rows=list(latency_rows(summary)),
         figure=figure,
         peak_waiting=waiting(result).values.max(initial=0),
         latency_charts=list(latency_charts(result)),

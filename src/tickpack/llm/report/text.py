@@ -1,6 +1,7 @@
 """The summaries of a simulation and a plan, for the terminal."""
 
 import shlex
+from collections.abc import Iterator
 from typing import Any
 from unicodedata import normalize
 
@@ -15,15 +16,15 @@ LATENCIES = {
 
 def simulation_text(summary: dict[str, Any]) -> str:
     lines = [
-        f"{printable(summary['step_times']['model'])}, {_count(summary['replicas'], 'replica')}, {summary['policy']}",
+        f"{printable(summary['step_times']['model'])}, {_replicas(summary)}, {summary['policy']}",
         f"{_count(summary['requests'], 'request')} over {summary['last_arrival_s']:,.1f} s: "
         f"{summary['finished']:,} finished by {summary['duration_s']:,.1f} s, {summary['rejected']:,} rejected",
         *(f"  {count:,} rejected: {cause}" for cause, count in summary["rejections"].items()),
+        *_failed(summary),
         "",
         f"{'ms':22}" + "".join(f"{name:>13}" for name in summary["ttft_ms"]),
     ]
-    for key, label in LATENCIES.items():
-        lines.append(f"{label:22}" + "".join(f"{figure(value):>13}" for value in summary[key].values()))
+    lines += [f"{label:22}" + "".join(f"{cell:>13}" for cell in cells) for label, cells in latency_rows(summary)]
     settings = summary["settings"]
     return "\n".join(
         [
@@ -34,13 +35,25 @@ def simulation_text(summary: dict[str, Any]) -> str:
             f"KV cache: {settings['num_blocks']:,} blocks of {settings['block_size']} tokens a replica, "
             f"{summary['peak_kv_use']:.0%} used at the peak, {summary['prefix_hit_rate']:.1%} prefix hits",
             *_trust(summary["step_times"]),
+            *_notes(summary),
         ]
     )
+
+
+def latency_rows(summary: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
+    """Each latency's figures, followed by the log's own and the error where the log has them."""
+    for key, label in LATENCIES.items():
+        if key in summary:
+            yield label, [figure(value) for value in summary[key].values()]
+        if key in summary.get("measured", ()):
+            yield "  measured", [figure(value) for value in summary["measured"][key].values()]
+            yield "  error", ["-" if share is None else f"{share:+.1%}" for share in summary["error"][key].values()]
 
 
 def plan_text(summary: dict[str, Any], priced: bool) -> str:
     limits, best = summary["limits"], summary["best"]
     lines = [f"Limits: {_latencies(limits)}. Tried {summary['trials']:,} candidates."]
+    lines += _failed(summary) + _notes(summary)
     if summary["rejected"]:
         lines.append(f"{summary['rejected']:,} requests are longer than the context: every deployment rejects them.")
     if best is None:
@@ -85,6 +98,20 @@ def printable(name: str) -> str:
 def _trust(step_times: dict[str, Any]) -> list[str]:
     notes = [f"Extrapolated: {printable(note)}" for note in step_times["extrapolation"]]
     return [f"Step times are good to about {step_times['error']:.0%}; queueing can magnify that.", *notes]
+
+
+def _failed(summary: dict[str, Any]) -> list[str]:
+    return [f"Left out: {_count(summary['failed'], 'failed request')} in the log"] if summary["failed"] else []
+
+
+def _notes(summary: dict[str, Any]) -> list[str]:
+    return [f"Note: {printable(note)}." for note in summary["notes"]]
+
+
+def _replicas(deployment: dict[str, Any]) -> str:
+    if prefilling := deployment.get("prefill_replicas"):
+        return f"{prefilling:,} prefill and {_count(deployment['replicas'], 'decode replica')}"
+    return _count(deployment["replicas"], "replica")
 
 
 def _count(number: int, noun: str) -> str:

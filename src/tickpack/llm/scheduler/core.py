@@ -209,7 +209,7 @@ class Scheduler:
             if plan.preempted or (before and before.rank < request.rank) or not self.policy.may_admit(self):
                 return
             hits, cached_blocks, idle_blocks = pool.lookup(request)
-            cached = cached_blocks * settings.block_size
+            cached = max(cached_blocks * settings.block_size, 0 if request.preemptions else request.prompt.supplied)
             tokens = self._chunk(request, cached, plan)
             room = request.known if settings.scheduler_reserve_full_isl else cached + tokens
             needed = -(-room // settings.block_size) - cached_blocks + idle_blocks + request.state_blocks
@@ -224,7 +224,7 @@ class Scheduler:
                 pool.claim(request, hits)
             pool.reserve(request.state_blocks)
             pool.grow(request, cached + tokens)
-            if cached < request.prompt.shared_tokens:
+            if request.prompt.shared_tokens:
                 pool.publish(request, min(cached + tokens, request.prompt.shared_tokens))
             plan.admitted.append(request)
             plan.prefills[request] = tokens

@@ -112,7 +112,7 @@ class Pool:
         self._evict()
         # Private blocks are published only now, when they could first be hit. Those that never can be are as good as
         # blank, unless they must queue behind some that can.
-        if self._copies or not for_good:
+        if self._copies or not for_good or request.prompt.ends:
             self.publish(request, request.computed)
             if for_good:
                 self._copies.pop(request, None)

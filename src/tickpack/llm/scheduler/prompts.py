@@ -9,20 +9,25 @@ from tickpack.llm.scheduler.settings import MAX_TOKENS
 
 
 class Prompt:
-    """A length. Prompts that have `keys[i]` in common begin with the same `ends[i]` tokens; the rest is private."""
+    """A length. Prompts that have `keys[i]` in common agree as far as both `ends[i]` reach; the rest is private.
 
-    __slots__ = ("ends", "keys", "length", "shared_tokens")
+    An end past the length takes in the output, which others find once the request has left. The keys and values of the
+    first `supplied` tokens come from outside the scheduler, so they take blocks but no time.
+    """
 
-    def __init__(self, length: int, keys: Sequence[Hashable] = (), ends: Sequence[int] = ()) -> None:
+    __slots__ = ("ends", "keys", "length", "shared_tokens", "supplied")
+
+    def __init__(self, length: int, keys: Sequence[Hashable] = (), ends: Sequence[int] = (), supplied: int = 0) -> None:
         self.length = length
         self.keys = keys
         self.ends = ends
-        self.shared_tokens = ends[-1] if ends else 0
+        self.shared_tokens = min(ends[-1], length) if ends else 0  # these are published as soon as they are scheduled
+        self.supplied = supplied if supplied < length else length - 1
 
     def span(self, block: int, block_size: int) -> tuple[Hashable | None, int]:
         """The key of this block (None if it is private), and the first later block with another key."""
         end = (block + 1) * block_size
-        if end > self.shared_tokens:
+        if not self.ends or end > self.ends[-1]:
             return None, MAX_TOKENS
         index = bisect_left(self.ends, end)
         return self.keys[index], self.ends[index] // block_size
@@ -35,7 +40,8 @@ class TokenPrompt(Prompt):
 
     def __init__(self, token_ids: Iterable[int]) -> None:
         self.token_ids = list(token_ids)
-        super().__init__(len(self.token_ids), ends=(MAX_TOKENS,))
+        super().__init__(len(self.token_ids))
+        self.shared_tokens = MAX_TOKENS
         self._digests = [b""]
 
     def span(self, block: int, block_size: int) -> tuple[Hashable | None, int]:

@@ -18,6 +18,7 @@ from tickpack.llm.timing.step_model import StepModel
 
 GIB = 1 << 30
 MAX_REPLICAS, MAX_TENSOR_PARALLEL = 4096, 64
+MOST_DRAFTS = 64
 # vLLM sets aside what a trial step takes at its peak. Sampling sorts every sequence's logits, which needs them in
 # 16 and 32 bits, a sorted copy with 64-bit indices, the sort's own buffers, probabilities and masks.
 SAMPLER_BYTES_PER_LOGIT = 36
@@ -42,6 +43,10 @@ class Deployment:
     data_parallel_size: int = 1
     enable_expert_parallel: bool = False
     cache: Cache = field(default_factory=Cache)  # what a sequence keeps on each of its GPUs; empty if unknown
+    prefill_replicas: int = 0  # if any, these compute the prompts, and `replicas` only decode
+    kv_transfer_gb_per_s: float = 50  # from each GPU of a prefill replica: a 400 Gb/s network card
+    num_speculative_tokens: int = 0
+    acceptance_rate: float | None = None  # the chance that a draft is accepted, if those before it were
 
     @classmethod
     def of(cls, step_model: StepModel, **options: Any) -> "Deployment":
@@ -52,10 +57,24 @@ class Deployment:
 
     def __post_init__(self) -> None:
         check_count("replicas", self.replicas, 1, MAX_REPLICAS)
+        self._check_ways_of_serving()
         check_count("tensor_parallel_size", self.tensor_parallel_size, 1, MAX_TENSOR_PARALLEL)
         measured = self.step_model.defaults.get("tensor_parallel_size", self.tensor_parallel_size)
         if measured != self.tensor_parallel_size:
             raise TickpackError(f"the step times were measured with tensor_parallel_size {measured}, and fit no other")
+
+    def _check_ways_of_serving(self) -> None:
+        check_count("prefill_replicas", self.prefill_replicas, 0, MAX_REPLICAS)
+        if self.prefill_replicas and not self.cache.sequence_bytes(1):
+            raise TickpackError("prefill replicas need --model and --gpu, which give the size of the cache to send")
+        if not self.kv_transfer_gb_per_s >= 1e-3:
+            raise TickpackError(f"kv_transfer_gb_per_s must be at least 0.001, not {self.kv_transfer_gb_per_s}")
+        most = min(MOST_DRAFTS, self.settings.max_num_batched_tokens - 1)
+        check_count("num_speculative_tokens", self.num_speculative_tokens, 0, most)
+        if self.acceptance_rate is not None and not 0 <= self.acceptance_rate <= 1:
+            raise TickpackError(f"acceptance_rate must be from 0 to 1, not {self.acceptance_rate}")
+        if self.num_speculative_tokens and self.acceptance_rate is None:
+            raise TickpackError("--num-speculative-tokens needs --acceptance-rate")
 
     @property
     def layout(self) -> Layout:
@@ -63,7 +82,11 @@ class Deployment:
 
     @property
     def gpus(self) -> int:
-        return self.replicas * self.layout.gpus
+        return (self.replicas + self.prefill_replicas) * self.layout.gpus
+
+    def transfer_seconds(self, tokens: int) -> float:
+        """To send a prompt's cache to a decode replica. Each GPU sends its own part."""
+        return self.cache.sequence_bytes(tokens) / (self.kv_transfer_gb_per_s * 1e9)
 
     @cached_property
     def scheduler_settings(self) -> Settings:

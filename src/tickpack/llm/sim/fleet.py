@@ -18,8 +18,9 @@ MOST_GROUPS = 16
 
 def simulate(workload: Workload, deployment: Deployment, progress: Progress | None = None, jobs: int = -1) -> Result:
     """The result is the same for any number of `jobs`."""
-    takes_turns = deployment.routing == "round-robin" and deployment.replicas > 1 and not workload.concurrency
-    if takes_turns and jobs != 1 and len(workload) >= MANY_REQUESTS:
+    takes_turns = deployment.routing == "round-robin" and deployment.replicas > 1
+    are_coupled = workload.is_closed_loop or deployment.prefill_replicas
+    if takes_turns and not are_coupled and jobs != 1 and len(workload) >= MANY_REQUESTS:
         return _simulate_apart(workload, deployment, progress, jobs)
     simulation = Simulation(workload, deployment)
     for _ in simulation.run():

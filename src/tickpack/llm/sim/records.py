@@ -20,3 +20,9 @@ class RequestRecords:
         self.scheduled, self.first_token, self.end = (array("d", [np.nan]) * len(workload) for _ in range(3))
         self.cached_tokens, self.preemptions = (array("i", [0]) * len(workload) for _ in range(2))
         self.replica = array("i", [-1]) * len(workload)
+
+    def sharing(self, workload: Workload, *columns: str) -> "RequestRecords":
+        """New records, in which these columns are this one's own."""
+        other = RequestRecords(workload)
+        vars(other).update({name: getattr(self, name) for name in columns})
+        return other

@@ -3,29 +3,35 @@
 from array import array
 from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from math import ceil, inf, sqrt
 
 from tickpack.llm.scheduler import Plan, Request, Scheduler
 from tickpack.llm.scheduler.loading import load_policy
 from tickpack.llm.sim.deployment import Deployment
 from tickpack.llm.sim.records import RequestRecords
+from tickpack.llm.sim.speculation import Speculation, SpeculativeTimes
 from tickpack.llm.sim.workload import Workload
 
 
 class Replica:
-    def __init__(self, workload: Workload, deployment: Deployment, records: RequestRecords) -> None:
-        policy = load_policy(deployment.policy, deployment.step_model.seconds, deployment.limits)
-        self.scheduler = Scheduler(deployment.scheduler_settings, policy, page_tables=False)
+    def __init__(
+        self, workload: Workload, deployment: Deployment, records: RequestRecords, ended: Callable[[int], None] | None
+    ) -> None:
+        model, drafts = deployment.step_model, deployment.num_speculative_tokens
+        acceptance_rate = deployment.acceptance_rate or 0.0
+        self._times = SpeculativeTimes(model, drafts, acceptance_rate) if drafts else model
+        policy = load_policy(deployment.policy, self._times.seconds, deployment.limits)
+        self._speculation = Speculation(policy, drafts, acceptance_rate) if drafts else None
+        self.scheduler = Scheduler(deployment.scheduler_settings, self._speculation or policy, page_tables=False)
         self.inbox: deque[int] = deque()  # requests that the scheduler has not seen yet
-        self.unsent: deque[int] = deque()  # in a closed loop, those that wait for another to end
         self.due = -inf  # nothing here changes before this time, unless a request arrives
         self.load = 0  # unfinished requests
         self.finished = 0
         self.backlog = 0  # prompt tokens of those that have no first token yet
         self.runs = array("d")  # flat entries of `records.RUN`
         self.stalls = array("d")  # flat entries of `records.STALL`
-        self._workload, self._deployment, self._records = workload, deployment, records
+        self._workload, self._deployment, self._records, self._ended = workload, deployment, records, ended
         # Only the driver knows output lengths: these are the decode steps at which stop tokens come.
         self._stops: list[tuple[int, int, Request]] = []
         self._stop_of: dict[Request, tuple[int, int, Request]] = {}
@@ -46,7 +52,8 @@ class Replica:
 
     def _run(self) -> Generator[float, float, None]:
         scheduler, inbox, arrival, stops = self.scheduler, self.inbox, self._records.arrival, self._stops
-        decoders, times, lookahead = scheduler.decoders, self._deployment.step_model, self._deployment.async_scheduling
+        decoders, times, lookahead = scheduler.decoders, self._times, self._deployment.async_scheduling
+        speculation = self._speculation
         horizon = yield -inf
         now = planned_at = 0.0
         while True:
@@ -64,7 +71,8 @@ class Replica:
                 first, slope, steps = times.seconds(plan.decodes, plan.context, plan.longest, plan.chunks()), 0.0, 1
             elif plan.decodes:
                 first, slope, steps = times.decode_series(plan.decodes, plan.context, plan.longest)
-                steps = min(steps, plan.repeats, stops[0][0] - decoders.steps) if streams else 1
+                steady = min(plan.repeats, stops[0][0] - decoders.steps) if streams else 1
+                steps = min(steps, speculation.steps_for(steady) if speculation else steady)
             else:
                 first, slope, steps = 0.0, 0.0, 1
             while True:
@@ -76,7 +84,9 @@ class Replica:
                 horizon = yield end
             free = scheduler.pool.free - (decoders.blocks_for_repeats(steps - 1) if steps > 1 else 0)
             self.runs.fromlist([now, first, slope, steps, streams, tokens, len(scheduler.running), free])
-            if plan.prefills or self._paused_at is not None or (stops and stops[0][0] == decoders.steps + steps):
+            if speculation:
+                self._verify(speculation, plan, steps, now, end)
+            elif plan.prefills or self._paused_at is not None or (stops and stops[0][0] == decoders.steps + steps):
                 self._emit(plan, steps, now, end)
             else:
                 scheduler.update(plan, (), steps)
@@ -94,8 +104,7 @@ class Replica:
         """Remember the last token of each stream that stops flowing. Return how many flow on undisturbed."""
         for request in plan.preempted:
             self._records.preemptions[request.id] += 1
-            if stop := self._stop_of.pop(request, None):
-                del self._stops[bisect_left(self._stops, stop[:2])]
+            if self._forget_stop(request):
                 self._stalled_since.setdefault(request, now if self._paused_at is None else self._paused_at)
         if not plan.decodes and self._stops and self._paused_at is None:
             self._paused_at = now
@@ -110,8 +119,24 @@ class Replica:
             self.stalls.fromlist([now - paused_at, others])
         self._paused_at = None
 
-    def _emit(self, plan: Plan, steps: int, start: float, end: float) -> None:
-        """Commit a plan in which some request starts, resumes or ends."""
+    def _verify(self, speculation: Speculation, plan: Plan, steps: int, start: float, end: float) -> None:
+        """Commit a plan, and then the drafts that it accepted."""
+        accepted, decoders = speculation.accepted(steps) if plan.decodes else 0, self.scheduler.decoders
+        self._emit(plan, steps, start, end, unearned=accepted)
+        speculation.accepting = True
+        while accepted and decoders.count:
+            plan = self.scheduler.schedule()
+            self._note_stalls(plan, end)
+            steps = min(accepted, plan.repeats, self._stops[0][0] - decoders.steps) if plan.decodes else 1
+            self._emit(plan, steps, end, end)
+            accepted -= steps
+        speculation.accepting = False
+
+    def _emit(self, plan: Plan, steps: int, start: float, end: float, unearned: int = 0) -> None:
+        """Commit a plan in which some request starts, resumes or ends.
+
+        One that starts to decode will get the `unearned` tokens that the others drafted, so it stops that much later.
+        """
         records, stops, server_seconds = self._records, self._stops, self._deployment.step_model.server_seconds
         decoded = self.scheduler.decoders.steps + (steps if plan.decodes else 0)
         if self._paused_at is not None and plan.decodes:
@@ -131,8 +156,8 @@ class Replica:
             else:
                 records.first_token[request.id] = end + server_seconds(request.prompt.length)
                 self.backlog -= request.prompt.length
-            if left := self._workload.output_tokens.item(request.id) - emitted - 1:
-                self._stop_of[request] = stop = (decoded + left, request.admission, request)
+            if (left := self._workload.output_tokens.item(request.id) - emitted - 1) > 0:
+                self._stop_of[request] = stop = (decoded + unearned + left, request.admission, request)
                 insort(stops, stop)
                 if self._paused_at is not None:
                     self._stalled_since[request] = end
@@ -142,9 +167,15 @@ class Replica:
             records.end[request.id] = end + server_seconds(request.prompt.length)
             self.load -= 1
             self.finished += 1
-            if self.unsent:
-                records.arrival[self.unsent[0]] = records.end[request.id]
-                self.submit(self.unsent.popleft())
+            self._forget_stop(request)  # unearned tokens can bring it to the end of the context first
+            if self._ended:
+                self._ended(request.id)
+
+    def _forget_stop(self, request: Request) -> bool:
+        """Whether it had one."""
+        if stop := self._stop_of.pop(request, None):
+            del self._stops[bisect_left(self._stops, stop[:2])]
+        return stop is not None
 
 
 def _steps_to_pass(seconds: float, first: float, slope: float) -> int:

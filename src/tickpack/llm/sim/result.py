@@ -13,9 +13,11 @@ from tickpack.common.tables import write_csv
 from tickpack.llm.sim.deployment import Deployment
 from tickpack.llm.sim.gaps import Gaps
 from tickpack.llm.sim.records import RequestRecords
+from tickpack.llm.sim.speculation import tokens_per_step
 from tickpack.llm.sim.workload import Workload
 from tickpack.llm.timing.correction import Floats
 
+Distributions = dict[str, dict[str, float | None]]  # of several latencies
 PERCENTILES = (50, 90, 99)
 CSV_ROWS_AT_ONCE = 50_000
 
@@ -76,6 +78,7 @@ class Result:
             "finished": int(done.sum()),
             "rejected": len(self.rejections),
             "rejections": dict(Counter(self.rejections.values())),
+            "failed": self.workload.failed,
             **{f"{name}_ms": distribution_ms(values) for name, values in latencies.items()},
             "duration_s": duration,
             "last_arrival_s": float(np.asarray(records.arrival).max()),
@@ -89,11 +92,27 @@ class Result:
             "peak_kv_use": float(kv_use(self.of_runs("free_blocks"), deployment).max(initial=0)),
             "gpus": deployment.gpus,
             "replicas": deployment.replicas,
+            "prefill_replicas": deployment.prefill_replicas,
+            "num_speculative_tokens": deployment.num_speculative_tokens,
+            "acceptance_rate": deployment.acceptance_rate,
             "routing": deployment.routing,
             "policy": deployment.policy,
             "settings": asdict(deployment.settings),
             "step_times": self.step_times(),
+            "notes": [*self.workload.remarks(), *self._remarks()],
+            **self.comparison(),
         }
+
+    def comparison(self) -> dict[str, Any]:
+        """The log's own latencies and the prediction's error, over the requests that have both."""
+        if self.workload.measured is None:
+            return {}
+        measured, predicted = {}, {}
+        for name, logged in self.workload.measured._asdict().items():
+            if (in_both := np.isfinite(logged + getattr(self, name))).any():
+                measured[f"{name}_ms"] = distribution_ms(logged[in_both])
+                predicted[f"{name}_ms"] = distribution_ms(getattr(self, name)[in_both])
+        return {"measured": measured, "error": relative_errors(predicted, measured)}
 
     def step_times(self) -> dict[str, Any]:
         """How far to trust the step times."""
@@ -123,6 +142,20 @@ class Result:
 
         write_csv(path, [*columns, "status", "cause"], rows())
 
+    def _remarks(self) -> Iterator[str]:
+        deployment = self.deployment
+        if deployment.prefill_replicas:
+            seconds = deployment.transfer_seconds(mean := round(self.workload.input_tokens.mean()))
+            yield (
+                f"sending the cache of a mean prompt, {mean:,} tokens, takes {seconds * 1e3:,.1f} ms at "
+                f"{deployment.kv_transfer_gb_per_s:g} GB/s a GPU. A split is not validated against a like run"
+            )
+        if drafts := deployment.num_speculative_tokens:
+            yield (
+                f"{drafts} drafts give {tokens_per_step(drafts, deployment.acceptance_rate or 0):.2f} tokens a step, "
+                "and a gap is the time between two such bursts. Speculation is not validated against a like run"
+            )
+
     def _since_arrival(self, times: Sequence[float]) -> Floats:
         return np.asarray(np.subtract(times, self.records.arrival))
 
@@ -144,6 +177,14 @@ class Result:
 
 def kv_use(free_blocks: Floats, deployment: Deployment) -> Floats:
     return 1 - free_blocks / (deployment.scheduler_settings.num_blocks - 1)
+
+
+def relative_errors(predicted: Distributions, measured: Distributions) -> Distributions:
+    """Predicted over measured, less one."""
+    return {
+        key: {name: real and (predicted[key][name] or 0) / real - 1 for name, real in figures.items()}
+        for key, figures in measured.items()
+    }
 
 
 def distribution_ms(seconds: Floats | Gaps) -> dict[str, float | None]:

@@ -37,17 +37,20 @@ class PrefixAware(LeastLoaded):
 
     def __init__(self, workload: Workload, replicas: Sequence[Replica]) -> None:
         super().__init__(workload, replicas)
-        self._homes: dict[Hashable, set[int]] = defaultdict(set)
+        self._homes: dict[Hashable, dict[int, int]] = defaultdict(dict)  # by key, how far it reaches on each replica
 
     def choose(self, index: int) -> int:
         prompt = self._workload.prompt(index)
-        cached = {home: end for key, end in zip(prompt.keys, prompt.ends, strict=True) for home in self._homes[key]}
+        spans = list(zip(prompt.keys, prompt.ends, strict=True))
+        cached = {
+            home: min(end, reach, prompt.length) for key, end in spans for home, reach in self._homes[key].items()
+        }
         costs = [
             (replica.backlog - cached.get(number, 0), replica.load) for number, replica in enumerate(self._replicas)
         ]
         chosen = costs.index(min(costs))
-        for key in prompt.keys:
-            self._homes[key].add(chosen)
+        for key, end in spans:
+            self._homes[key][chosen] = max(end, self._homes[key].get(chosen, 0))
         return chosen
 
 

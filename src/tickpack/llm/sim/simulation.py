@@ -1,7 +1,10 @@
 """Replaying a workload on a deployment."""
 
 from array import array
+from collections import deque
 from collections.abc import Iterator
+from itertools import count
+from math import inf, nextafter
 
 import numpy as np
 
@@ -10,12 +13,13 @@ from tickpack.llm.scheduler import Settings
 from tickpack.llm.sim.deployment import Deployment
 from tickpack.llm.sim.gaps import Gaps
 from tickpack.llm.sim.records import RUN, STALL, RequestRecords
-from tickpack.llm.sim.replica import Replica
 from tickpack.llm.sim.result import Result
 from tickpack.llm.sim.routing import ROUTERS
-from tickpack.llm.sim.workload import Ints, Workload
+from tickpack.llm.sim.tiers import tiers
+from tickpack.llm.sim.workload import Ints, Turns, Workload
 
 PAUSES, LEAST_BETWEEN_PAUSES = 256, 48  # how often a run yields, and after how many requests at the soonest
+EVENTS_BETWEEN_PAUSES = 1024
 
 
 class Simulation:
@@ -25,23 +29,31 @@ class Simulation:
         self.workload, self._deployment = workload, deployment
         self.records = RequestRecords(workload)
         self.order, self.rejections = triage(workload, deployment.settings)
-        self._replicas = [Replica(workload, deployment, self.records) for _ in range(deployment.replicas)]
-        self._reported = [(0, 0)] * deployment.replicas
+        self._unsent: list[deque[int]] = []  # the requests that a number of clients have yet to send
+        self._followers: dict[int, tuple[int, float]] = {}  # in a log of clients: who comes next, after what pause
+        ended = self._send_unsent if workload.concurrency else self._send_follower if workload.turns else None
+        self._tiers = tiers(workload, deployment, self.records, ended)
+        self._replicas = [replica for tier in reversed(self._tiers) for replica in tier.replicas]
+        self._reported = [(0, 0)] * len(self._replicas)
 
     @property
     def finished(self) -> int:
-        return sum(replica.finished for replica in self._replicas)
+        return sum(replica.finished for replica in self._tiers[-1].replicas)
 
     def run(self) -> Iterator[float]:
         """Run to the end, and yield the virtual time now and then."""
-        time = 0.0
-        if self.workload.concurrency:
-            self._start_clients(self.workload.concurrency)
+        time, workload = 0.0, self.workload
+        if workload.concurrency:
+            self._start_clients(workload.concurrency)
+        elif workload.turns:
+            self._start_turns(workload.turns)
         else:
             for time in self._route():
                 yield time
+        if workload.turns or (workload.concurrency and len(self._tiers) > 1):
+            yield from self._run_in_lockstep()
         start = time
-        while any(replica.load for replica in self._replicas):
+        while self.finished < len(self.order):
             time += 1 + (time - start) / 8
             self._advance(time)
             yield time
@@ -62,28 +74,60 @@ class Simulation:
         return Result(self.workload, self._deployment, self.records, self.rejections, runs, stalls)
 
     def _route(self) -> Iterator[float]:
-        router = ROUTERS[self._deployment.routing](self.workload, self._replicas)
-        arrival, watches = self.records.arrival, router.watches_replicas and len(self._replicas) > 1
-        stride = max(len(self.order) // PAUSES, LEAST_BETWEEN_PAUSES)
+        route, stride = self._tiers[0].route, max(len(self.order) // PAUSES, LEAST_BETWEEN_PAUSES)
         for first in range(0, len(self.order), stride):
             for index in self.order[first : first + stride].tolist():
-                if watches:
-                    self._advance(arrival[index])
-                self.records.replica[index] = number = router.choose(index)
-                self._replicas[number].submit(index)
-            self._advance(arrival[index])
-            yield arrival[index]
+                route(index)
+            self._advance(time := self.records.arrival[index])
+            yield time
+
+    def _run_in_lockstep(self) -> Iterator[float]:
+        """From one event to the next, since an end on one replica may bring an arrival on another."""
+        for event in count(1):
+            if (time := min(tier.due for tier in self._tiers)) == inf:
+                return
+            self._advance(nextafter(time, inf))
+            if event % EVENTS_BETWEEN_PAUSES == 0:
+                yield time
 
     def _start_clients(self, clients: int) -> None:
-        """A client stays with one replica, which is where any router would send an equal request."""
+        """With no split, a client stays with one replica, which is where any router would send an equal request."""
+        homes = 1 if len(self._tiers) > 1 else len(self._replicas)
+        self._unsent = [deque() for _ in range(homes)]
         for place, index in enumerate(self.order.tolist()):
-            self.records.replica[index] = number = place % clients % len(self._replicas)
-            (self._replicas[number].submit if place < clients else self._replicas[number].unsent.append)(index)
+            if place < clients:
+                self._send(index, self.records.arrival[index], place % homes)
+            else:
+                self._unsent[place % clients % homes].append(index)
+
+    def _send_unsent(self, ended: int) -> None:
+        home = self.records.replica[ended] % len(self._unsent)
+        if self._unsent[home]:
+            self._send(self._unsent[home].popleft(), self.records.end[ended], home)
+
+    def _send(self, index: int, time: float, home: int) -> None:
+        if len(self._tiers) > 1:
+            self._tiers[0].expect(index, time)
+        else:
+            self.records.arrival[index], self.records.replica[index] = time, home
+            self._replicas[home].submit(index)
+
+    def _start_turns(self, turns: Turns) -> None:
+        for index in self.order.tolist():
+            before = turns.after.item(index)
+            if before < 0 or before in self.rejections:
+                self._tiers[0].expect(index, self.records.arrival[index])
+            else:
+                self._followers[before] = index, turns.pauses.item(index)
+
+    def _send_follower(self, ended: int) -> None:
+        if ended in self._followers:
+            index, pause = self._followers.pop(ended)
+            self._tiers[0].expect(index, self.records.end[ended] + pause)
 
     def _advance(self, time: float) -> None:
-        for replica in self._replicas:
-            if replica.due < time:
-                replica.advance(time)
+        for tier in self._tiers:
+            tier.advance(time)
 
 
 def triage(workload: Workload, settings: Settings) -> tuple[Ints, dict[int, str]]:

@@ -24,6 +24,21 @@ class Prefixes(NamedTuple):
     starts: Ints
 
 
+class Turns(NamedTuple):
+    """A closed loop, as logged: request i is sent `pauses[i]` seconds after request `after[i]` ends."""
+
+    after: Ints  # -1 for a client's first request, which keeps its arrival time
+    pauses: NDArray[np.float64]
+
+
+class Latencies(NamedTuple):
+    """Seconds, one for each request: NaN where it has none."""
+
+    ttft: NDArray[np.float64]
+    tpot: NDArray[np.float64]
+    e2e: NDArray[np.float64]
+
+
 @dataclass(frozen=True)
 class Workload:
     """Requests in any order. Results keep that order."""
@@ -34,6 +49,11 @@ class Workload:
     priorities: Ints | None = None
     prefixes: Prefixes | None = None
     concurrency: int | None = None  # a closed loop: so many clients, each sending when its last request ends
+    supplied: Ints | None = None  # leading tokens that hit a cache, though no request in the workload put them there
+    turns: Turns | None = None
+    measured: Latencies | None = None  # on the server that the log came from
+    failed: int = 0  # requests of the log that are left out
+    notes: tuple[str, ...] = ()  # what was assumed in reading it
 
     @classmethod
     def of(cls, arrivals: ArrayLike, input_tokens: ArrayLike, output_tokens: ArrayLike) -> "Workload":
@@ -50,30 +70,49 @@ class Workload:
     def __len__(self) -> int:
         return len(self.arrivals)
 
+    @property
+    def is_closed_loop(self) -> bool:
+        return bool(self.concurrency or self.turns)
+
+    def remarks(self) -> list[str]:
+        """What whoever reads an answer about this workload should know of it."""
+        remarks = list(self.notes)
+        if self.turns:
+            remarks.append(
+                f"the log is a closed loop of {int((self.turns.after < 0).sum()):,}: each client sends when its last "
+                "request ends, here too. --rate-scale 1 keeps the logged times instead"
+            )
+        if self.supplied is None and (self.prefixes is None or not len(self.prefixes.keys)):
+            remarks.append("nothing in the traffic shows a shared prefix, so no reuse of the prefix cache is assumed")
+        return remarks
+
     def prompt(self, index: int) -> Prompt:
         length = self.input_tokens.item(index)
+        supplied = 0 if self.supplied is None else self.supplied.item(index)
         if self.prefixes is None:
-            return Prompt(length)
+            return Prompt(length, (), (), supplied)
         keys, ends, starts = self.prefixes
         own = slice(starts.item(index), starts.item(index + 1))
-        return Prompt(length, keys[own].tolist(), ends[own].tolist())
+        return Prompt(length, keys[own].tolist(), ends[own].tolist(), supplied)
 
     def subset(self, rows: Ints) -> "Workload":
-        """These requests, in this order."""
-        priorities, prefixes = None if self.priorities is None else self.priorities[rows], None
+        """These requests, in this order, at their logged times."""
+        priorities, supplied = (None if each is None else each[rows] for each in (self.priorities, self.supplied))
+        prefixes = None
         if self.prefixes is not None:
             keys, ends, starts = self.prefixes
             counts = starts[rows + 1] - starts[rows]
             own_starts = np.concatenate([[0], counts.cumsum()])
             kept = np.arange(own_starts[-1]) + np.repeat(starts[rows] - own_starts[:-1], counts)
             prefixes = Prefixes(keys[kept], ends[kept], own_starts)
-        columns = (column[rows] for column in (self.arrivals, self.input_tokens, self.output_tokens))
-        return replace(Workload.of(*columns), priorities=priorities, prefixes=prefixes, concurrency=self.concurrency)
+        lengths = self.input_tokens[rows], self.output_tokens[rows]
+        measured = self.measured and Latencies(*(column[rows] for column in self.measured))
+        return Workload(self.arrivals[rows], *lengths, priorities, prefixes, self.concurrency, supplied, None, measured)
 
     def faster(self, factor: float) -> "Workload":
         if not 0 < factor < np.inf:
             raise TickpackError(f"the rate scale must be positive, not {factor}")
-        return replace(self, arrivals=self.arrivals / factor)
+        return self if factor == 1 else replace(self, arrivals=self.arrivals / factor, turns=None, measured=None)
 
 
 def synthetic(
