@@ -1,5 +1,4 @@
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,12 +21,17 @@ def token_times(workload, deployment):
     scheduler = Scheduler(deployment.settings, load_policy(deployment.policy, model.seconds, deployment.limits))
     coming = deque(np.argsort(workload.arrivals, kind="stable").tolist())
     times, now, seen = [[] for _ in coming], 0.0, 0.0
+    delays = model.request_seconds + model.prompt_token_seconds * workload.input_tokens
     while coming or scheduler.requests:
         if not scheduler.requests:
             now = seen = max(now, workload.arrivals[coming[0]])
         while coming and workload.arrivals[index := coming[0]] <= seen:
             scheduler.add(
-                index, workload.prompt(coming.popleft()), None, workload.priorities[index], workload.arrivals[index]
+                index,
+                workload.prompt(coming.popleft()),
+                None,
+                workload.priorities[index],
+                workload.arrivals[index] - delays[index],
             )
         plan = scheduler.schedule()
         tokens = plan.tokens()
@@ -41,7 +45,7 @@ def token_times(workload, deployment):
             request for request, count in tokens.items() if request.num_computed_tokens + count == request.num_tokens
         ]
         for request in emitting:
-            times[request.id].append(now)
+            times[request.id].append(now + delays[request.id])
         scheduler.update(plan, [r for r in emitting if len(times[r.id]) == workload.output_tokens[r.id]])
     return times
 
@@ -69,6 +73,7 @@ def test_each_router_does_what_it_is_for():
     order = np.argsort(workload.arrivals, kind="stable")
     assert np.asarray(results["round-robin"].records.replica)[order].tolist() == [0, 1, 2] * 100
     replicas, ends = (np.asarray(getattr(results["least-loaded"].records, name))[order] for name in ("replica", "end"))
+    ends -= deploy(LLAMA, H100).step_model.server_seconds(workload.input_tokens[order])
     for place, arrival in enumerate(workload.arrivals[order]):
         loads = np.bincount(replicas[:place][ends[:place] >= arrival], minlength=3)
         assert loads[replicas[place]] == loads.min()
@@ -112,11 +117,11 @@ def test_a_model_that_does_not_fit_or_split_is_an_error():
         deploy(large, H100)
     with pytest.raises(TickpackError, match="cannot be split over 3"):
         deploy(large, H100, 3)
-    assert deploy(replace(large, fp8=True), H100, max_num_seqs=64).settings.num_blocks > 100
+    assert deploy(load_model(large.name, "fp8"), H100, max_num_seqs=64).settings.num_blocks > 100
 
 
 def test_slo_holds_traffic_that_no_fixed_budget_holds():
-    workload, large = read_trace("demo").faster(1.7), load_model("meta-llama/Llama-3.1-70B")
+    workload, large = read_trace("demo").faster(1.35), load_model("meta-llama/Llama-3.1-70B")
 
     def holds(**options):
         summary = simulate(workload, deploy(large, H100, 4, **options)).summary()

@@ -1,6 +1,6 @@
 import gzip
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,29 +17,37 @@ from tickpack.llm.timing.step_model import Step
 from tickpack.llm.timing.storage import load_step_model, save_step_model
 
 LLAMA, H100 = models.load_model("meta-llama/Llama-3.1-8B"), gpus.load_gpu("H100")
-CONFIG = {
-    "model_type": "llama",
-    "num_hidden_layers": 32,
-    "hidden_size": 4096,
-    "intermediate_size": 14336,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "vocab_size": 128256,
-    "max_position_embeddings": 131072,
-}
 
 
-def least_seconds(model, gpu, count, step):
-    """The FLOP and bandwidth limits, worked out afresh from the model's shape."""
-    queries, keys = model.heads * model.head_dim, model.kv_heads * model.head_dim
-    weights = model.layers * model.hidden * (2 * queries + 2 * keys + 3 * model.intermediate)
+@dataclass
+class Dense:
+    """A built-in model's sizes, written down afresh."""
+
+    name: str
+    layers: int
+    hidden: int
+    intermediate: int
+    queries: int
+    keys: int
+    vocabulary: int
+
+
+DENSE = [
+    Dense("meta-llama/Llama-3.1-8B", 32, 4096, 14336, 4096, 1024, 128256),
+    Dense("meta-llama/Llama-3.1-70B", 80, 8192, 28672, 8192, 1024, 128256),
+    Dense("Qwen/Qwen3-32B", 64, 5120, 25600, 8192, 1024, 151936),
+]
+
+
+def least_seconds(model, gpu, count, step, fp8=False):
+    """The FLOP and bandwidth limits, with the weights and the cache both in 16 bits or both in fp8."""
+    weights = model.layers * model.hidden * (2 * model.queries + 2 * model.keys + 3 * model.intermediate)
     tokens = step.decodes + sum(new for new, _ in step.prefills)
     pairs = step.context + sum(new * (cached + new / 2) for new, cached in step.prefills)
-    compute = 2 * weights * tokens / (gpu.fp8_tflops if model.fp8 else gpu.bf16_tflops)
-    compute += 4 * pairs * queries * model.layers / gpu.bf16_tflops
-    read = weights * (1 if model.fp8 else 2) + 2 * model.vocabulary * model.hidden
-    read += 4 * keys * model.layers * (step.context + sum(cached for _, cached in step.prefills))
-    return max(compute / 1e12, read / gpu.memory_gb_per_s / 1e9) / count
+    flops = 2 * weights * tokens + 4 * pairs * model.queries * model.layers
+    cache = 2 * model.keys * model.layers * (step.context + sum(cached for _, cached in step.prefills))
+    read = (weights + cache) * (1 if fp8 else 2) + 2 * model.vocabulary * model.hidden
+    return max(flops / ((fp8 and gpu.fp8_tflops) or gpu.bf16_tflops) / 1e12, read / gpu.memory_gb_per_s / 1e9) / count
 
 
 def random_steps(count, seed):
@@ -51,8 +59,8 @@ def random_steps(count, seed):
 
 
 @given(
-    st.sampled_from(list(models.BUILT_IN.values())),
-    st.sampled_from(["h100", "rtx-4090", "rtx-pro-6000", "b200"]),
+    st.sampled_from(DENSE),
+    st.sampled_from(list(gpus.BUILT_IN)),
     st.sampled_from([1, 8]),
     st.booleans(),
     st.integers(0, 3000),
@@ -60,9 +68,10 @@ def random_steps(count, seed):
     st.lists(st.tuples(st.integers(1, 200_000), st.integers(0, 500_000)), max_size=3),
 )
 def test_no_step_beats_the_gpus_physical_limit(model, gpu, count, fp8, decodes, context, prefills):
-    model, gpu, decodes = replace(model, fp8=fp8), gpus.load_gpu(gpu), decodes if prefills else decodes + 1
+    gpu, decodes = gpus.load_gpu(gpu), decodes if prefills else decodes + 1
+    loaded = models.load_model(model.name, *["fp8", "fp8"] * fp8)
     step = Step(decodes, decodes * context, context, prefills)
-    assert step_model(model, gpu, count).seconds(*step) >= least_seconds(model, gpu, count, step) * (1 - 1e-9)
+    assert step_model(loaded, gpu, count).seconds(*step) >= least_seconds(model, gpu, count, step, fp8) * (1 - 1e-9)
 
 
 def test_a_data_sheet_gpu_is_marked_and_has_a_wider_error_bar(tmp_path):
@@ -84,29 +93,6 @@ def test_a_simulation_says_when_it_extrapolates():
     assert notes(1000) == ""
     assert "over 2,048 tokens" in notes(20_000)
     assert "2 requests pass a context of 16,384" in notes(20_000)
-
-
-@pytest.mark.parametrize("typed", [{}, {"model_type": "Llama", "hidden_size": 4096.0, "tie_word_embeddings": "false"}])
-def test_a_config_gives_the_built_in_shape(tmp_path, typed):
-    (tmp_path / "config.json").write_text(json.dumps(CONFIG | typed))
-    assert replace(models.load_model(str(tmp_path)), name=LLAMA.name) == LLAMA
-    assert LLAMA.weight_bytes(1) == pytest.approx(2 * 8.03e9, rel=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"model_type": "mixtral", "num_local_experts": 8}, "mixture of experts"),
-        ({"model_type": "mamba"}, "mamba"),
-        ({"model_type": "mistral", "sliding_window": 4096}, "sliding-window"),
-        ({"quantization_config": {"quant_method": "awq"}}, "quantization"),
-        ({"hidden_size": "big"}, "hidden_size"),
-    ],
-)
-def test_what_is_not_modelled_is_refused(tmp_path, change, cause):
-    (tmp_path / "config.json").write_text(json.dumps(CONFIG | change))
-    with pytest.raises(TickpackError, match=cause):
-        models.load_model(str(tmp_path))
 
 
 def test_calibration_learns_unseen_steps_and_survives_saving(tmp_path):
@@ -151,7 +137,7 @@ def test_an_instruct_model_has_the_shape_of_its_base():
 def test_impossible_measurements_do_not_make_a_model_beat_the_limit():
     steps = list(random_steps(40, 0))
     fitted = calibrate(steps, [1e-4] * len(steps), "too fast", physical_limits(LLAMA, H100))
-    assert all(fitted.seconds(*step) >= least_seconds(LLAMA, H100, 1, step) * (1 - 1e-9) for step in steps)
+    assert all(fitted.seconds(*step) >= least_seconds(DENSE[0], H100, 1, step) * (1 - 1e-9) for step in steps)
 
 
 def test_format_version_1_keeps_opening_and_a_later_one_is_refused(tmp_path):

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from tickpack.cli import llm_inspect, llm_plan, llm_simulate
 from tickpack.cli import llm_options as options
-from tickpack.cli import llm_plan, llm_simulate
 from tickpack.cli.output import JsonFlag, print_json, progress
 from tickpack.common.errors import TickpackError
 from tickpack.common.guard import check_outputs
@@ -18,6 +18,7 @@ app = typer.Typer(
     epilog="Example: tickpack llm plan demo --model meta-llama/Llama-3.1-70B --gpu h100",
     no_args_is_help=True,
 )
+app.add_typer(llm_inspect.app)
 app.add_typer(llm_simulate.app)
 app.add_typer(llm_plan.app)
 
@@ -44,19 +45,20 @@ def schedule(
 
 @app.command(epilog="Example: tickpack llm calibrate steps.csv --output my-server.json")
 def calibrate(
+    context: typer.Context,
     measurements: Annotated[Path, Argument(help="A table of prefill_tokens, decodes, decode_context and time_ms.")],
     output: Annotated[Path, Option("--output", "-o", help="Where to write the model.")] = Path("step-model.json"),
     model: Annotated[str | None, Option(help=f"{options.MODEL_HELP} With --gpu, it sets a physical limit.")] = None,
     gpu: Annotated[str | None, Option(help=options.GPU_HELP)] = None,
     tensor_parallel_size: options.TensorParallelSize = None,
     quantization: options.Quantization = None,
+    kv_cache_dtype: options.KvCacheDtype = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Fit a step-time model to your own measurements, for `simulate --step-model`."""
     from dataclasses import replace
 
-    from tickpack.llm.scheduler.settings import check_count
-    from tickpack.llm.sim.deployment import MAX_TENSOR_PARALLEL
+    from tickpack.llm.architecture.layout import Layout
     from tickpack.llm.timing import calibrate as fitting
     from tickpack.llm.timing.compose import physical_limits
     from tickpack.llm.timing.gpus import load_gpu
@@ -65,11 +67,10 @@ def calibrate(
 
     check_outputs([output], [measurements, model, gpu])
     steps, seconds = read_steps(measurements)
-    if bool(model) != bool(gpu) or (quantization and not model):
-        raise TickpackError("give both --model and --gpu, or neither; --quantization needs them")
-    gpus = 1 if tensor_parallel_size is None else tensor_parallel_size
-    check_count("tensor_parallel_size", gpus, 1, MAX_TENSOR_PARALLEL)
-    limits = physical_limits(options.model_shape(model, quantization), load_gpu(gpu), gpus) if model and gpu else None
+    if bool(model) != bool(gpu) or ((quantization or kv_cache_dtype) and not model):
+        raise TickpackError("give both --model and --gpu, or neither; --quantization and --kv-cache-dtype need them")
+    gpus = Layout(**options.given(context, "tensor_parallel_size")).gpus
+    limits = physical_limits(options.chosen_model(context, model), load_gpu(gpu), gpus) if model and gpu else None
     with progress("Fitting"):
         fitted = fitting.calibrate(steps, seconds, f"{model or 'a model'} as measured in {measurements.name}", limits)
     is_known = model or tensor_parallel_size

@@ -9,13 +9,15 @@ from tickpack.cli.durations import parse_duration
 from tickpack.common.errors import TickpackError
 
 if TYPE_CHECKING:
+    from tickpack.llm.architecture.model import Model
     from tickpack.llm.scheduler.slo import Limits
     from tickpack.llm.sim import Workload
-    from tickpack.llm.timing.models import Model
 
 TRACE_HELP = "A log with arrival times and two lengths: a table, OpenAI usage, vllm bench or guidellm; or `demo`."
 MODEL_HELP = "A Hugging Face name, a config.json or its folder."
-GPU_HELP = "h100, rtx-4090 or rtx-pro-6000; uncalibrated: a100, a100-40gb, h200, b200, l40s, l4 or a data-sheet file."
+GPU_HELP = (
+    "h100, h200, b200, a100, l40s, rtx-pro-6000 or rtx-4090; uncalibrated: b300, a100-40gb, l4 or a data-sheet file."
+)
 POLICY_HELP = "fcfs, priority, prefill-first, static-batch, slo, or your own as FILE.py:Class."
 
 RateScale = Annotated[float | None, Option(help="Speed the arrivals up by this factor.")]
@@ -26,8 +28,15 @@ Where = Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Use onl
 InputLen = Annotated[str | None, Option(metavar="N|LOW:HIGH", help="With no trace: tokens in each prompt.")]
 OutputLen = Annotated[str | None, Option(metavar="N|LOW:HIGH", help="With no trace: tokens in each output.")]
 Jobs = Annotated[int | None, Option(min=1, help="Processes to simulate in. [default: one a core]")]
-Quantization = Annotated[str | None, Option(metavar="fp8", help="Serve the layers' weights in 8 bits.")]
-TensorParallelSize = Annotated[int | None, Option("--tensor-parallel-size", "-tp", help="GPUs a replica. [default: 1]")]
+Quantization = Annotated[str | None, Option(metavar="fp8", help="Serve a 16-bit checkpoint's layers in 8 bits.")]
+KvCacheDtype = Annotated[str | None, Option(metavar="auto|fp8", help="auto is the checkpoint's choice, or 16 bits.")]
+TensorParallelSize = Annotated[
+    int | None, Option("--tensor-parallel-size", "-tp", help="GPUs that split each layer. [default: 1]")
+]
+DataParallelSize = Annotated[
+    int | None, Option("--data-parallel-size", "-dp", help="Ranks that share only the routed experts. [default: 1]")
+]
+EnableExpertParallel = Annotated[bool | None, Option(help="Give each GPU whole experts, not slices. [default: off]")]
 Routing = Annotated[str | None, Option(help="round-robin, least-loaded or prefix-aware. [default: round-robin]")]
 PolicyName = Annotated[str | None, Option("--policy", "--scheduling-policy", help=f"{POLICY_HELP} [default: fcfs]")]
 TtftLimit = Annotated[str, Option("--ttft-p99", metavar="TIME", help="Limit on the p99 time to first token.")]
@@ -54,10 +63,11 @@ def given(context: typer.Context, *names: str) -> dict[str, Any]:
 
 
 def deployment_options(context: typer.Context) -> dict[str, Any]:
+    from tickpack.llm.architecture.layout import Layout
     from tickpack.llm.scheduler import Settings
 
-    names = ("tensor_parallel_size", "replicas", "routing", "policy", "async_scheduling", "gpu_memory_utilization")
-    return given(context, *names, *Settings.__dataclass_fields__)
+    names = ("replicas", "routing", "policy", "async_scheduling", "gpu_memory_utilization")
+    return given(context, *Layout.__dataclass_fields__, *names, *Settings.__dataclass_fields__)
 
 
 def limits(ttft: str, itl: str) -> "Limits":
@@ -75,14 +85,10 @@ def length_range(flag: str, text: str) -> tuple[int, int]:
         raise TickpackError(f"{flag} takes a number of tokens or LOW:HIGH, as in 800:1000, not {text!r}") from None
 
 
-def model_shape(name: str, quantization: str | None) -> "Model":
-    from dataclasses import replace
-
+def chosen_model(context: typer.Context, name: str) -> "Model":
     from tickpack.llm.timing.models import load_model
 
-    if quantization and quantization.lower() != "fp8":
-        raise TickpackError(f"the only quantization that is modelled is fp8, not {quantization!r}")
-    return replace(load_model(name), fp8=True) if quantization else load_model(name)
+    return load_model(name, **given(context, "quantization", "kv_cache_dtype"))
 
 
 def trace_options(context: typer.Context) -> dict[str, Any]:

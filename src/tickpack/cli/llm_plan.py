@@ -39,6 +39,7 @@ def plan(
     where: options.Where = None,
     routing: options.Routing = None,
     quantization: options.Quantization = None,
+    kv_cache_dtype: options.KvCacheDtype = None,
     policy: options.PolicyName = None,
     max_model_len: options.MaxModelLen = None,
     block_size: options.BlockSize = None,
@@ -63,7 +64,7 @@ def plan(
     fixed = options.deployment_options(context)
     question = planner.Question(
         options.traced_workload(context, trace),
-        options.model_shape(model, quantization),
+        options.chosen_model(context, model),
         prices,
         limits,
         max_gpus,
@@ -74,7 +75,7 @@ def plan(
     with cluster(address), progress("Planning") as report:
         answer = planner.plan(question, jobs, report)
         loads = growth(question, answer.closest.candidate, jobs, report) if html and answer.closest.holds else None
-    repeated = ["rate_scale", "trace_block_size", "time_unit", "columns", "where", "quantization"]
+    repeated = ["rate_scale", "trace_block_size", "time_unit", "columns", "where", "quantization", "kv_cache_dtype"]
     repeated += ["ttft_p99", "itl_p99"] if policy else []
     summary = summarise(question, answer, fixed | options.given(context, *repeated), offered if len(gpu) > 1 else None)
     if html:

@@ -41,6 +41,8 @@ def simulate(
     ] = None,
     seed: Annotated[int | None, Option(help="With no trace: the random seed. [default: 0]")] = None,
     tensor_parallel_size: options.TensorParallelSize = None,
+    data_parallel_size: options.DataParallelSize = None,
+    enable_expert_parallel: options.EnableExpertParallel = None,
     replicas: Annotated[int | None, Option(help="Copies of the server. [default: 1]")] = None,
     prefill_replicas: Annotated[
         int | None, Option(help="Further copies that only prefill; --replicas then only decode.")
@@ -54,6 +56,7 @@ def simulate(
     ] = None,
     routing: options.Routing = None,
     quantization: options.Quantization = None,
+    kv_cache_dtype: options.KvCacheDtype = None,
     policy: options.PolicyName = None,
     ttft_p99: options.TtftLimit = "2s",
     itl_p99: options.ItlLimit = "100ms",
@@ -112,7 +115,7 @@ def _deployment(context: typer.Context, model: str | None, gpu: str | None, step
         if option in chosen and needed not in chosen:
             raise TickpackError(f"--{option} needs --{needed}".replace("_", "-"))
     chosen["limits"] = options.limits(context.params["ttft_p99"], context.params["itl_p99"])
-    shape = options.model_shape(model, context.params["quantization"]) if model else None
+    shape = options.chosen_model(context, model) if model else None
     if step_model:
         from tickpack.llm.timing.storage import load_step_model
 
@@ -123,8 +126,10 @@ def _deployment(context: typer.Context, model: str | None, gpu: str | None, step
         raise TickpackError(
             "give --model and --gpu, such as --model meta-llama/Llama-3.1-8B --gpu h100, or --step-model"
         )
-    if context.params["quantization"]:
-        raise TickpackError("--quantization cannot change measured step times; with --gpu, it sizes the KV cache")
+    for name in options.given(context, "quantization", "kv_cache_dtype"):
+        raise TickpackError(
+            f"--{name.replace('_', '-')} cannot change measured step times; with --gpu, it sizes the KV cache"
+        )
     if "num_blocks" not in chosen | chosen["step_model"].defaults:
         notice(
             "The KV cache's size is unknown, so it is taken as 65,536 blocks; give --gpu or --num-gpu-blocks-override."

@@ -26,6 +26,12 @@ class Cache:
     def window_token_bytes(self) -> float:
         return sum(size for _, size in self.windows)
 
+    def up_to(self, tokens: int) -> "Cache":
+        """For sequences of at most this length, in which a window as long is no window."""
+        unbounded = sum(size for window, size in self.windows if window >= tokens)
+        windows = tuple((window, size) for window, size in self.windows if window < tokens)
+        return Cache(self.token_bytes + unbounded, windows, self.state_bytes)
+
     def block_bytes(self, block_size: int) -> float:
         """The unit that the scheduler counts in. It is never zero, even where every layer has a window."""
         return block_size * max(self.token_bytes, self.window_token_bytes / WINDOW_BYTES_A_COUNTED_BYTE, 1)

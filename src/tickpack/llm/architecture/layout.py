@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+from tickpack.llm.scheduler.settings import check_count
+
 GPUS_A_NODE = 8
+MOST_GPUS = 64  # in a replica
 
 
 @dataclass(frozen=True, order=True)
@@ -17,6 +20,10 @@ class Layout:
     tensor_parallel_size: int = 1
     data_parallel_size: int = 1
     enable_expert_parallel: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("tensor_parallel_size", self.tensor_parallel_size, 1, MOST_GPUS)
+        check_count("data_parallel_size", self.data_parallel_size, 1, MOST_GPUS // self.tensor_parallel_size)
 
     @property
     def gpus(self) -> int:

@@ -16,7 +16,8 @@ def soonest_first_tokens(workload: Workload, deployment: Deployment, order: Ints
     Nothing decodes, every chunk has the most efficient size, and no prefix is ever evicted. Where prompts are known
     to take turns, each also waits for those before it on its replica.
     """
-    settings, replicas, count = deployment.settings, deployment.prefill_replicas or deployment.replicas, len(order)
+    settings, count = deployment.scheduler_settings, len(order)
+    replicas = deployment.prefill_replicas or deployment.replicas
     take_turns = deployment.policy == "fcfs" and not settings.long_prefill_token_threshold
     take_turns &= not workload.is_closed_loop
     take_turns &= deployment.routing == "round-robin" or replicas == 1

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tickpack.llm.architecture.layout import GPUS_A_NODE, Layout
+from tickpack.llm.architecture.model import Model
 from tickpack.llm.scheduler.slo import Limits
 from tickpack.llm.sim import Deployment, Workload, deploy
 from tickpack.llm.timing.gpus import Gpu
-from tickpack.llm.timing.models import Model
 
-PARALLEL_SIZES = (1, 2, 4, 8)
+PARALLEL_SIZES = (1, 2, 4, 8, 16)  # GPUs in a replica
 BUDGETS = (64, 128, 192, 256, 320, 384, 512, 768, 1024, 1280, 1536, 2048, 3072, 4096, 8192, 16384, 32768)
 SEQUENCES = (16, 32, 64, 128, 256, 512, 1024)
 USUAL_SEQUENCES = 256
@@ -23,18 +24,24 @@ class Candidate(NamedTuple):
     replicas: int
     max_num_batched_tokens: int
     max_num_seqs: int
+    data_parallel_size: int = 1
+    enable_expert_parallel: bool = False
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.tensor_parallel_size, self.data_parallel_size, self.enable_expert_parallel)
 
     @property
     def gpus(self) -> int:
-        return self.tensor_parallel_size * self.replicas
+        return self.tensor_parallel_size * self.data_parallel_size * self.replicas
 
     @property
-    def replica(self) -> tuple[Gpu, int]:
+    def replica(self) -> tuple[Gpu, Layout]:
         """What one replica runs on."""
-        return self.gpu, self.tensor_parallel_size
+        return self.gpu, self.layout
 
     @property
-    def hardware(self) -> tuple[Gpu, int, int]:
+    def hardware(self) -> tuple[Gpu, Layout, int]:
         return *self.replica, self.replicas
 
     def with_settings(self, budget: int, sequences: int) -> "Candidate":
@@ -56,6 +63,12 @@ class Question:
 
     def deployment(self, candidate: Candidate) -> Deployment:
         return deploy(self.model, limits=self.limits, **candidate._asdict(), **self.options)
+
+    def layouts(self, gpus: int) -> list[Layout]:
+        """The ways to split a replica over so many GPUs that vLLM would accept."""
+        sizes = [size for size in reversed(PARALLEL_SIZES) if size <= gpus and size <= GPUS_A_NODE] if gpus > 1 else []
+        layouts = [Layout(gpus), *(Layout(size, gpus // size, enable_expert_parallel=True) for size in sizes)]
+        return [layout for layout in layouts if not self.model.obstacle(layout)]
 
     @property
     def servable(self) -> np.ndarray:

@@ -69,8 +69,8 @@ class _Search:
     def scout(self) -> None:
         """Guess from the rush for each kind of GPU and size of replica, and follow up the cheapest guesses."""
         question = self._question
-        sizes = [size for size in PARALLEL_SIZES if size <= question.max_gpus and question.model.splits_over(size)]
-        starts = [walks.first_guess(question, gpu, size) for gpu in question.prices for size in sizes]
+        layouts = [each for size in PARALLEL_SIZES if size <= question.max_gpus for each in question.layouts(size)]
+        starts = [walks.first_guess(question, gpu, layout) for gpu in question.prices for layout in layouts]
         climbs = self._run(partial(walks.climb, self._rush, [start], self._most(start), {}) for start in starts)
         if self._rush is question:
             self._learn(chain(*climbs))
@@ -134,7 +134,7 @@ class _Search:
 
     def _most(self, candidate: Candidate, cost: float = inf) -> int:
         """The most replicas like the candidate's that cost no more than this."""
-        counts = range(self._question.max_gpus // candidate.tensor_parallel_size + 1)
+        counts = range(self._question.max_gpus // candidate.layout.gpus + 1)
         return max(count for count in counts if self._cost(candidate._replace(replicas=count)) <= cost)
 
     def _follow_up(self, first_cost: float, last_cost: float) -> None:

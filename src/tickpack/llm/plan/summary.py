@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tickpack.llm.plan.question import Question
+from tickpack.llm.plan.question import Candidate, Question
 from tickpack.llm.plan.search import Answer
 from tickpack.llm.plan.trial import Trial
 from tickpack.llm.scheduler import Settings
 from tickpack.llm.timing.gpus import Gpu
 
-SEARCHED = ("tensor_parallel_size", "replicas", "max_num_batched_tokens", "max_num_seqs")
+SEARCHED = [name for name in Candidate._fields if name != "gpu"]
 VLLM_POLICIES = ("fcfs", "priority")
 
 
@@ -35,12 +35,12 @@ def summarise(
 
     def describe(trial: Trial) -> dict[str, Any]:
         candidate = trial.candidate
-        searched = {name: getattr(candidate, name) for name in SEARCHED}
+        searched = _searched(candidate)
         return {
             "gpu": candidate.gpu.name,
             "gpus": candidate.gpus,
             "cost": question.cost(candidate),
-            **searched,
+            **{name: getattr(candidate, name) for name in SEARCHED},
             **_latencies(trial),
             "arguments": flags(searched | dict(given or {}) | {"gpu": (gpu_flags or {}).get(candidate.gpu)}),
         }
@@ -83,6 +83,12 @@ def flags(options: Mapping[str, Any]) -> list[str]:
     return words
 
 
+def _searched(candidate: Candidate) -> dict[str, Any]:
+    """The options that the search chose, less those that it left at their defaults."""
+    chosen = {name: getattr(candidate, name) for name in SEARCHED}
+    return {name: value for name, value in chosen.items() if value != Candidate._field_defaults.get(name)}
+
+
 def _latencies(trial: Trial) -> dict[str, float | None]:
     seconds = {"ttft_p99_ms": trial.ttft, "itl_p99_ms": trial.itl}
     return {name: None if trial.obstacle else round(value * 1e3, 6) for name, value in seconds.items()}
@@ -96,11 +102,12 @@ def _vllm_serve(question: Question, trial: Trial) -> str | None:
     settings = deployment.settings
     longest = min(settings.max_model_len, settings.cache_tokens)  # vLLM will not start with a context that cannot fit
     options = {
-        **{name: getattr(trial.candidate, name) for name in SEARCHED if name != "replicas"},
+        **_searched(trial.candidate) | {"replicas": None},
         **{name: value for name, value in question.options.items() if name in Settings.__dataclass_fields__},
         "max_model_len": longest if longest != model.context else None,
         "gpu_memory_utilization": question.options.get("gpu_memory_utilization", 0.9),
-        "quantization": "fp8" if model.fp8 else None,
+        "quantization": "fp8" if model.quantized_on_load else None,
+        "kv_cache_dtype": "fp8" if model.fp8_cache else None,
         "scheduling_policy": "priority" if deployment.policy == "priority" else None,
     }
     source = str(Path(model.name).parent) if model.name.endswith(".json") else model.name  # vLLM takes its folder

@@ -23,7 +23,7 @@ class Trial:
     strain: float = inf  # the greater of the two, as a share of its limit
     survived: float = 0.0  # the share of the requests that had finished by then; negative if it never ran
     slow_to_start: bool = False  # whether first tokens fared worse than gaps
-    peak_running: int = 0
+    peak_running: int = 0  # on a data-parallel rank
     cramped: bool = False  # whether the KV cache ever had no room for the longest prompt
     obstacle: str | None = None  # why it could not be tried at all
     step_times: dict[str, Any] = field(default_factory=dict, compare=False)  # as in a simulation's summary
@@ -53,8 +53,9 @@ def run_trial(
     late = _run_until_lost(simulation, limits.ttft * tolerance, limits.itl * tolerance)
     result = simulation.result()
     least_free = result.of_runs("free_blocks").min(initial=inf) * deployment.settings.block_size
-    cramped = bool(least_free < question.workload.input_tokens[servable].max() + deployment.settings.block_size)
-    trial = Trial(candidate, peak_running=result.peak_running, cramped=cramped)
+    ranks = candidate.data_parallel_size
+    cramped = bool(least_free / ranks < question.workload.input_tokens[servable].max() + deployment.settings.block_size)
+    trial = Trial(candidate, peak_running=-(-result.peak_running // ranks), cramped=cramped)
     if late:
         return replace(trial, survived=simulation.finished / len(servable), slow_to_start=late == "first tokens")
     ttft, itl = float(np.nanpercentile(result.ttft, 99)), result.gaps.percentile(99) if len(result.gaps) else 0.0

@@ -2,9 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from dataclasses import astuple
 from functools import partial
 from math import ceil, inf
 
+from tickpack.llm.architecture.layout import Layout
 from tickpack.llm.plan.question import BUDGETS, SEQUENCES, USUAL_SEQUENCES, Candidate, Question
 from tickpack.llm.plan.trial import Trial, run_trial
 from tickpack.llm.sim.deployment import MAX_REPLICAS
@@ -19,15 +21,17 @@ HEADROOM_RATES = (1, 1.05, 1.1, 1.2, 1.35, 1.5, 2, 3, 5)
 SPARE_FACTORS = (1.25, 1.5, 2)
 
 
-def first_guess(question: Question, gpu: Gpu, size: int) -> Candidate:
+def first_guess(question: Question, gpu: Gpu, layout: Layout) -> Candidate:
     """One replica, with the largest budget whose full steps are likely to keep the limit on gaps."""
-    seconds, decodes = step_model(question.model, gpu, size).seconds, TYPICAL_DECODES
+    seconds, decodes = step_model(question.model, gpu, layout).seconds, TYPICAL_DECODES
 
     def full_step(budget: int) -> float:
-        return seconds(decodes, decodes * TYPICAL_CONTEXT, TYPICAL_CONTEXT, [(budget - decodes, 0)])
+        all_decodes = decodes * layout.data_parallel_size
+        return seconds(all_decodes, all_decodes * TYPICAL_CONTEXT, TYPICAL_CONTEXT, [(budget - decodes, 0)])
 
     budget = BUDGETS[max(bisect_right(BUDGETS, question.limits.itl, key=full_step) - 1, 0)]
-    return Candidate(gpu, size, 1, budget, min(USUAL_SEQUENCES, budget))
+    size, ranks, expert_parallel = astuple(layout)
+    return Candidate(gpu, size, 1, budget, min(USUAL_SEQUENCES, budget), ranks, expert_parallel)
 
 
 def climb(question: Question, guesses: list[Candidate], most: int, known: Known) -> list[Trial]:
@@ -56,7 +60,8 @@ def walk(question: Question, remedies: Remedies, start: Candidate, known: Known)
 
 def other_limits(trial: Trial) -> Iterator[Candidate]:
     """A higher sequence limit helps only once the limit is met. A lower one leaves the KV cache more memory."""
-    *_, budget, sequences = candidate = trial.candidate
+    candidate = trial.candidate
+    budget, sequences = candidate.max_num_batched_tokens, candidate.max_num_seqs
     counts = []
     if trial.obstacle:
         counts = [count for count in SEQUENCES if count < sequences][-1:]

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 from unicodedata import normalize
 
+from tickpack.llm.architecture.layout import Layout
+
 LATENCIES = {
     "ttft_ms": "time to first token",
     "tpot_ms": "time per output token",
@@ -123,9 +125,11 @@ def _latencies(values: dict[str, Any]) -> str:
 
 
 def _deployment(trial: dict[str, Any], priced: bool) -> str:
+    layout = Layout(**{name: trial[name] for name in Layout.__dataclass_fields__})
+    split = f": {layout}" if layout != Layout(layout.gpus) else ""
     cost = f" costing {trial['cost']:g}" if priced else ""
     return (
         f"{trial['gpus']} x {printable(trial['gpu'])}{cost} "
-        f"({_count(trial['replicas'], 'replica')} of {trial['tensor_parallel_size']}, "
+        f"({_count(trial['replicas'], 'replica')} of {layout.gpus}{split}, "
         f"budget {trial['max_num_batched_tokens']}, {trial['max_num_seqs']} sequences)"
     )

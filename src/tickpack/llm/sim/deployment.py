@@ -8,22 +8,17 @@ from typing import Any
 from tickpack.common.errors import TickpackError
 from tickpack.llm.architecture.cache import Cache
 from tickpack.llm.architecture.layout import Layout
+from tickpack.llm.architecture.model import Model
 from tickpack.llm.scheduler import Settings
 from tickpack.llm.scheduler.settings import RANGES, check_count
 from tickpack.llm.scheduler.slo import Limits
 from tickpack.llm.timing.compose import step_model
 from tickpack.llm.timing.gpus import Gpu
-from tickpack.llm.timing.models import Model
+from tickpack.llm.timing.memory import GIB, USUAL_UTILIZATION, Memory, memory
 from tickpack.llm.timing.step_model import StepModel
 
-GIB = 1 << 30
-MAX_REPLICAS, MAX_TENSOR_PARALLEL = 4096, 64
+MAX_REPLICAS = 4096
 MOST_DRAFTS = 64
-# vLLM sets aside what a trial step takes at its peak. Sampling sorts every sequence's logits, which needs them in
-# 16 and 32 bits, a sorted copy with 64-bit indices, the sort's own buffers, probabilities and masks.
-SAMPLER_BYTES_PER_LOGIT = 36
-LIBRARY_BYTES = GIB // 16  # CUDA libraries' workspaces
-COMMUNICATION_BYTES = GIB // 2  # buffers for all-reduce, on each GPU of a split model
 
 
 class DoesNotFitError(TickpackError):
@@ -58,7 +53,8 @@ class Deployment:
     def __post_init__(self) -> None:
         check_count("replicas", self.replicas, 1, MAX_REPLICAS)
         self._check_ways_of_serving()
-        check_count("tensor_parallel_size", self.tensor_parallel_size, 1, MAX_TENSOR_PARALLEL)
+        if self.layout.data_parallel_size != self.step_model.ranks:
+            raise TickpackError(f"the step times are those of data_parallel_size {self.step_model.ranks}, and no other")
         measured = self.step_model.defaults.get("tensor_parallel_size", self.tensor_parallel_size)
         if measured != self.tensor_parallel_size:
             raise TickpackError(f"the step times were measured with tensor_parallel_size {measured}, and fit no other")
@@ -114,35 +110,47 @@ class Deployment:
 
 
 def deploy(
-    model: Model, gpu: Gpu, tensor_parallel_size: int | None = None, gpu_memory_utilization: float = 0.9, **options: Any
+    model: Model,
+    gpu: Gpu,
+    tensor_parallel_size: int | None = None,
+    gpu_memory_utilization: float = USUAL_UTILIZATION,
+    data_parallel_size: int = 1,
+    enable_expert_parallel: bool = False,
+    **options: Any,
 ) -> Deployment:
     """A model on GPUs. `options` are those of `Deployment.of`; the KV cache gets the memory left over."""
     measured = options.pop("step_model", None)
     if tensor_parallel_size is None:
         tensor_parallel_size = measured.defaults.get("tensor_parallel_size", 1) if measured else 1
-    if not 0 < gpu_memory_utilization <= 1:
-        raise TickpackError(f"gpu_memory_utilization must be above 0 and at most 1, not {gpu_memory_utilization}")
-    times = measured or step_model(model, gpu, tensor_parallel_size)
-    options = {"max_model_len": model.context} | times.defaults | options
-    options["tensor_parallel_size"] = tensor_parallel_size
-    options["cache"] = Cache(model.kv_bytes_per_token(tensor_parallel_size))
-    settings = Deployment.of(times, **options).settings
-    blocks = cache_blocks(model, gpu, tensor_parallel_size, gpu_memory_utilization, settings)
-    if blocks < 2:
-        raise DoesNotFitError(
-            f"{model.name} does not fit on {tensor_parallel_size} x {gpu.name}: its weights take "
-            f"{model.weight_bytes(tensor_parallel_size) / GIB:.1f} GiB a GPU, which with working memory leaves no KV "
-            f"cache in the {gpu.memory_gib * gpu_memory_utilization:.1f} GiB allowed. "
-            "Raise --tensor-parallel-size, lower --max-num-seqs or use --quantization fp8"
-        )
-    return Deployment.of(times, **{"num_blocks": min(blocks, RANGES["num_blocks"][1])} | options)
+    layout = Layout(tensor_parallel_size, data_parallel_size, enable_expert_parallel)
+    if not model.has_experts:  # its data-parallel ranks have nothing in common, so they are so many replicas
+        options["replicas"] = options.get("replicas", 1) * data_parallel_size
+        layout = replace(layout, data_parallel_size=1)
+    # Each rank has a prefix cache of its own, and vLLM deals requests out by load, whatever their prefixes.
+    defaults = {"max_model_len": model.context, "enable_prefix_caching": layout.data_parallel_size == 1}
+    times = measured or step_model(model, gpu, layout)
+    options = defaults | times.defaults | options | vars(layout)
+    settings = Deployment.of(times, cache=model.cache(layout), **options).settings
+    used = memory(model, gpu, layout, gpu_memory_utilization, settings)
+    cache = model.cache(layout).up_to(settings.max_model_len)
+    if (blocks := _cache_blocks(used.kv_cache, cache, settings)) < 2:
+        raise DoesNotFitError(f"{model.name} does not fit on {layout.gpus} x {gpu.name}: {_shortage(model, used)}")
+    return Deployment.of(times, cache=cache, **{"num_blocks": min(blocks, RANGES["num_blocks"][1])} | options)
 
 
-def cache_blocks(model: Model, gpu: Gpu, gpus: int, utilization: float, settings: Settings) -> int:
-    """The blocks that fit beside the weights and the working memory; negative if even those do not."""
-    tokens = settings.max_num_batched_tokens
-    forward = tokens * 2 * (4 * model.hidden + 3 * model.intermediate // gpus)
-    sampling = min(settings.max_num_seqs, tokens) * model.vocabulary * SAMPLER_BYTES_PER_LOGIT
-    working = max(forward, sampling) + LIBRARY_BYTES + (COMMUNICATION_BYTES if gpus > 1 else 0)
-    spare = gpu.memory_gib * GIB * utilization - model.weight_bytes(gpus) - working
-    return int(spare // (settings.block_size * model.kv_bytes_per_token(gpus)))
+def _cache_blocks(spare_bytes: float, cache: Cache, settings: Settings) -> int:
+    """Less the windows and states of one sequence, and the tokens of a step, which windowed layers also must hold."""
+    spare_bytes -= cache.bounded_bytes(settings.max_model_len, settings.block_size)
+    spare_bytes -= cache.window_token_bytes * min(settings.max_num_batched_tokens, settings.max_model_len)
+    return int(spare_bytes // cache.block_bytes(settings.block_size))
+
+
+def _shortage(model: Model, used: Memory) -> str:
+    is_quantized = model.checkpoint_bytes < 2 * model.parameters
+    remedies = ["raise --tensor-parallel-size"]
+    remedies += ["lower --max-num-seqs or --max-num-batched-tokens"] * (used.weights < used.allowed)
+    remedies += ["use --quantization fp8"] * (not is_quantized)
+    return (
+        f"its weights take {used.weights / GIB:.1f} GiB a GPU, which with working memory leaves no KV cache in the "
+        f"{used.allowed / GIB:.1f} GiB allowed. You could {', or '.join(remedies)}"
+    )

@@ -98,7 +98,9 @@ class Replica:
         priority = 0 if workload.priorities is None else workload.priorities.item(index)
         prompt = workload.prompt(index)
         state_blocks = self._deployment.state_blocks(prompt.length + workload.output_tokens.item(index))
-        self.scheduler.add(index, prompt, None, priority, self._records.arrival[index], state_blocks)
+        # A policy that aims at a deadline must leave room for the server's own time.
+        arrival = self._records.arrival[index] - self._deployment.step_model.server_seconds(prompt.length)
+        self.scheduler.add(index, prompt, None, priority, arrival, state_blocks)
 
     def _note_stalls(self, plan: Plan, now: float) -> int:
         """Remember the last token of each stream that stops flowing. Return how many flow on undisturbed."""

@@ -22,14 +22,18 @@ class Correction:
 
     def __call__(self, *sizes: ArrayLike) -> Floats:
         """The ratio: interpolated between grid points on a log scale, and constant beyond the last."""
-        corners = []
+        table, corners = self.log_ratios, []
         for size, axis in zip(sizes, self.axes, strict=True):
             place = np.interp(np.log1p(size), np.log1p(axis), np.arange(len(axis)))
-            below = np.floor(place).astype(int)
-            corners.append([(below, 1 - (place - below)), (np.ceil(place).astype(int), place - below)])
+            below, above = np.floor(place).astype(int), np.ceil(place).astype(int)
+            if np.ndim(size):
+                corners.append([(below, 1 - (place - below)), (above, place - below)])
+            else:  # one size for all, so that the table loses this axis at once
+                low, high = (table.take(index, len(corners)).astype(float) for index in (below, above))
+                table = low + (high - low) * (place - below)
         total: Floats = np.zeros(())
         for corner in product(*corners):
-            value = self.log_ratios[tuple(index for index, _ in corner)]
+            value = table[tuple(index for index, _ in corner)]
             for _, weight in corner:
                 value = value * weight
             total = total + value

@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import MEGABYTE, read_json
+from tickpack.llm.architecture.formats import Arithmetic
 
-PROFILED = ("h100", "rtx-pro-6000", "rtx-4090")
+PROFILED = ("h100", "h200", "b200", "a100", "l40s", "rtx-pro-6000", "rtx-4090")
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,20 @@ class Gpu:
     link_gb_per_s: float = 32  # to another GPU, in one direction
     nvlink: bool = False
     like: str = "rtx-pro-6000"  # the profiled GPU whose corrections apply
+    fp4_tflops: float | None = None
+    int8_tops: float | None = None  # if it differs from fp8's
 
     def __post_init__(self) -> None:
-        figures = (self.memory_gib, self.memory_gb_per_s, self.bf16_tflops, self.fp8_tflops or 1, self.link_gb_per_s)
+        figures = (self.memory_gib, self.memory_gb_per_s, self.link_gb_per_s, *map(self.tflops, get_args(Arithmetic)))
         if not all(0.001 <= figure <= 1e6 for figure in figures):
             raise TickpackError(f"the figures of the GPU {self.name!r} must be from 0.001 to a million")
         if self.like not in PROFILED:
             raise TickpackError(f"`like` must be one of {', '.join(PROFILED)}, not {self.like!r}")
+
+    def tflops(self, arithmetic: Arithmetic) -> float:
+        """Without that arithmetic, vLLM unpacks the weights and multiplies in 16 bits."""
+        peaks = {"fp8": self.fp8_tflops, "int8": self.int8_tops or self.fp8_tflops, "fp4": self.fp4_tflops}
+        return peaks.get(arithmetic) or self.bf16_tflops
 
     @property
     def calibrated(self) -> bool:
@@ -39,14 +48,15 @@ BUILT_IN = {
     gpu.name: gpu
     for gpu in [
         Gpu("h100", 79.2, 3350, 989, 1979, 450, nvlink=True, like="h100"),
+        Gpu("h200", 139.8, 4800, 989, 1979, 450, nvlink=True, like="h200"),
+        Gpu("b200", 178.4, 7700, 2250, 4500, 900, nvlink=True, like="b200", fp4_tflops=9000),
+        Gpu("a100", 79.2, 2039, 312, None, 300, nvlink=True, like="a100", int8_tops=624),
+        Gpu("l40s", 44.4, 864, 362, 733, 32, like="l40s"),
+        Gpu("rtx-pro-6000", 95.0, 1597, 500, 1000, 64, fp4_tflops=2000),
         Gpu("rtx-4090", 23.52, 1008, 165.2, 330.3, 32, like="rtx-4090"),
-        Gpu("rtx-pro-6000", 95.0, 1597, 500, 1000, 64),
-        Gpu("h200", 139.8, 4800, 989, 1979, 450, nvlink=True, like="h100"),
-        Gpu("b200", 178.4, 7700, 2250, 4500, 900, nvlink=True, like="h100"),
-        Gpu("a100", 79.2, 2039, 312, None, 300, nvlink=True),
-        Gpu("a100-40gb", 39.4, 1555, 312, None, 300, nvlink=True),
-        Gpu("l40s", 44.4, 864, 362, 733, 32),
-        Gpu("l4", 22.0, 300, 121, 242, 32),
+        Gpu("b300", 267.7, 7700, 2250, 4500, 900, nvlink=True, like="b200", fp4_tflops=13500),
+        Gpu("a100-40gb", 39.4, 1555, 312, None, 300, nvlink=True, like="a100", int8_tops=624),
+        Gpu("l4", 22.0, 300, 121, 242, 32, like="l40s"),
     ]
 }
 

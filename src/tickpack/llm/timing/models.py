@@ -1,71 +1,67 @@
-"""The shapes of the language models that can be priced."""
+"""Finding a model by its name or path."""
 
-from dataclasses import dataclass, replace
+import json
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
 
+from tickpack.common.errors import TickpackError
+from tickpack.common.files import MEGABYTE, read_json
+from tickpack.llm.architecture.model import Model
+from tickpack.llm.architecture.reading import read_model
 
-@dataclass(frozen=True)
-class Model:
-    """A dense decoder with full attention and a gated MLP."""
-
-    name: str
-    layers: int
-    hidden: int
-    intermediate: int
-    heads: int
-    kv_heads: int
-    head_dim: int
-    vocabulary: int
-    context: int
-    tied_embeddings: bool = False
-    fp8: bool = False  # the layers' weights; embeddings and the KV cache always take 16 bits
-
-    def splits_over(self, gpus: int) -> bool:
-        return self.heads % gpus == 0 and max(self.kv_heads, gpus) % min(self.kv_heads, gpus) == 0
-
-    def widths(self, gpus: int) -> tuple[int, int]:
-        """One GPU's share of a token's queries, and of its keys. KV heads are copied where they are too few."""
-        return self.heads // gpus * self.head_dim, max(self.kv_heads // gpus, 1) * self.head_dim
-
-    def matrices(self, gpus: int) -> dict[str, tuple[int, int]]:
-        """Outputs and inputs of one GPU's share of each matrix in a layer."""
-        queries, keys = self.widths(gpus)
-        intermediate = -(-self.intermediate // gpus)
-        return {
-            "qkv_proj": (queries + 2 * keys, self.hidden),
-            "o_proj": (self.hidden, queries),
-            "gate_up_proj": (2 * intermediate, self.hidden),
-            "down_proj": (self.hidden, intermediate),
-        }
-
-    def elementwise_width(self, gpus: int) -> int:
-        """Values that a layer's norms, rotation and gate read and write for one token."""
-        return 8 * self.hidden + 2 * sum(self.widths(gpus)) + 3 * self.intermediate // gpus
-
-    def weight_bytes(self, gpus: int) -> int:
-        layer = sum(outputs * inputs for outputs, inputs in self.matrices(gpus).values())
-        embeddings = (1 if self.tied_embeddings else 2) * self.vocabulary * self.hidden // gpus
-        return self.layers * layer * (1 if self.fp8 else 2) + 2 * embeddings
-
-    def kv_bytes_per_token(self, gpus: int) -> int:
-        return self.layers * 2 * self.widths(gpus)[1] * 2
+CONFIG, MODELOPT_CONFIG = "config.json", "hf_quant_config.json"
+MOST_CONFIG_BYTES = 16 * MEGABYTE  # a quantizer may list every expert of every layer
+KV_CACHE_DTYPES = {"auto": None, "fp8": True, "fp8_e4m3": True, "fp8_e5m2": True, "bfloat16": False, "float16": False}
 
 
-BUILT_IN = {
-    model.name.lower(): model
-    for model in [
-        Model("meta-llama/Llama-3.1-8B", 32, 4096, 14336, 32, 8, 128, 128256, 131072),
-        Model("meta-llama/Llama-3.1-70B", 80, 8192, 28672, 64, 8, 128, 128256, 131072),
-        Model("Qwen/Qwen3-32B", 64, 5120, 25600, 64, 8, 128, 151936, 40960),
-    ]
-}
+def load_model(name: str, quantization: str | None = None, kv_cache_dtype: str = "auto") -> Model:
+    """A built-in model, a `config.json` or its folder, or else a name on the Hugging Face hub.
+
+    The options are vLLM's. `auto` is the cache's type that the checkpoint asks for, or else 16 bits.
+    """
+    if quantization and quantization.lower() not in ("fp8", "fp8_per_tensor"):
+        raise TickpackError(
+            f"--quantization takes only fp8, not {quantization!r}: a quantized checkpoint's config says its own format"
+        )
+    if kv_cache_dtype.lower() not in KV_CACHE_DTYPES:
+        raise TickpackError(f"--kv-cache-dtype must be one of {', '.join(KV_CACHE_DTYPES)}, not {kv_cache_dtype!r}")
+    model = read_model(name, *_configs(name), fp8_on_load=bool(quantization))
+    formats = {format_.name for layer, _ in model.layers for format_ in layer.formats}
+    if quantization and (others := sorted(formats - {"bf16", "fp8", "fp8-block"})):
+        raise TickpackError(f"{name} is already quantized to {others[0]}, so vLLM would refuse --quantization fp8")
+    fp8_cache = KV_CACHE_DTYPES[kv_cache_dtype.lower()]
+    return model if fp8_cache is None else replace(model, fp8_cache=fp8_cache)
 
 
-def load_model(name: str) -> Model:
-    """A built-in model, a `config.json` or its folder, or else a name on the Hugging Face hub."""
-    if name.lower() in BUILT_IN:
-        return BUILT_IN[name.lower()]
-    if base := BUILT_IN.get(name.lower().removesuffix("-instruct")):
-        return replace(base, name=name)
-    from tickpack.llm.timing.configs import read_shape
+@cache
+def built_in() -> dict[str, dict[str, Any]]:
+    """The configs of some popular models, by name."""
+    entries = json.loads(Path(__file__).with_name("built_in.json").read_bytes())
+    return {name: entry["config"] for entry in entries for name in entry["names"]}
 
-    return Model(name, **read_shape(name, [model.name for model in BUILT_IN.values()]))
+
+def _configs(name: str) -> tuple[object, object]:
+    for known, config in built_in().items():
+        if name.lower() in (known.lower(), f"{known.lower()}-instruct"):
+            return config, None
+    path = Path(name) / CONFIG if Path(name).is_dir() else Path(name)
+    if not path.exists() and path.suffix != ".json":
+        path = _fetch(name) / CONFIG
+    beside = path.with_name(MODELOPT_CONFIG)
+    return read_json(path, MOST_CONFIG_BYTES), read_json(beside, MOST_CONFIG_BYTES) if beside.exists() else None
+
+
+def _fetch(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    disable_progress_bars()
+    try:  # asked for one file by itself, the client would retry for long where there is no network
+        return Path(snapshot_download(name, allow_patterns=[CONFIG, MODELOPT_CONFIG]))
+    except Exception as error:  # the hub's client raises those of whichever HTTP library it uses
+        raise TickpackError(
+            f"the model {name!r} is not a file, and its config.json could not be fetched from Hugging Face "
+            f"({type(error).__name__}). These work offline: {', '.join(built_in())}"
+        ) from None

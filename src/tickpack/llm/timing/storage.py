@@ -10,12 +10,12 @@ from pydantic import BaseModel, Field
 
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import MEGABYTE, read_json, write_text
+from tickpack.llm.architecture.layout import MOST_GPUS
 from tickpack.llm.timing.step_model import AXES, StepModel
 from tickpack.llm.validation import validate
 
 FORMAT = "tickpack step-time model"
 VERSION = 2  # version 1 lacks the fields of `Stored` that have defaults
-MOST_RANKS = 64
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 ServerOption = Literal[
     "num_blocks",
@@ -39,7 +39,7 @@ class Stored(BaseModel, extra="forbid"):
     defaults: dict[ServerOption, int | bool]
     request_seconds: Annotated[Amount, Field(le=3600)] = 0
     prompt_token_seconds: Annotated[Amount, Field(le=1)] = 0
-    ranks: int = Field(1, ge=1, le=MOST_RANKS)
+    ranks: int = Field(1, ge=1, le=MOST_GPUS)
 
 
 def save_step_model(model: StepModel, path: str | Path) -> None:
