@@ -32,7 +32,7 @@ def main():
     arguments = parser.parse_args()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1400, "height": 890})
+        page = browser.new_page(viewport={"width": 1400, "height": 915})
         start = time.perf_counter()
         page.goto(arguments.page.resolve().as_uri())
         page.wait_for_function("document.getElementById('range').textContent")
