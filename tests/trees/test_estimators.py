@@ -154,10 +154,71 @@ def test_the_members_predict_as_the_forest_does_where_float32_could_not(kind, y)
     np.testing.assert_array_equal(model[1].apply(rows), model.apply(rows)[:, 1])
     assert model[0].decision_path(rows).shape == (500, model[0].tree_.node_count)
     assert clone(model[0]).fit(X, y).get_depth() == 4
-    with pytest.raises(TickpackError, match="read-only"):
-        model[0].fit(X, y)
-    with pytest.raises(AttributeError, match="read-only"):
-        model.estimators_ += model.estimators_
+    np.testing.assert_array_equal(outputs(clone(model[0]).fit(rows, y), rows), outputs(model[0], rows))
+
+
+@each_problem
+def test_the_forest_follows_edits_to_its_trees_as_scikit_learns_does(kind, y):
+    rows = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X).astype(np.float32)
+    ours = kind(6, min_samples_leaf=3, random_state=0).fit(rows, y)
+    theirs, other = ours.to_sklearn(), twin(ours).fit(rows, y)
+    assert list(map(list, theirs.estimators_samples_)) == list(map(list, ours.estimators_samples_))
+
+    def drop(model):
+        model.estimators_ = model.estimators_[1:5]
+
+    def merge(model):
+        model.estimators_ += other.estimators_[:2]
+
+    def change_values(model):
+        model.estimators_[1].tree_.value[:] = model.estimators_[1].tree_.value[::-1]
+
+    def prune(model):
+        model.estimators_[2].tree_.children_left[1] = model.estimators_[2].tree_.children_right[1] = -1
+
+    for edit in drop, merge, change_values, prune:
+        before = outputs(ours, rows)
+        edit(ours), edit(theirs)
+        np.testing.assert_allclose(outputs(ours, rows), outputs(theirs, rows), atol=1e-12)
+        assert not np.allclose(outputs(ours, rows), before)
+    np.testing.assert_array_equal(outputs(pickle.loads(pickle.dumps(ours)), rows), outputs(ours, rows))
+
+
+def test_an_edit_that_breaks_a_tree_is_refused():
+    model = ExtraTreesRegressor(2).fit(X, NUMBERS)
+    with pytest.raises(TickpackError, match="own columns"):
+        model.estimators_ = ExtraTreesRegressor(2).fit(X[:, :3], NUMBERS).estimators_
+    assert model.predict(X).shape == (500,)
+    model[0].tree_.children_left[1] = 0
+    with pytest.raises(TickpackError, match="do not form a tree"):
+        model.predict(X)
+
+
+@pytest.mark.parametrize("problem", ["classes", "number"])
+def test_shap_and_skl2onnx_take_the_estimator_as_it_is(problem):
+    shap, skl2onnx, onnxruntime = map(pytest.importorskip, ["shap", "skl2onnx", "onnxruntime"])
+    (kind, y), rows = PROBLEMS[problem], X.astype(np.float32)
+    model = kind(3, max_depth=5, random_state=0).fit(rows, y)
+    explainer = shap.TreeExplainer(model)
+    explained = explainer.shap_values(rows[:20]).sum(axis=1) + explainer.expected_value
+    np.testing.assert_allclose(explained, outputs(model, rows[:20]), atol=1e-6)
+    options = {"zipmap": False} if problem == "classes" else None
+    graph = skl2onnx.to_onnx(model, rows[:1], options=options).SerializeToString()
+    converted = onnxruntime.InferenceSession(graph).run(None, {"X": rows})[-1]
+    np.testing.assert_allclose(converted.squeeze(), outputs(model, rows), atol=1e-5)
+    with pytest.raises(TickpackError, match="float32"):
+        skl2onnx.to_onnx(model.fit(X + 1.7e9, y), rows[:1])
+
+
+def test_an_out_of_bag_score_does_not_leave_out_a_class_in_silence():
+    model = ExtraTreesClassifier(20, bootstrap=True, oob_score=True, class_weight="balanced", random_state=0)
+    with pytest.warns(UserWarning, match="Some inputs"), pytest.warns(UserWarning, match=r"classes \[True\]"):
+        assert np.isnan(model.fit(X, np.arange(500) < 10).oob_score_)
+
+
+def test_a_share_that_draws_too_few_rows_is_warned_of():
+    with pytest.warns(UserWarning, match=r"low number \(1\)"):
+        ExtraTreesRegressor(2, bootstrap=True, max_samples=0.8).fit(X, NUMBERS, np.full(500, 1 / 500))
 
 
 def test_to_sklearn_refuses_what_float32_would_ruin():

@@ -51,7 +51,9 @@ def test_the_walk_follows_the_documented_arrays(forest, count, missing, dtype, t
     np.testing.assert_array_equal(forest.apply(X, threads), leaves)
     np.testing.assert_array_equal(forest.predict(X, threads), votes.cumsum(axis=1)[:, -1] / 70)
     np.testing.assert_allclose(forest.spread(X, threads), votes.std(axis=1))
-    np.testing.assert_allclose(forest.quantiles(X, [0.1, 0.5], threads), np.quantile(votes, [0.1, 0.5], axis=1).T)
+    targets = forest.values[forest.leaf_targets[forest.value_index[leaves]], 0]
+    expected = np.quantile(targets.reshape(count, 70 * targets.shape[2]), [0.1, 0.5], axis=1).T
+    np.testing.assert_allclose(forest.quantiles(X, [0.1, 0.5], threads), expected)
 
 
 @pytest.mark.parametrize(("count", "missing", "dtype"), [(2048, 0, float), (2500, 0.02, float), (26_000, 0.02, "f4")])
@@ -139,6 +141,27 @@ def test_version_1_keeps_opening():
     assert list(Forest.load(VERSION_1).predict(ANIMALS)) == ["hen", "cat", "cod", "cat"]
 
 
+@pytest.mark.parametrize(
+    ("version", "predictions", "quantiles"),
+    [
+        (
+            1,
+            [17.958333333333332, 47.0, 36.83333333333333, 56.166666666666664],
+            [17.25, 42.06666666666666, 23.766666666666662, 24.333333333333332],
+        ),
+        (2, [35.333333333333336, 23.0, 17.916666666666668, 38.5], [2.0, 8.0, 8.0, 8.0]),
+    ],
+)
+def test_a_stored_regression_gives_the_numbers_that_it_gave(tmp_path, version, predictions, quantiles):
+    forest = Forest.load(VERSION_1.with_name(f"version_{version}_regression.forest"))
+    forest.save(tmp_path / "again")
+    days = [f"2024-01-0{day}" for day in (4, 5, 6, 7)]
+    new = pd.DataFrame({"code": [7, 30, 0, 1], "town": ["b", "a", "z", None], "day": days, "km": "2.000"})
+    for each in forest, Forest.load(tmp_path / "again"):
+        assert each.predict(new).tolist() == predictions
+        assert each.quantiles(new, 0.3).tolist() == quantiles
+
+
 def test_every_cut_and_flipped_bit_is_noticed(tmp_path):
     content = VERSION_1.read_bytes()
     for place in range(len(content)):
@@ -151,7 +174,7 @@ def test_every_cut_and_flipped_bit_is_noticed(tmp_path):
 @settings(max_examples=300)
 @given(st.data())
 def test_a_wrong_file_with_a_right_checksum_is_refused_or_safe(tmp_path_factory, data):
-    body = bytearray(VERSION_1.read_bytes()[:-4])
+    body = bytearray(data.draw(st.sampled_from(sorted(VERSION_1.parent.glob("*.forest")))).read_bytes()[:-4])
     for _ in range(data.draw(st.integers(1, 3))):
         body[data.draw(st.integers(20, len(body) - 1))] = data.draw(st.integers(0, 255) | st.sampled_from(b"0129-"))
     path = tmp_path_factory.getbasetemp() / "mutated"
@@ -161,4 +184,5 @@ def test_a_wrong_file_with_a_right_checksum_is_refused_or_safe(tmp_path_factory,
         X = np.ones((1, forest.n_features))
         leaves = naive_leaves(forest, X)  # NumPy checks each index that the compiled walk would trust
         assert forest.is_leaf[leaves].all()
+        assert np.isfinite(forest.values[forest.leaf_targets]).all()
         assert np.isfinite(forest.values[forest.value_index[leaves]]).all()

@@ -127,7 +127,7 @@ def test_lists_of_text_dates_and_coded_categories():
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=4, tz="Europe/Paris")})
     assert list(classifier().fit(days, [0, 0, 1, 1]).predict(days)) == [0, 0, 1, 1]
     model = classifier().fit(pd.DataFrame({"code": pd.Categorical([7, 30, None])}), [0, 1, 2])
-    assert list(model.predict(pd.DataFrame({"code": [30.0, 7.0, 8.0]}))) == [1, 0, 2]
+    assert list(model.predict(pd.DataFrame({"code": [30.0, 7.0, np.nan]}))) == [1, 0, 2]
 
 
 DAYS = pd.date_range("2024-01-01", periods=4)

@@ -17,7 +17,7 @@ from typing import Literal, NoReturn
 Kind = Literal["number", "time", "clock", "text"]
 Cells = Sequence[str | None]
 
-POINT, COMMA = "1,234.5", "1.234,5"
+POINT, COMMA, CLOCK = "1,234.5", "1.234,5", "23:59"
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-")
 SAMPLED_CELLS = 500
 STRAY_SHARE = 0.02  # a column with no more text than this among its numbers is taken for numbers with mistakes
@@ -32,7 +32,7 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, None)}
 _MAY_DIFFER = re.compile(r"[^:]*[.,]|\d\d?[-/ ]\d\d?[-/ ]").match  # all notations agree on any other cell
 _WANTED = {"number": "a number", "time": "a date and time like 2024-01-31 13:05", "clock": "a time like 13:05"}
-_DOUBTS = {
+DOUBTS = {
     "number": "has a mark that may part decimals or thousands; save numbers without thousands separators",
     "time": "may have its day or its month first; write dates like 2024-01-31",
 }
@@ -79,7 +79,7 @@ def _time(is_day_first: bool, cell: str) -> float:
 NOTATIONS: dict[Kind, dict[str, Callable[[str], float]]] = {
     "number": {POINT: _number_reader(",", "."), COMMA: _number_reader(".", ",")},
     "time": {"31/12/2024": partial(_time, True), "12/31/2024": partial(_time, False)},
-    "clock": {"23:59": _clock},
+    "clock": {CLOCK: _clock},
 }
 
 
@@ -125,7 +125,7 @@ def read(cells: Cells, kind: Kind, notation: str | None, fail: Callable[[int, st
     if (shown != notation) if shown and notation else not (shown or notation):
         for cell in filter(_MAY_DIFFER, filled):
             if len(set(_readings(cell, kind).values())) > 1:
-                shown = notation or fail(cells.index(cell), _DOUBTS[kind])
+                shown = notation or fail(cells.index(cell), DOUBTS[kind])
                 break
     notation = shown or notation or next(iter(NOTATIONS[kind]))
     values: dict[str | None, float] = dict(zip(filled, map(NOTATIONS[kind][notation], filled), strict=True))

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,6 @@ from numpy.typing import ArrayLike, NDArray
 from tickpack.common.errors import TickpackError
 from tickpack.trees.features import Features, Matrix
 
-NODE = np.dtype([("threshold", np.float64), ("feature", np.uint32), ("jump", np.uint32)])
-MAX_NODES = 2**32 - 1
 PAIRS_PER_THREAD = 20_000  # fewer (row, tree) pairs than this do not pay for a thread
 PAIRS_PER_WALK, VOTES_PER_CHUNK = 1 << 23, 1 << 16  # these bound the memory of a spread or quantile
 _NO_MEAN, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int64)
@@ -32,6 +30,8 @@ class Forest:
     missing value goes right if `missing_right[i]`. A leaf is its own `left`, with feature 0 and an infinite
     threshold, so further steps stay on it. It predicts `values[value_index[i]]`: a number for each output, or a
     probability for each of `classes`. The forest predicts the mean over its trees.
+
+    A regression's leaf also keeps a few of its targets, which are `values[leaf_targets[value_index[i]]]`.
     """
 
     nodes: NDArray[np.void]  # of NODE, whose jump is `left[i] - i`
@@ -42,6 +42,7 @@ class Forest:
     features: Features
     classes: Classes = ()
     target_name: str | None = None
+    leaf_targets: NDArray[np.uint32] = field(default_factory=lambda: own_targets(0, 0))
 
     @staticmethod
     def load(path: str | Path) -> "Forest":
@@ -100,9 +101,13 @@ class Forest:
 
     def tree(self, index: int) -> "Forest":
         """One tree, as a forest that shares this one's arrays and reads an encoded matrix."""
-        span = self.span(index)
-        arrays = self.nodes[span], self.missing_right[span], self.value_index[span]
-        return Forest(*arrays, np.zeros(1, np.int64), self.values, Features(self.n_features), self.classes)
+        span, plain = self.span(index), Features(self.n_features)
+        arrays = self.nodes[span], self.missing_right[span], self.value_index[span], np.zeros(1, np.int64)
+        return Forest(*arrays, self.values, plain, self.classes, leaf_targets=self.leaf_targets)
+
+    def for_encoded(self) -> "Forest":
+        """The same forest, which takes every number for a code without looking."""
+        return replace(self, features=Features(self.n_features))
 
     def predict(self, X: Any, threads: int = 1) -> NDArray[Any]:
         """Each row's number or likeliest class, with a column for each output if there are several."""
@@ -117,14 +122,19 @@ class Forest:
 
     def spread(self, X: Any, threads: int = 1) -> Floats:
         """The standard deviation of the trees' predictions, shaped like their mean."""
-        return self._summarise(X, threads, _deviation)
+        return self._summarise(X, threads, self.values[..., None], _deviation)
 
     def quantiles(self, X: Any, q: ArrayLike, threads: int = 1) -> Floats:
-        """Quantiles of the trees' predictions. A list of `q` adds a last axis."""
+        """Quantiles of the training targets that share a leaf with each row. A list of `q` adds a last axis.
+
+        This is Meinshausen's quantile regression forest, on a sample of each leaf. Without samples, as for classes,
+        they are quantiles of the trees' predictions.
+        """
         levels = np.asarray(q, np.float64)
         if levels.ndim > 1 or not ((levels >= 0) & (levels <= 1)).all():
             raise TickpackError(f"quantiles must be a number or a list of numbers from 0 to 1, not {q!r}")
-        return self._summarise(X, threads, partial(_quantiles, levels))
+        ordered, places = self._ranked_targets
+        return self._summarise(X, threads, places, partial(_quantiles, levels, ordered))
 
     def apply(self, X: Any, threads: int = 1) -> NDArray[np.int64]:
         """The leaf that each row reaches in each tree, as an index into the forest's arrays."""
@@ -152,22 +162,41 @@ class Forest:
 
     def _encode(self, X: Any) -> Matrix:
         is_ready = type(X) is np.ndarray and X.ndim == 2 and X.shape[1] == self.features.count and X.dtype in _FLOATS
-        return X if is_ready and X.flags.c_contiguous and not self.features.categories else self.features.encode(X)
+        return X if is_ready and X.flags.c_contiguous and self.features.takes_floats else self.features.encode(X)
 
     def _leaves(self, X: Matrix, threads: int) -> NDArray[np.int64]:
         leaves = np.empty((X.shape[0], self.n_trees), np.int64)
         self._walk(X, _NO_MEAN, leaves, threads)
         return leaves
 
-    def _summarise(self, X: Any, threads: int, statistic: Callable[[Floats], Floats]) -> Floats:
-        """`statistic` takes votes by row, value and tree, and may overwrite them."""
-        X, parts = self._encode(X), []
-        for rows in _slices(X.shape[0], PAIRS_PER_WALK // self.n_trees):
-            leaves = self._leaves(X[rows], threads)
-            for chunk in _slices(len(leaves), VOTES_PER_CHUNK // (self.n_trees * self.values.shape[1])):
-                votes = self.values.take(self.value_index.take(leaves[chunk]), axis=0)
-                parts.append(statistic(np.ascontiguousarray(votes.transpose(0, 2, 1))))
-        result = np.concatenate(parts)
+    @cached_property
+    def _ranked_targets(self) -> tuple[Floats, NDArray[np.uint32]]:
+        """Each output's targets in order, and where each value's are among them. Places sort faster than floats."""
+        own = own_targets(len(self.values), 1)
+        drawn = self.leaf_targets if self.leaf_targets.size and (self.leaf_targets != own).any() else own
+        rows = np.flatnonzero(np.bincount(drawn.ravel()))
+        order = rows[self.values[rows].argsort(axis=0)]
+        places = np.empty(self.values.shape, np.uint32)
+        np.put_along_axis(places, order, np.arange(order.size, dtype=np.uint32).reshape(order.shape), axis=0)
+        return np.take_along_axis(self.values, order, 0).ravel(), np.ascontiguousarray(places[drawn].swapaxes(1, 2))
+
+    def _summarise(self, X: Any, threads: int, votes: NDArray[Any], statistic: Callable[[Any], Floats]) -> Floats:
+        """`votes` has a few for each row and column of `values`. `statistic` takes all trees' and may alter them."""
+
+        def summarise(rows: slice) -> Floats:
+            leaves, parts = self._leaves(X[rows], 1), []
+            for chunk in _slices(len(leaves), VOTES_PER_CHUNK // (self.n_trees * votes[0].size)):
+                cast = votes.take(self.value_index.take(leaves[chunk]), axis=0).swapaxes(1, 2)
+                parts.append(
+                    statistic(np.ascontiguousarray(cast).reshape(*cast.shape[:2], self.n_trees * cast.shape[3]))
+                )
+            return np.concatenate(parts)
+
+        X = self._encode(X)
+        threads = max(1, min(threads, X.shape[0] * self.n_trees // PAIRS_PER_THREAD))
+        shares = _slices(X.shape[0], min(PAIRS_PER_WALK // self.n_trees, -(-X.shape[0] // threads)))
+        with ThreadPoolExecutor(threads) as pool:
+            result = np.concatenate(list((pool.map if threads > 1 else map)(summarise, shares)))
         return result[:, 0] if not self.classes and self.values.shape[1] == 1 else result
 
     def _walk(self, X: Matrix, mean: Floats, leaves: NDArray[np.int64], threads: int) -> None:
@@ -183,6 +212,11 @@ class Forest:
             raise TickpackError("X contains infinity; use NaN for a missing value")
 
 
+def own_targets(n_values: int, width: int) -> NDArray[np.uint32]:
+    """The `leaf_targets` of values that are themselves targets."""
+    return np.arange(n_values, dtype=np.uint32)[:, None].repeat(width, axis=1)
+
+
 @cache
 def _walker() -> Any:
     """Numba takes longer to import than a forest does to load, so it waits for the first prediction."""
@@ -196,10 +230,10 @@ def _slices(length: int, step: int) -> list[slice]:
     return [slice(start, start + max(1, step)) for start in range(0, max(1, length), max(1, step))]
 
 
-def _quantiles(levels: Floats, votes: Floats) -> Floats:
+def _quantiles(levels: Floats, ordered: Floats, votes: NDArray[np.uint32]) -> Floats:
     votes.sort()  # faster than np.quantile's partitions
     place = levels * (votes.shape[2] - 1)
-    below, above = (votes[..., bound(place).astype(np.intp)] for bound in (np.floor, np.ceil))
+    below, above = (ordered[votes[..., bound(place).astype(np.intp)]] for bound in (np.floor, np.ceil))
     return np.asarray(np.clip(below * (1 - place % 1) + above * (place % 1), below, above))
 
 

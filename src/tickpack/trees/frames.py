@@ -1,8 +1,8 @@
 """Reads the columns of an array or of a pandas, Polars or Arrow frame, without importing any of these."""
 
-from collections.abc import Iterable, Iterator
-from datetime import UTC, date, datetime, time
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,13 @@ from numpy.typing import NDArray
 from tickpack.common.errors import TickpackError
 
 NUMERIC_KINDS = "fiub"
+EXACT_INTEGERS = 2**53  # a float holds all up to this
+
+
+class Column(NamedTuple):
+    cells: NDArray[Any]  # numbers, NumPy's times or objects
+    declared: list[Any] | None = None  # the categories, if the column's type says that it has them
+    is_ordered: bool = False
 
 
 def is_sparse(X: Any) -> bool:
@@ -48,11 +55,61 @@ def names_of(X: Any) -> tuple[str, ...] | None:
     return labels if labels and all(isinstance(label, str) for label in labels) else None
 
 
-def columns_of(X: Any, names: Iterable[str] | None) -> Iterator[Any]:
-    """Each column as an array or a pandas series: those named, or else all."""
+def columns_of(X: Any, names: Iterable[str] | None) -> Iterator[Column]:
+    """Those named, or else all."""
     if hasattr(X, "iloc"):
-        return (column for _, column in (X[list(names)] if names else X).items())
-    return (np.asarray(X[name]) for name in names or names_of(X) or ()) if is_frame(X) else iter(X.T)
+        return (_from_pandas(column) for _, column in (X[list(names)] if names else X).items())
+    if is_frame(X):
+        convert = _from_arrow if hasattr(type(X), "column_names") else _from_polars
+        return (convert(X[name]) for name in names or names_of(X) or ())
+    return map(Column, X.T)
+
+
+def _from_pandas(series: Any) -> Column:
+    dtype = series.dtype
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _from_arrow(series.array.__arrow_array__())
+    if hasattr(dtype, "categories"):
+        declared = _from_pandas(dtype.categories).cells
+        return _categorical(declared, np.asarray(series.cat.codes), bool(dtype.ordered))
+    if dtype.kind in "Mm":
+        return Column(np.asarray(series, f"{dtype.kind}8[us]"))
+    if dtype.kind in NUMERIC_KINDS and not isinstance(dtype, np.dtype) and series.hasnans:
+        return _with_nulls(series.to_numpy(float, na_value=np.nan), dtype.kind in "iu", series.tolist)
+    return Column(np.asarray(series, None if dtype.kind in NUMERIC_KINDS else object))
+
+
+def _from_arrow(array: Any) -> Column:
+    array = array.combine_chunks() if hasattr(array, "chunks") else array
+    if hasattr(array, "dictionary"):
+        places = array.indices.cast("int64").fill_null(-1).to_numpy()
+        return _categorical(_from_arrow(array.dictionary).cells, places, array.type.ordered)
+    return _with_nulls(array.to_numpy(zero_copy_only=False), "int" in str(array.type), array.to_pylist)
+
+
+def _from_polars(series: Any) -> Column:
+    cells, type_ = np.asarray(series.to_numpy()), type(series.dtype).__name__
+    if type_ == "Enum":
+        return Column(cells, series.dtype.categories.to_list(), is_ordered=True)
+    if type_ == "Categorical":
+        return Column(cells, sorted(set(cells) - {None}))
+    return _with_nulls(cells, series.dtype.is_integer(), series.to_list)
+
+
+def _with_nulls(cells: NDArray[Any], are_integers: bool, as_objects: Callable[[], list[Any]]) -> Column:
+    """A null turns integers into floats, which would lose the last digits of long ones."""
+    is_rounded = are_integers and cells.dtype.kind == "f" and (abs(cells) >= EXACT_INTEGERS).any()
+    return Column(np.array(as_objects(), object) if is_rounded else cells)
+
+
+def _categorical(declared: NDArray[Any], places: NDArray[Any], is_ordered: bool) -> Column:
+    """Place -1 is missing. Numbers and times keep their values, unless their order or their last digits would go."""
+    keeps_values = declared.dtype != object and not has_long_integers(declared)
+    if keeps_values and (not is_ordered or (declared[:-1] < declared[1:]).all()):
+        return Column(
+            np.append(declared, np.array(None, declared.dtype if declared.dtype.kind in "Mm" else float))[places]
+        )
+    return Column(np.array([*listed(declared), None], object)[places], listed(declared), is_ordered)
 
 
 def float_type(X: Any) -> type | None:
@@ -61,6 +118,17 @@ def float_type(X: Any) -> type | None:
     if not all(isinstance(dtype, np.dtype) and dtype.kind in NUMERIC_KINDS for dtype in dtypes):
         return None
     return np.float32 if all(np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64
+
+
+def is_all_floats(X: Any) -> bool:
+    return all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in _dtypes(X))
+
+
+def has_long_integers(X: Any) -> bool:
+    if not any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in _dtypes(X)):
+        return False
+    integers = np.asarray(X.select_dtypes(["int64", "uint64"]) if hasattr(X, "iloc") else X)
+    return bool(integers.max(initial=0) > EXACT_INTEGERS)
 
 
 def _dtypes(X: Any) -> set[Any]:
@@ -76,48 +144,42 @@ def is_all_text(array: NDArray[Any]) -> bool:
     return array.dtype == object and all(issubclass(kind, str) for kind in set(map(type, array.flat)))
 
 
-def cells(column: Any) -> NDArray[np.object_]:
-    return np.asarray(column.astype(object), object)
+def listed(cells: NDArray[Any]) -> list[Any]:
+    """As objects that print as the frame's own cells do."""
+    if cells.dtype.kind in "Mm":
+        return list(cells.astype(f"{cells.dtype.kind}8[us]").tolist())
+    return list(cells.tolist())
 
 
-def holds_dates(column: Any) -> bool:
-    if column.dtype.kind != "O":
-        return bool(column.dtype.kind == "M")
-    return isinstance(next((cell for cell in column if not is_missing(cell)), None), date)
+def first_of(type_: type, cells: NDArray[Any]) -> int | None:
+    """The first row that has a value, if that is of this type. NumPy's times count as dates."""
+    if cells.dtype != object:
+        return 0 if type_ is date and cells.dtype.kind == "M" and len(cells) else None
+    row = next((row for row, cell in enumerate(cells) if not is_missing(cell)), None)
+    return row if row is not None and isinstance(cells[row], type_) else None
 
 
-def numbers(column: Any) -> NDArray[np.float64]:
-    """With NaN for a missing value. A `ValueError` means text, and a `TypeError` some other object."""
-    if column.dtype.kind == "M":
-        raise ValueError("it holds dates")
-    if column.dtype.kind == "m":
-        return seconds(np.asarray(column, "m8[us]"))
-    if column.dtype.kind in NUMERIC_KINDS:
-        return np.asarray(column.to_numpy(float, na_value=np.nan) if hasattr(column, "iloc") else column, np.float64)
-    objects = cells(column)
-    try:
-        return objects.astype(np.float64)
-    except (TypeError, ValueError):  # NumPy knows only None as missing
-        return np.fromiter((np.nan if is_missing(cell) else float(cell) for cell in objects), np.float64)
+def part_text(cells: NDArray[Any]) -> tuple[list[str | None], NDArray[np.float64]]:
+    """The trimmed text of each row, or an empty list if none has any, and the number or seconds of each other row."""
+    if cells.dtype.kind in "Mm":
+        ticks = cells.astype(f"{cells.dtype.kind}8[us]")
+        return [], np.where(np.isnat(ticks), np.nan, ticks.view(np.int64) / 1e6)
+    types = set(map(type, cells)) if cells.dtype == object else set()
+    if types <= {float, int, bool, np.float64, type(None)}:
+        return [], cells.astype(np.float64, copy=False)
+    if types <= {str, type(None)}:
+        return [cell and cell.strip() for cell in cells], np.full(len(cells), np.nan)
+    texts = [name.strip() if (name := _text(cell)) else None for cell in cells]
+    values = (np.nan if _text(cell) or is_missing(cell) else _number(cell) for cell in cells)
+    return texts if any(texts) else [], np.fromiter(values, np.float64, len(cells))
 
 
-def dates(column: Any) -> NDArray[np.float64]:
-    """As seconds since 1970, which is what numbers are taken to be."""
-    if column.dtype.kind == "M":
-        return seconds(np.asarray(column, "M8[us]"))
-    if column.dtype.kind in NUMERIC_KINDS:
-        return numbers(column)
-    return np.fromiter(map(_timestamp, cells(column)), np.float64)
+def _text(cell: Any) -> str | None:
+    return cell if isinstance(cell, str) else str(cell) if isinstance(cell, time | bytes) else None
 
 
-def _timestamp(cell: Any) -> float:
-    if is_missing(cell):
-        return np.nan
-    if not isinstance(cell, datetime):
-        cell = datetime.combine(cell, time()) if isinstance(cell, date) else datetime.fromisoformat(str(cell))
-    return float(cell.replace(tzinfo=cell.tzinfo or UTC).timestamp())
-
-
-def seconds(times: NDArray[Any]) -> NDArray[np.float64]:
-    """From NumPy's times in microseconds."""
-    return np.where(np.isnat(times), np.nan, times.view(np.int64) / 1e6)
+def _number(cell: Any) -> float:
+    if isinstance(cell, date):
+        moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return cell.total_seconds() if isinstance(cell, timedelta) else float(cell)

@@ -15,11 +15,16 @@ from numpy.typing import NDArray
 
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import MEGABYTE, replacing
+from tickpack.common.table_cells import NOTATIONS
 from tickpack.trees.features import Features
-from tickpack.trees.forest import MAX_NODES, NODE, Forest
+from tickpack.trees.forest import Forest, own_targets
+from tickpack.trees.nodes import MAX_NODES, NODE
 
 SIGNATURE = b"tickpack forest\n"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# In version 1, columns have no notations, categories are coded by place, and leaves keep no targets.
+VERSION_1_HEADER = {"notations": {}, "codes": {}, "leaf_targets": 0}
+MAX_LEAF_TARGETS = 64
 MAX_BYTES = 16_384 * MEGABYTE  # of the file, and of its values when unzipped
 PREAMBLE = struct.Struct(f"<{len(SIGNATURE)}sII")  # signature, version, length of the header
 CHECKSUM = struct.Struct("<I")
@@ -30,6 +35,10 @@ def save(forest: Forest, path: Path) -> None:
     is_split = ~is_leaf
     leaf_values = forest.value_index[is_leaf]
     is_used = np.bincount(leaf_values, minlength=len(forest.values)) > 0
+    targets = forest.leaf_targets if forest.leaf_targets.size else own_targets(len(forest.values), 0)
+    is_mixed = is_used & (targets != own_targets(len(targets), 1)).any(axis=1)
+    is_used[targets[is_mixed]] = True
+    new_index = (is_used.cumsum() - 1).astype(_index_type(int(is_used.sum())))
     header = {
         "trees": forest.n_trees,
         "nodes": len(forest.nodes),
@@ -38,6 +47,9 @@ def save(forest: Forest, path: Path) -> None:
         "names": forest.features.names,
         "categories": forest.features.categories,
         "times": forest.features.times,
+        "notations": forest.features.notations,
+        "codes": forest.features.codes,
+        "leaf_targets": targets.shape[1],
         "classes": [_describe_labels(labels) for labels in forest.classes],
         "target": forest.target_name,
     }
@@ -50,7 +62,9 @@ def save(forest: Forest, path: Path) -> None:
         np.packbits(forest.missing_right[is_split]).tobytes(),
         forest.feature[is_split].astype(_index_type(forest.n_features)).tobytes(),
         forest.threshold[is_split].astype("<f8", copy=False).tobytes(),
-        (is_used.cumsum() - 1).astype(_index_type(int(is_used.sum())))[leaf_values].tobytes(),
+        new_index[leaf_values].tobytes(),
+        np.packbits(is_mixed[is_used]).tobytes() if targets.size else b"",
+        new_index[targets[is_mixed]].tobytes(),
         zlib.compress(forest.values[is_used].astype("<f8", copy=False).tobytes(), level=1),
     ]
     checksum = 0
@@ -70,12 +84,13 @@ def load(path: Path) -> Forest:
             raise TickpackError(f"{path} is larger than the limit of {MAX_BYTES // MEGABYTE:,} MB for a forest")
         content = stream.read()
     _, version, header_length = PREAMBLE.unpack(preamble)
-    if version != FORMAT_VERSION:
-        raise TickpackError(f"{path} has format version {version}, but this tickpack reads version {FORMAT_VERSION}")
+    if not 1 <= version <= FORMAT_VERSION:
+        raise TickpackError(f"{path} has format version {version}, but this tickpack reads 1 to {FORMAT_VERSION}")
     try:
         body, checksum = memoryview(content)[: -CHECKSUM.size], content[-CHECKSUM.size :]
         _require(CHECKSUM.pack(zlib.crc32(body, zlib.crc32(preamble))) == checksum, "its checksum is wrong")
-        return _parse(json.loads(content[:header_length]), _Reader(body[header_length:]))
+        header = json.loads(content[:header_length]) | (VERSION_1_HEADER if version == 1 else {})
+        return _parse(header, _Reader(body[header_length:]))
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, zlib.error) as error:
         raise TickpackError(f"{path} is damaged: {error}") from None
 
@@ -110,14 +125,21 @@ def _parse(header: dict[str, Any], reader: _Reader) -> Forest:
     nodes["threshold"][splits] = threshold = reader.array("<f8", len(splits))
     value_index[np.flatnonzero(~is_split)] = reader.array(_index_type(n_values), n_nodes - len(splits))
     _require(feature.max(initial=0) < n_features and value_index.max() < n_values, "an index is out of range")
-    _require(n_values <= n_nodes and 8 * n_values * width <= MAX_BYTES, "it claims too many values")
+    per_leaf = header["leaf_targets"]
+    _require(type(per_leaf) is int and 0 <= per_leaf <= MAX_LEAF_TARGETS, "a count is out of range")
+    _require(n_values <= n_nodes * (1 + per_leaf) and 8 * n_values * width <= MAX_BYTES, "it claims too many values")
+    mixed = np.flatnonzero(reader.bits(n_values if per_leaf else 0))
+    targets = own_targets(n_values, per_leaf)
+    targets[mixed] = reader.array(_index_type(n_values), len(mixed) * per_leaf).reshape(len(mixed), per_leaf)
+    _require(targets.max(initial=0) < n_values, "an index is out of range")
     unzipped = zlib.decompressobj().decompress(reader.rest, 8 * n_values * width + 1)
     values = np.frombuffer(unzipped, "<f8").astype(np.float64).reshape(n_values, width)
     _require(np.isfinite(threshold).all() and np.isfinite(values).all(), "a number is not finite")
     classes = tuple(map(_restore_labels, header["classes"]))
     _require(not classes or sum(map(len, classes)) == width, "its classes do not match its values")
     _require(isinstance(header["target"], str | None), "its target's name is not text")
-    return Forest(nodes, missing_right, value_index, roots, values, _features(header), classes, header["target"])
+    features = _features(header)
+    return Forest(nodes, missing_right, value_index, roots, values, features, classes, header["target"], targets)
 
 
 def _jumps(roots: NDArray[np.int64], splits: NDArray[np.int64], n_nodes: int) -> NDArray[np.int64]:
@@ -138,7 +160,14 @@ def _features(header: dict[str, Any]) -> Features:
     _require(names is None or len(names) == count, "it names the wrong number of features")
     _require(all(isinstance(text, str) for text in texts), "a name is not text")
     _require(all(0 <= index < count for index in (*categories, *header["times"])), "a feature is out of range")
-    return Features(count, names, categories, tuple(header["times"]))
+    notations = {int(index): notation for index, notation in header["notations"].items()}
+    codes = {int(index): tuple(map(float, listed)) for index, listed in header["codes"].items()}
+    features = Features(count, names, categories, tuple(header["times"]), notations, codes)
+    for index, notation in notations.items():
+        _require(notation in NOTATIONS[features.kind(index)], "a notation is unknown")
+    for index, listed in codes.items():
+        _require(len(listed) == len(categories[index]) and np.isfinite(listed).all(), "its codes do not match")
+    return features
 
 
 def _describe_labels(labels: NDArray[Any]) -> dict[str, Any]:

@@ -70,8 +70,14 @@ def check_parameters(parameters: Mapping[str, Any], criteria: Collection[str]) -
     for name, (description, *tests) in allowed.items():
         if name in parameters and not any(test(parameters[name]) for test in tests):
             raise TickpackError(f"{name} must be {description}; got {parameters[name]!r}")
-    if not parameters["bootstrap"] and (parameters["oob_score"] or parameters["max_samples"] is not None):
-        raise TickpackError("oob_score and max_samples are only available if bootstrap=True")
+    # Programs match on these messages, so they are scikit-learn's.
+    if not parameters["bootstrap"] and parameters["oob_score"]:
+        raise TickpackError("Out of bag estimation only available if bootstrap=True: set it, or drop oob_score")
+    if not parameters["bootstrap"] and parameters["max_samples"] is not None:
+        raise TickpackError(
+            "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set "
+            "`max_sample=None`. The parameter is max_samples."
+        )
 
 
 def check_targets(y: Any, dtype: Any) -> NDArray[Any]:

@@ -76,7 +76,7 @@ class _Grower(threading.local):
         n_nodes, n_values = grow_trees(
             self._inputs, self._targets, self._rules, self._work, _read_only(seeds), _read_only(weights), out
         )
-        lengths = {"roots": len(seeds), "values": n_values}
+        lengths = {"roots": len(seeds), "values": n_values, "leaf_targets": n_values}
         return Grown(*(array[: lengths.get(name, n_nodes)] for name, array in out._asdict().items()))
 
 

@@ -1,6 +1,6 @@
 """Lays out the training data for the grower."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,20 @@ class TrainingSet:
     targets: Targets
     classes: Classes
     weights: Floats
+    held_out_scores: dict[int, Floats] = field(default_factory=dict)  # for each column that `scores.py` gave scores
+
+    def as_if_new(self) -> Matrix:
+        """The matrix as `predict` would read each row, had training not seen it.
+
+        Its category is missing if no other row with weight has it, and is otherwise scored without the row's target.
+        """
+        matrix, has_weight = self.matrix.copy() if self.features.categories else self.matrix, self.weights > 0
+        for index in self.features.categories.keys() - self.held_out_scores.keys():
+            _, category = np.unique(matrix[:, index], return_inverse=True)
+            matrix[np.bincount(category, has_weight)[category] <= has_weight, index] = np.nan
+        for index, scores in self.held_out_scores.items():
+            matrix[:, index] = scores
+        return matrix
 
 
 def class_targets(y: NDArray[Any]) -> tuple[Targets, Classes]:
@@ -51,10 +65,10 @@ def _number_classes(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp
     return np.array(list(places), object), np.fromiter(map(places.__getitem__, labels), np.intp, len(labels))
 
 
-def number_targets(y: Floats, needs_medians: bool = False) -> Targets:
+def number_targets(y: Floats, needs_order: bool = False) -> Targets:
     """From numbers with a column for each output."""
-    table, label, order = _distinct_rows(y, needs_medians)
-    if not needs_medians:
+    table, label, order = _distinct_rows(y, needs_order)
+    if not needs_order:
         order = np.arange(len(y), dtype=np.uint32)  # X is read fastest from top to bottom
     return Targets(table, label, order, int(Target.NUMBERS))
 

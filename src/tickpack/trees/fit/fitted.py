@@ -1,6 +1,7 @@
 """A forest with what only its training knows: how many rows, how much weight and how much loss each node had."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from tickpack.common.errors import TickpackError
 from tickpack.trees.fit.data import TrainingSet, fits_float32
 from tickpack.trees.fit.sampling import Sampling
-from tickpack.trees.forest import MAX_NODES, Floats, Forest
+from tickpack.trees.forest import Floats, Forest, own_targets
 from tickpack.trees.grow.state import Grown
+from tickpack.trees.nodes import MAX_NODES, TARGETS_PER_LEAF
 
 HEADROOM = 1.5  # over the size that the first trees foretell; room that is never touched takes no memory
 
@@ -21,7 +23,7 @@ class Origin(NamedTuple):
     sampling: Sampling
     seed: np.uint64
 
-    def rows(self) -> NDArray[np.intp]:
+    def rows(self) -> NDArray[np.int32]:
         return self.sampling.drawn_rows(self.seed)
 
 
@@ -32,6 +34,10 @@ class Fitted:
     origins: list[Origin]
     fits_float32: NDArray[np.bool_]  # for each feature
 
+    def tree(self, index: int) -> "Fitted":
+        span = self.forest.span(index)
+        return Fitted(self.forest.tree(index), self.statistics[span], [self.origins[index]], self.fits_float32)
+
     def importances(self) -> Floats:
         """Each feature's share of the loss that a tree removes, averaged over the trees."""
         forest, total = self.forest, np.zeros(self.forest.n_features)
@@ -40,6 +46,23 @@ class Fitted:
             if gain.any():
                 total += np.bincount(forest.feature[span], gain, len(total)) / gain.sum()
         return total / total.sum() if total.any() else total
+
+
+def joined(trees: list[Fitted], like: Forest) -> Fitted:
+    """One forest from single trees, with the columns and classes of `like`. Trees that shared values still do."""
+    owners = {id(tree.forest.values): tree.forest for tree in trees}
+    starts = dict(zip(owners, accumulate((len(each.values) for each in owners.values()), initial=0), strict=False))
+    forest = replace(
+        like,
+        nodes=np.concatenate([tree.forest.nodes for tree in trees]),
+        missing_right=np.concatenate([tree.forest.missing_right for tree in trees]),
+        value_index=np.concatenate([tree.forest.value_index + starts[id(tree.forest.values)] for tree in trees]),
+        roots=np.cumsum([0, *(len(tree.forest.nodes) for tree in trees[:-1])]),
+        values=np.concatenate([owner.values for owner in owners.values()]),
+        leaf_targets=np.concatenate([owner.leaf_targets + starts[key] for key, owner in owners.items()]),
+    )
+    statistics, origins = np.concatenate([tree.statistics for tree in trees]), [tree.origins[0] for tree in trees]
+    return Fitted(forest, statistics, origins, np.all([tree.fits_float32 for tree in trees], axis=0))
 
 
 def node_means(forest: Forest, weight: Floats) -> Floats:
@@ -54,16 +77,18 @@ def node_means(forest: Forest, weight: Floats) -> Floats:
 class Assembly:
     """Joins batches of trees as they arrive, after those of an earlier fit, so the forest is never in memory twice."""
 
-    def __init__(self, earlier: Fitted | None, table: Floats, n_trees: int) -> None:
-        """The batches' pure leaves point into `table`."""
-        self._n_trees, self._table = n_trees, table
+    def __init__(self, earlier: Fitted | None, data: TrainingSet, n_trees: int) -> None:
+        """The batches' leaves point into the table of targets."""
+        self._n_trees, self._table = n_trees, data.targets.table
         self._arrays: dict[str, NDArray[Any]] = {}
         self._lengths = dict.fromkeys(Grown._fields, 0)
         if earlier:
-            old, statistics = earlier.forest, earlier.statistics
-            self._append(Grown(old.nodes, old.missing_right, old.value_index, old.roots, old.values, statistics))
+            arrays = {name: getattr(earlier.forest, name) for name in Grown._fields if name != "statistics"}
+            self._append(Grown(**arrays, statistics=earlier.statistics))
         self._table_start = self._lengths["values"]
-        self._extend("values", table, 1.0)
+        own = own_targets(len(self._table), 0 if data.classes else TARGETS_PER_LEAF)
+        self._extend("values", self._table, 1.0)
+        self._extend("leaf_targets", own + np.uint32(self._table_start), 1.0)
 
     @property
     def trees_done(self) -> int:
@@ -76,20 +101,21 @@ class Assembly:
         if len(batch.values) or self._table_start:
             shifts = np.array([self._table_start, self._lengths["values"] - len(self._table)], np.uint32)
             index = index + np.where(index < len(self._table), *shifts)
-        self._append(batch._replace(value_index=index, roots=batch.roots + self._lengths["nodes"]))
+        roots, targets = batch.roots + self._lengths["nodes"], batch.leaf_targets + np.uint32(self._table_start)
+        self._append(batch._replace(value_index=index, roots=roots, leaf_targets=targets))
 
     def finish(self, data: TrainingSet, origins: list[Origin]) -> Fitted:
-        trees = Grown(**{name: array[: self._lengths[name]] for name, array in self._arrays.items()})
-        forest = Forest(
-            trees.nodes, trees.missing_right, trees.value_index, trees.roots, trees.values, data.features, data.classes
-        )
-        return Fitted(forest, trees.statistics, origins, fits_float32(data.matrix))
+        arrays: dict[str, Any] = {name: array[: self._lengths[name]] for name, array in self._arrays.items()}
+        statistics = arrays.pop("statistics")
+        forest = Forest(**arrays, features=data.features, classes=data.classes)
+        return Fitted(forest, statistics, origins, fits_float32(data.matrix))
 
     def _append(self, batch: Grown) -> None:
         done = self.trees_done + len(batch.roots)
         growth = 1.0 if done == self._n_trees else HEADROOM * self._n_trees / done
         for name, array in batch._asdict().items():
-            self._extend(name, array, min(growth, 2) if name == "values" else growth)  # the table foretells nothing
+            is_after_table = name in ("values", "leaf_targets")  # whose length foretells nothing
+            self._extend(name, array, min(growth, 2) if is_after_table else growth)
 
     def _extend(self, name: str, array: NDArray[Any], growth: float) -> None:
         start, end = self._lengths[name], self._lengths[name] + len(array)

@@ -24,8 +24,9 @@ def make_monotonic(fitted: Fitted, first_tree: int, directions: NDArray[np.int8]
     leaves = np.flatnonzero(forest.is_leaf & ((means < low) | (means > high)))
     if not len(leaves):
         return fitted
-    bounds, places = np.unique(np.clip(means[leaves], low[leaves], high[leaves]), return_inverse=True)
+    bounds = np.clip(means[leaves], low[leaves], high[leaves])
     value_index = forest.value_index.copy()
-    value_index[leaves] = len(forest.values) + places
+    value_index[leaves] = len(forest.values) + np.arange(len(leaves))
     values = np.vstack([forest.values, np.column_stack([1 - bounds, bounds] if forest.classes else [bounds])])
-    return replace(fitted, forest=replace(forest, value_index=value_index, values=values))
+    targets = np.vstack([forest.leaf_targets, forest.leaf_targets[forest.value_index[leaves]]])
+    return replace(fitted, forest=replace(forest, value_index=value_index, values=values, leaf_targets=targets))

@@ -1,6 +1,7 @@
 """Turns scikit-learn's parameters into the grower's rules."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,21 +12,11 @@ from numpy.typing import NDArray
 from tickpack.common.errors import TickpackError
 from tickpack.trees.fit.data import TrainingSet
 from tickpack.trees.forest import Floats
-from tickpack.trees.grow.state import Criterion, Rules
+from tickpack.trees.grow.criteria import CLASS_CRITERIA, NUMBER_CRITERIA
+from tickpack.trees.grow.state import Rules
 
 NO_LIMIT = 2**31
-# By name, with the unit of scikit-learn's impurity.
-CLASS_CRITERIA = {
-    "gini": (Criterion.SQUARED, 1.0),
-    "entropy": (Criterion.DIVERGENCE, 1 / math.log(2)),
-    "log_loss": (Criterion.DIVERGENCE, 1 / math.log(2)),
-}
-NUMBER_CRITERIA = {
-    "squared_error": (Criterion.SQUARED, 1.0),
-    "friedman_mse": (Criterion.SQUARED, 1.0),
-    "absolute_error": (Criterion.ABSOLUTE, 1.0),
-    "poisson": (Criterion.DIVERGENCE, 1.0),
-}
+MIN_DRAWS = 10  # a share that draws fewer rows is likely a mistake, such as weights that sum to 1
 
 
 @dataclass(frozen=True)
@@ -51,13 +42,14 @@ class Parameters:
 
     def rules(self, data: TrainingSet, scale: float) -> Rules:
         """For targets that were multiplied by `scale`."""
-        criterion, unit = (CLASS_CRITERIA | NUMBER_CRITERIA)[self.criterion]
-        loss_unit = unit / (len(data.classes) or data.targets.table.shape[1])
-        loss_scale = scale * scale if criterion == Criterion.SQUARED else scale
+        criterion = (CLASS_CRITERIA | NUMBER_CRITERIA)[self.criterion]
+        loss_unit = criterion.unit / (len(data.classes) or data.targets.table.shape[1])
+        loss_scale = math.prod([scale] * criterion.degree)  # a power would raise where this overflows
         n_rows = int(np.count_nonzero(data.weights))
         min_rows_leaf = _count_rows(self.min_samples_leaf, n_rows)
         return Rules(
-            criterion=int(criterion),
+            loss=int(criterion.loss),
+            is_centred=not criterion.needs_counts,
             max_features=count_features(self.max_features, data.features.count),
             max_depth=min(int(self.max_depth or NO_LIMIT), NO_LIMIT),
             min_rows_split=max(_count_rows(self.min_samples_split, n_rows), 2 * min_rows_leaf),
@@ -80,7 +72,16 @@ class Parameters:
         draws = self.max_samples if is_count else max(1.0, self.max_samples * weights.sum())
         if draws > NO_LIMIT:
             raise TickpackError(f"max_samples asks for {draws:.3g} rows a tree, but the limit is {NO_LIMIT:,}")
+        if not is_count and draws < max(MIN_DRAWS, len(weights) ** (1 / 3)):
+            warnings.warn(
+                f"Using the fractional value max_samples={self.max_samples} when the weights sum to {weights.sum():g} "
+                f"results in a low number ({int(draws)}) of bootstrap samples. Give max_samples as a number of rows.",
+                stacklevel=6,
+            )
         return int(draws)
+
+    def constrained_features(self, data: TrainingSet) -> list[int]:
+        return list(map(int, np.flatnonzero(self._directions(data))))
 
     def _directions(self, data: TrainingSet) -> NDArray[np.int8]:
         if self.monotonic_cst is None:

@@ -20,7 +20,7 @@ class Sampling:
         """False if every row that a tree sees counts once."""
         return self.draws > 0 or not ((self.weights == 1) | (self.weights == 0)).all()
 
-    def drawn_rows(self, seed: np.uint64) -> NDArray[np.intp]:
+    def drawn_rows(self, seed: np.uint64) -> NDArray[np.int32]:
         rows, chances = self._chances
         if not self.draws:
             return rows.copy()
@@ -30,11 +30,11 @@ class Sampling:
         return np.repeat(rows, random.multinomial(self.draws, chances))
 
     @cached_property
-    def _chances(self) -> tuple[NDArray[np.intp], NDArray[np.float64] | None]:
+    def _chances(self) -> tuple[NDArray[np.int32], NDArray[np.float64] | None]:
         """The rows that can be drawn, and the chance of each unless all have the same."""
-        rows = np.flatnonzero(self.weights)
+        rows = np.flatnonzero(self.weights).astype(np.int32)
         weights = self.weights[rows]
-        return rows, None if weights.min() == weights.max() else weights / weights.sum()
+        return rows, None if (weights == weights[:1]).all() else weights / weights.sum()
 
     def tree_weights(self, seeds: NDArray[np.uint64], targets: Targets) -> NDArray[np.float64]:
         """A row of weights for each tree, or one row for all."""

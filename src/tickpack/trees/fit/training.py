@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tickpack.trees.fit.batches import Job, grow_forest
 from tickpack.trees.fit.data import TrainingSet, make_inputs, with_codes
@@ -17,21 +18,29 @@ SAFE_EXPONENT = 100  # sums of squares of weighted numbers within 2**±100 stay 
 Report = Callable[[int, int], None]  # trees done, trees in all
 
 
+def no_report(done: int, total: int) -> None:
+    pass
+
+
+def draw_seeds(random: np.random.RandomState, n_trees: int) -> NDArray[np.uint64]:
+    return random.randint(2**64, size=int(n_trees), dtype=np.uint64)
+
+
 def fit_forest(
     data: TrainingSet,
     parameters: Parameters,
-    random: np.random.RandomState,
+    seeds: NDArray[np.uint64],
     report: Report,
     earlier: Fitted | None = None,
 ) -> Fitted:
-    """Grow `n_estimators` trees, or as many as `earlier` lacks."""
-    n_trees, done = int(parameters.n_estimators), earlier.forest.n_trees if earlier else 0
-    seeds = random.randint(2**64, size=n_trees, dtype=np.uint64)[done:]
+    """Grow a tree for each seed, after those that `earlier` has."""
+    n_trees, done = len(seeds), earlier.forest.n_trees if earlier else 0
+    seeds = seeds[done:]
     if earlier and not len(seeds):
         return earlier
     scale = _safe_scale(data.targets.table)
     job = _make_job(data, parameters, len(seeds), scale)
-    assembly = Assembly(earlier, data.targets.table, n_trees)
+    assembly = Assembly(earlier, data, n_trees)
     for batch in grow_forest(job, seeds, parameters.n_jobs, parameters.verbose):
         assembly.add(batch._replace(values=batch.values / scale))
         del batch  # before the next is made

@@ -1,10 +1,8 @@
-"""What a leaf predicts, and the loss that it keeps."""
-
-import math
+"""What a leaf keeps of its rows."""
 
 from tickpack.trees.compiled.jit import Array, inner
-from tickpack.trees.grow.medians import median
-from tickpack.trees.grow.state import Criterion, Target, Targets, Workspace, label_of, weight_of
+from tickpack.trees.compiled.lanes import lane_of, uniform
+from tickpack.trees.grow.state import Target, Targets, Workspace, label_of, weight_of
 
 
 @inner
@@ -26,32 +24,22 @@ def weigh(work: Workspace, samples: Array) -> float:
 
 
 @inner
-def summarise(targets: Targets, criterion: int, work: Workspace, samples: Array, weight: float, value: Array) -> float:
-    """Write the prediction for rows with several targets into `value`, and return their loss."""
-    if criterion == Criterion.ABSOLUTE:
-        for column in range(len(value)):
-            value[column] = median(targets.table, column, work, samples, weight)
-    else:
-        _average(targets, work, samples, weight, value)
-    loss = 0.0
-    if targets.kind != Target.NUMBERS:
-        for share in value:
-            if share > 0:
-                loss += weight * share * (1.0 - share if criterion == Criterion.SQUARED else -math.log(share))
-        return loss
-    for sample in samples:
-        for column in range(len(value)):
-            target = targets.table[label_of(sample), column]
-            if criterion != Criterion.DIVERGENCE:
-                error = abs(target - value[column])
-                loss += weight_of(work, sample) * (error * error if criterion == Criterion.SQUARED else error)
-            elif target > 0:
-                loss += weight_of(work, sample) * target * math.log(target / value[column])
-    return loss
+def draw_targets(work: Workspace, samples: Array, weight: float, labels: Array) -> None:
+    """Systematic sampling: evenly spaced along the rows' weights from a random start, so each has its due chance."""
+    start = lane_of(uniform(work.random), 0)
+    i, passed = 0, weight_of(work, samples[0])
+    for slot in range(len(labels)):
+        point = (start + slot) * weight / len(labels)
+        if not work.is_weighted:
+            i = min(int(point), len(samples) - 1)
+        while work.is_weighted and passed <= point and i < len(samples) - 1:
+            i += 1
+            passed += weight_of(work, samples[i])
+        labels[slot] = label_of(samples[i])
 
 
 @inner
-def _average(targets: Targets, work: Workspace, samples: Array, weight: float, value: Array) -> None:
+def average(targets: Targets, work: Workspace, samples: Array, weight: float, value: Array) -> None:
     for column in range(len(value)):
         value[column] = 0.0
     for sample in samples:

@@ -17,11 +17,12 @@ from tickpack.trees.compiled.lanes import (
 )
 from tickpack.trees.grow.blocks import block_range, fill_block, mark_sides
 from tickpack.trees.grow.codes import copy_codes, mark_sides_by_codes, read_extremes
+from tickpack.trees.grow.criteria import gain_of
 from tickpack.trees.grow.cuts import draw_cuts
-from tickpack.trees.grow.gains import mean_rise, prepare_targets, score_cuts
 from tickpack.trees.grow.pool import IN_ORDER, draw_features, lowest_bits, retire_features
 from tickpack.trees.grow.sparse import list_columns, mark_sparse_sides, scatter_columns
 from tickpack.trees.grow.state import Inputs, Rules, Targets, Workspace
+from tickpack.trees.grow.sums import mean_rise, prepare_targets, sum_sides
 
 # Gains closer than this share are ties, which chance decides rather than rounding or the order of the features.
 TIE_WIDTH = 2.0**-30
@@ -65,7 +66,7 @@ def split_node(
         candidates = lowest_bits(usable, wanted)
         if candidates:
             if wanted == rules.max_features:  # only now, so that it runs while the cuts are drawn
-                prepare_targets(targets, rules.criterion, work, samples)
+                prepare_targets(targets, rules.is_centred, work, samples)
             wanted -= count_bits(candidates)
             sides = work.sides[1 - best_sides]
             if n_extremes:
@@ -74,9 +75,10 @@ def split_node(
                 mark_sparse_sides(work, len(samples), rows, threshold, sides)
             else:
                 mark_sides(work.block, len(samples), threshold, sides)
-            gain, left_share, draft.weight = score_cuts(targets, rules.criterion, work, samples, sides)
+            sums = sum_sides(targets, work, samples, sides)
+            gain, draft.weight = gain_of(rules.loss, targets, work, samples, sides, sums), sums[1]
             if len(rules.directions):
-                rise = mean_rise(targets, work, samples, threshold, left_share)
+                rise = mean_rise(targets, work, samples, threshold, sums[0] * (1.0 / draft.weight))
                 for lane in range(count):
                     candidates &= ~((rules.directions[features[lane]] * lane_of(rise, lane) < 0) << lane)
             score = where(candidates, (gain + TINY_GAIN) * (1.0 + TIE_WIDTH * uniform(work.random)), 0.0)

@@ -7,15 +7,9 @@ import numpy as np
 
 from tickpack.trees.compiled.jit import Array, inner
 from tickpack.trees.compiled.lanes import LANES
-from tickpack.trees.forest import NODE
+from tickpack.trees.nodes import NODE, TARGETS_PER_LEAF
 
 CACHE_LINE = 64  # bytes
-
-
-class Criterion(IntEnum):
-    SQUARED = 0  # squared error; on one-hot targets this is Gini impurity
-    DIVERGENCE = 1  # Poisson deviance; on one-hot targets this is entropy
-    ABSOLUTE = 2
 
 
 class Target(IntEnum):
@@ -57,7 +51,8 @@ class Targets(NamedTuple):
 
 
 class Rules(NamedTuple):
-    criterion: int
+    loss: int
+    is_centred: bool  # whether numbers are summed about one of them
     max_features: int
     max_depth: int
     min_rows_split: int
@@ -180,6 +175,7 @@ class Grown(NamedTuple):
     value_index: Array  # a row of the targets' table or, counting on from its end, of `values`
     roots: Array
     values: Array  # of the leaves that hold several targets
+    leaf_targets: Array  # for each of `values`, some rows of the targets' table; none for classes
     statistics: Array
 
     @staticmethod
@@ -192,5 +188,6 @@ class Grown(NamedTuple):
             value_index=np.empty(2 * n_rows, np.uint32),
             roots=np.empty(n_trees, np.int64),
             values=np.empty((n_rows // 2, targets.table.shape[1])),
+            leaf_targets=np.empty((n_rows // 2, TARGETS_PER_LEAF * (targets.kind == Target.NUMBERS)), np.uint32),
             statistics=np.empty(2 * n_rows, STATISTICS),
         )

@@ -4,7 +4,8 @@ import numpy as np
 
 from tickpack.trees.compiled.jit import Array, entry, inner
 from tickpack.trees.compiled.lanes import prefetch, span
-from tickpack.trees.grow.leaves import is_pure, summarise, weigh
+from tickpack.trees.grow.criteria import summarise
+from tickpack.trees.grow.leaves import draw_targets, is_pure, weigh
 from tickpack.trees.grow.pool import IN_ORDER
 from tickpack.trees.grow.sparse import END, SIZE, START
 from tickpack.trees.grow.split import split_node
@@ -160,7 +161,8 @@ def _write_tree(
             out.missing_right[at], out.value_index[at] = False, label_of(samples[0])
             known.weight, known.loss = weigh(work, samples), 0.0
             if not is_pure(samples):
-                loss = summarise(targets, rules.criterion, work, samples, known.weight, out.values[n_values])
+                loss = summarise(rules.loss, targets, work, samples, known.weight, out.values[n_values])
+                draw_targets(work, samples, known.weight, out.leaf_targets[n_values])
                 out.value_index[at], known.loss = len(targets.table) + n_values, loss * rules.loss_unit
                 n_values += 1
         place += 1

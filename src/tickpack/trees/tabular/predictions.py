@@ -1,14 +1,12 @@
 """Lays out a forest's predictions as named columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tickpack.common.errors import TickpackError
-from tickpack.trees.features import Features
 from tickpack.trees.forest import Floats, Forest
 
 ROWS_PER_REPORT = 100_000
@@ -26,7 +24,7 @@ def predict_columns(
     forest: Forest, X: Floats, extras: Extras, threads: int, report: Callable[[float, float], None]
 ) -> dict[str, NDArray[Any]]:
     """The named columns of a prediction for an encoded matrix."""
-    parts = []
+    forest, parts = forest.for_encoded(), []
     for start in range(0, len(X), ROWS_PER_REPORT):
         report(start, len(X))
         parts.append(_columns(forest, X[start : start + ROWS_PER_REPORT], extras, threads))
@@ -35,7 +33,6 @@ def predict_columns(
 
 def _columns(forest: Forest, X: Floats, extras: Extras, threads: int) -> dict[str, NDArray[Any]]:
     proba, spread, quantiles = extras
-    forest = replace(forest, features=Features(forest.n_features))
     if proba and not forest.classes:
         raise TickpackError("--proba needs a classifier, and this model is a regression; try --spread or --quantile")
     if forest.classes and (spread or quantiles):

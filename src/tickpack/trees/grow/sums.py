@@ -1,31 +1,16 @@
-"""Scores each lane's cut by how much it lowers the node's loss, which is impurity times weight."""
-
-import math
+"""Sums a node's weights and targets on the left of each lane's cut, which is all that most criteria need."""
 
 import numpy as np
 
 from tickpack.trees.compiled.codes import load_word
 from tickpack.trees.compiled.jit import Array, inner
-from tickpack.trees.compiled.lanes import (
-    LANES,
-    Lanes,
-    count_by_lane,
-    higher,
-    load,
-    repeat,
-    split_exponent,
-    store,
-    where,
-)
+from tickpack.trees.compiled.lanes import LANES, Lanes, count_by_lane, load, repeat, store, where
 from tickpack.trees.grow.cuts import ABOVE_ALL
-from tickpack.trees.grow.medians import absolute_gain
-from tickpack.trees.grow.state import Criterion, Target, Targets, Workspace, label_of, weight_of
-
-FORBIDDEN = -1.0
+from tickpack.trees.grow.state import Target, Targets, Workspace, label_of, weight_of
 
 
 @inner
-def prepare_targets(targets: Targets, criterion: int, work: Workspace, samples: Array) -> None:
+def prepare_targets(targets: Targets, is_centred: bool, work: Workspace, samples: Array) -> None:
     """Weigh and sum a node's numbers once for all of its blocks.
 
     They are taken about the first row's where the criterion allows, so that a large offset costs no precision.
@@ -34,7 +19,7 @@ def prepare_targets(targets: Targets, criterion: int, work: Workspace, samples: 
         return
     table, width = targets.table, targets.table.shape[1]
     for column in range(width):
-        centre, total, weight = table[label_of(samples[0]), column] * (criterion != Criterion.DIVERGENCE), 0.0, 0.0
+        centre, total, weight = table[label_of(samples[0]), column] * is_centred, 0.0, 0.0
         for i in range(len(samples)):
             row_weight = weight_of(work, samples[i])
             work.terms[column, i] = term = row_weight * (table[label_of(samples[i]), column] - centre)
@@ -45,34 +30,18 @@ def prepare_targets(targets: Targets, criterion: int, work: Workspace, samples: 
 
 
 @inner
-def score_cuts(
-    targets: Targets, criterion: int, work: Workspace, samples: Array, sides: Array
-) -> tuple[Lanes, Lanes, float]:
-    """The gain of each cut, the share of the weight on its left, and the node's weight."""
+def sum_sides(targets: Targets, work: Workspace, samples: Array, sides: Array) -> tuple[Lanes, float, int]:
+    """Fill `work.left_sums`. Returns the weight left of each cut, the node's weight, and how many sums there are."""
     if targets.kind == Target.CLASS:
-        left_weight, weight, width = _sum_classes(work, samples, sides)
-    elif targets.kind == Target.NUMBERS:
-        left_weight, weight, width = _sum_numbers(work, len(samples), targets.table.shape[1], sides)
-    else:
-        left_weight, weight, width = _sum_outputs(targets.table, work, samples, sides)
-    if criterion == Criterion.SQUARED:
-        gain = _squared_gain(work, width, left_weight, weight)
-    elif criterion == Criterion.DIVERGENCE:
-        gain = _divergence_gain(work, width, left_weight, weight)
-    else:
-        gain = absolute_gain(targets.table, work, samples, sides, left_weight, weight)
-    gain = where(gain < ABOVE_ALL, higher(gain, 0.0), 0.0)  # rounding can swallow a very light side
-    if criterion == Criterion.DIVERGENCE and targets.kind == Target.NUMBERS:
-        for column in range(width):  # a side that predicts 0 has infinite Poisson deviance on any new count
-            left = load(work.left_sums, column)
-            if work.sums[column] > 0:
-                gain = where((left > 0.0) & (left < work.sums[column]), gain, FORBIDDEN)
-    return gain, left_weight * (1.0 / weight), weight
+        return _sum_classes(work, samples, sides)
+    if targets.kind == Target.NUMBERS:
+        return _sum_numbers(work, len(samples), targets.table.shape[1], sides)
+    return _sum_outputs(targets.table, work, samples, sides)
 
 
 @inner
 def mean_rise(targets: Targets, work: Workspace, samples: Array, threshold: Lanes, left_share: Lanes) -> Lanes:
-    """After `score_cuts`: positive where the mean is higher on the right. Parting missing values has no direction."""
+    """After `sum_sides`: positive where the mean is higher on the right. Parting missing values has no direction."""
     rise = where(threshold < ABOVE_ALL, left_share * work.sums[0] - load(work.left_sums, 0), 0.0)
     is_first_class = targets.kind == Target.CLASS and label_of(samples[0]) == 0  # sums start with this row's class
     return 0.0 - rise if is_first_class else rise
@@ -137,34 +106,3 @@ def _sum_outputs(table: Array, work: Workspace, samples: Array, sides: Array) ->
             store(work.left_sums, column, load(work.left_sums, column) + left * one_hot[column])
             work.sums[column] += total * one_hot[column]
     return left_weight, weight, table.shape[1]
-
-
-@inner
-def _squared_gain(work: Workspace, width: int, left_weight: Lanes, weight: float) -> Lanes:
-    left_share, squares = left_weight * (1.0 / weight), repeat(0.0)
-    for column in range(width):
-        surplus = load(work.left_sums, column) - left_share * work.sums[column]
-        squares = squares + surplus * surplus
-    return squares / (left_share * (weight - left_weight))
-
-
-@inner
-def _divergence_gain(work: Workspace, width: int, left_weight: Lanes, weight: float) -> Lanes:
-    left_factor, right_factor, gain = weight / left_weight, weight / (weight - left_weight), repeat(0.0)
-    for column in range(width):
-        left, inverse = load(work.left_sums, column), 1.0 / work.sums[column]
-        right = work.sums[column] - left
-        gain = where(left > 0.0, gain + left * _log(left * inverse * left_factor), gain)
-        gain = where(right > 0.0, gain + right * _log(right * inverse * right_factor), gain)
-    return gain
-
-
-@inner
-def _log(values: Lanes) -> Lanes:
-    """The natural logarithm, by the series for 2 atanh((m - 1) / (m + 1))."""
-    mantissa, exponent = split_exponent(values)
-    ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    series = repeat(0.0)
-    for term in range(8, -1, -1):
-        series = series * (ratio * ratio) + 2.0 / (2 * term + 1)
-    return ratio * series + exponent * math.log(2.0)
