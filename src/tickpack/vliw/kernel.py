@@ -63,19 +63,28 @@ class Kernel(Definition):
         return replace(build, compared=spot_check(self.bind(shape), build.program, build.cycles, build.graphs, seconds))
 
     def _replay_or_build(self, shape: Shape, machine: Machine, options: Options | None, records: bool) -> Build:
-        notices = []
+        """A record whose program has changed may have lost its gain, so it competes with the next, or with none."""
+        notices: list[str] = []
+        builds: list[Build] = []
         is_default = options in (None, Options())
         for path in self.record_key(shape, machine).paths() if records and is_default else ():
             try:
                 record = load_record(path)
-                build = self.build_afresh(shape, machine, Options(tuning=record.tuning))
+                builds.append(replace(self.build_afresh(shape, machine, Options(tuning=record.tuning)), record=path))
             except (TickpackError, OSError) as error:
                 notices.append(f"ignoring a tuning record: {error}")
                 continue
-            if digest(build.program) == record.digest:
-                return replace(build, notices=tuple(notices), record=path)
-            notices.append(f"ignoring a stale tuning record: the kernel or the compiler has changed since {path}")
-        return replace(self.build_afresh(shape, machine, options or Options()), notices=tuple(notices))
+            if digest(builds[-1].program) == record.digest:
+                break
+        else:
+            builds.append(self.build_afresh(shape, machine, options or Options()))
+        best = min(builds, key=lambda build: build.cycles)
+        notices += [
+            f"ignoring a stale tuning record: the kernel or the compiler has changed since {build.record}, "
+            f"whose choices now take {build.cycles:,} cycles, against {best.cycles:,}"
+            for build in builds[: [build is best for build in builds].index(True)]
+        ]
+        return replace(best, notices=tuple(notices))
 
     def build_afresh(self, shape: Shape, machine: Machine, options: Options) -> Build:
         from tickpack.vliw.pipeline import compile_graph  # eager mode need not wait for Numba

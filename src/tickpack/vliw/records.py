@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -56,19 +56,36 @@ class RecordKey:
         folders = own_folder(), self.source.parent / "records"
         return [folder / self.file_name for folder in folders if (folder / self.file_name).is_file()]
 
-    def save(self, record: Record) -> Path:
+    def own_record(self) -> Record | None:
+        """The user's own, if there is one that can be used."""
+        try:
+            return load_record(own_folder() / self.file_name)
+        except (TickpackError, OSError):
+            return None
+
+    def save(self, record: Record, outdated: Record | None = None) -> Path:
+        """Keep the faster of this and the record that is there, unless that is `outdated`, so its cycles are wrong."""
+        from filelock import FileLock  # builds only read records
+
         path = own_folder() / self.file_name
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_text(path, json.dumps({"format": FORMAT_VERSION, **self.describe(), **asdict(record)}, indent=2) + "\n")
+        with FileLock(path.with_name(".lock")):  # another `tune` may be saving too
+            other = self.own_record()
+            if other is None or other == outdated or record.cycles < other.cycles:
+                document = {"format": FORMAT_VERSION, **self.describe(), **asdict(record)}
+                write_text(path, json.dumps(document, indent=2) + "\n")
         return path
 
 
 def load_record(path: Path) -> Record:
+    """A choice that this release no longer has is left out, and one that the record lacks takes its default."""
     document = read_json(path, MEGABYTE)
     try:
         if document["format"] != FORMAT_VERSION:
             raise ValueError(f"its format is {document['format']!r:.20}, and this release reads {FORMAT_VERSION}")
-        return Record(Tuning(**document["tuning"]), int(document["cycles"]), str(document["digest"]))
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        stored = dict(document["tuning"])
+        tuning = Tuning(**{choice.name: stored[choice.name] for choice in fields(Tuning) if choice.name in stored})
+        return Record(tuning, int(document["cycles"]), str(document["digest"]))
+    except (KeyError, TypeError, ValueError, OverflowError, TickpackError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise TickpackError(f"{path} is not a usable tuning record: {cause}") from None

@@ -14,11 +14,11 @@ from tickpack.vliw.kernel import Kernel
 from tickpack.vliw.lang.definition import Shape
 from tickpack.vliw.machine import DEFAULT_MACHINE, Machine
 from tickpack.vliw.options import Options, Tuning
-from tickpack.vliw.records import Record, digest
+from tickpack.vliw.records import Record, digest, load_record
 
 GENERATION = 8  # trials that depend only on those before; fixed, so that the number of workers changes nothing
 _PARENTS, _NEAR_BEST = 4, 1.01
-_EFFORTS = (1.0, 1.0, 2.0)  # a replay takes as long as its trial did, so trials stay short
+_EFFORTS = (1.0, 2.0, 3.0)  # a replay takes as long as its trial did, so trials stay short
 
 
 @dataclass
@@ -50,10 +50,15 @@ def tune(
     """Stop after `seconds` or `trials`, whichever is first, or at Ctrl-C. Each new best is saved at once."""
     deadline = time.monotonic() + seconds
     key = kernel.record_key(shape, machine)
+    earlier = key.own_record()
     best = untuned = kernel.build(shape, machine, records=False)
     if key.paths():
         best = kernel.build(shape, machine)
-    path = best.record or key.save(Record(Tuning(), untuned.cycles, digest(untuned.program)))
+    stored = load_record(best.record) if best.record else None
+    replayed = Record(stored.tuning if stored else Tuning(), best.cycles, digest(best.program))
+    # Saving what a stale record now gives spares later builds the comparison, and lets trials compete with the truth.
+    is_current = stored == replayed and earlier in (None, stored)
+    path = best.record if best.record and is_current else key.save(replayed, outdated=earlier)
     outcome = Outcome(untuned.cycles, best.cycles, path)
     report(outcome)
     try:
