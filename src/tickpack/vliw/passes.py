@@ -82,6 +82,7 @@ PASSES = (
     Pass("steps", "algebra", "follow indices that step with a loop's counter", find_steps),
     Pass("lookups", "table caching", "do gathers by selects, and addresses from bits", _lookups),
     Pass("tables", "table caching", "join dependent gathers in tables built in dead memory"),
+    Pass("layouts", "table caching", "nest the records of a walk, and let them carry pointers"),
     Pass("balance", "table caching", "share work between flow and arithmetic", balance),
     Pass("vectorise", "vectorising", "use vector operations"),
     Pass("roll", "vectorising", "do long arrays in loops"),
@@ -91,6 +92,7 @@ PASSES = (
     Pass("split", "graph scheduling", "do vector operations on the alu, and constants on flow, when that is sooner"),
     Pass("part-fill", "graph scheduling", "do a few elements in part-filled vectors, which wait less for gathers"),
     Pass("constants", "graph scheduling", "make constants from zeroed scratch and from each other"),
+    Pass("broadcasts", "graph scheduling", "broadcast through the store engine when arithmetic binds"),
     Pass("overlap", "the tail", "start each iteration of a loop while the last drains"),
     Pass("repack", "the tail", "pack the schedule backward and forward"),
 )

@@ -20,7 +20,7 @@ def output(make):
 
 
 def record(builder, table):
-    return builder.node("record", table, builder.const(1), data=(1, 3, 2, 2), length=1)
+    return builder.node("record", table, builder.const(1), data=(1, 3, 2, 2, ()), length=1)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import pytest
 from vliw_support.builds import checked, final_ops
 
-from tickpack.vliw import Consumed, In, InOut, Out, constant, kernel, where, zeros
+from tickpack.vliw import Consumed, In, InOut, Out, constant, gallery, kernel, repeat, where, zeros
+from tickpack.vliw.machine import Machine
 
 BRANCHES = {
     "lowest bit": lambda word, key: word & 1,
@@ -33,6 +34,59 @@ def test_dependent_gathers_are_joined_whatever_the_branch_rule(branch):
     joined = checked(descent(BRANCHES[branch]), **shape)
     assert "record" in final_ops(joined)
     assert joined.cycles < checked(descent(BRANCHES[branch]), off=["tables"], **shape).cycles
+
+
+@kernel
+def long_descent(heap: In, words: InOut, leaves: Out, room: Consumed, *, branch: str):
+    word, node = words[:], zeros(len(words))
+    for _ in range(len(heap).bit_length()):
+        key = heap[node]
+        word += key
+        for shift in (11, 7, 13):
+            word = (word ^ word >> shift) * 0x2545F491
+        node = 2 * node + where(BRANCHES[branch](word, key), 2, 1)
+    words[:], leaves[:] = word, node
+
+
+@pytest.mark.parametrize("branch", ["lowest bit", "middle bit", "comparison"])
+def test_nested_records_gain_whatever_the_branch_rule(branch):
+    shape = {"heap": 511, "words": 256, "leaves": 256, "room": 1100, "branch": branch}
+    nested = checked(long_descent, **shape)
+    assert "field" in final_ops(nested)
+    assert nested.cycles < checked(long_descent, off=["layouts"], **shape).cycles
+
+
+def test_a_record_has_no_pointer_that_a_load_cannot_bring():
+    build = checked(long_descent, Machine(lanes=3), heap=511, words=128, leaves=128, room=1100, branch="lowest bit")
+    assert "child" in final_ops(build)
+
+
+@pytest.mark.parametrize("entries", [64, 100, 1000])
+def test_the_last_steps_of_a_search_come_with_one_load(entries):
+    search, shape = gallery.kernels()["binary-search"], {"entries": entries, "batch": 128}
+    joined = checked(search, **shape)
+    assert "child" in final_ops(joined)
+    assert joined.cycles < checked(search, off=["tables"], **shape).cycles
+
+
+@pytest.mark.parametrize("row", [lambda turn: 6 * turn, lambda turn: 6 * (39 - turn), lambda turn: 5 * (turn + 3) - 15])
+def test_a_counter_in_an_index_moves_the_words_that_are_selected_from(row):
+    @kernel
+    def by_rows(table: In, x: InOut):
+        x[:] = repeat(40, lambda turn, word: word * 5 + table[row(turn) + (word >> 9 & 1) + (word & 2)], x[:])
+
+    assert checked(by_rows, table=240, x=128).cycles < 40 * 128 / 2
+
+
+def test_late_broadcasts_go_through_memory():
+    @kernel
+    def stir(x: InOut):
+        word = x[:]
+        for number in range(60):
+            word = word * 5 ^ (word >> 3) + number * 0x9E3779B1 % 2**32
+        x[:] = word
+
+    assert checked(stir, x=96).cycles < checked(stir, off=["broadcasts"], x=96).cycles
 
 
 def test_a_narrow_gather_needs_no_loads():

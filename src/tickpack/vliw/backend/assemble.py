@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tickpack.vliw.backend.allocate import allocate
+from tickpack.vliw.backend.broadcasts import broadcast_through_memory
 from tickpack.vliw.backend.constants import derive_constants
 from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.backend.hoist import hoist
@@ -128,6 +129,8 @@ def assemble(code: Code, machine: Machine, options: Options) -> Assembly:
     """The order of `code` must itself fit in scratch. Its constants are rewritten in place."""
     code.remember()
     for region in regions(code.body):
+        if options.on("broadcasts"):
+            broadcast_through_memory(region, machine, options.tuning.load_share)
         derive_constants(region, machine, options.tuning.load_share if options.on("constants") else None)
     found = regions(code.body)
     in_order = max(region.peak() for region in found)

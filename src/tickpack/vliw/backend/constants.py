@@ -1,54 +1,103 @@
-"""Make addresses from one another: always where they move with a loop, and elsewhere when load slots are dear."""
+"""Constant synthesis: make addresses from one another, always where they move with a loop, else when loads are dear.
 
-from collections import Counter
+const a 2310          const a 2310      const s 8
+const b 2318    ->    +     b a s       +     t s s
+const c 2326          +     c a t
+"""
+
+from collections import Counter, OrderedDict
+from itertools import pairwise
+from typing import NamedTuple
 
 from tickpack.vliw.backend.liveness import Region
 from tickpack.vliw.ir.cost import Cost, cost_of_run
-from tickpack.vliw.ir.facts import MASK
+from tickpack.vliw.ir.facts import MASK, signed
 from tickpack.vliw.ir.words import SHARED, Block, Op, Run, Word
 from tickpack.vliw.machine import Machine
 
-_MOST_STEPS = 16  # distances that get a scratch word each
+_MOST_STEPS = 16  # distances between moving addresses that get a scratch word each
+_MOST_UNITS, _DOUBLINGS = 4, 6  # distances between fixed ones that do, and how many of their doubles
+_FEWEST_USES = 3  # of a distance, for it to be worth a word
+_RECENT = 16  # fixed constants that may stay in scratch for later ones to start from
 _LONG_CHAIN = 8  # of addresses in one group, which the next should not wait for
 _FLOW_SHARE = 0.7  # of the arithmetic's time, up to which flow takes additions off the alu
+
+
+class _Link(NamedTuple):
+    """A constant as an earlier one plus a signed step."""
+
+    base: Word
+    step: int
 
 
 def derive_constants(region: Region, machine: Machine, load_share: float | None) -> None:
     """Keep the load engine below `load_share` of the arithmetic's time; with None, leave fixed addresses alone."""
     streams: dict[tuple[str, int], list[Op]] = {}
+    fixed = [op for op in region.run if op.stream and not op.stream[1]]
     for op in region.run:
         if op.stream:
             streams.setdefault(op.stream, []).append(op)
             op.stream = None
-    # Enough chains side by side to keep every load slot fed.
+    moving = {key: ops for key, ops in streams.items() if key[1]}
+    links = _chains(list(moving.values()), machine)
+    heads = {op: advance for (_, advance), ops in moving.items() for op in ops if op not in links}
+    uses = Counter(link.step for link in links.values())
+    popular = {step for step, count in uses.most_common(_MOST_STEPS) if count >= _FEWEST_USES}
+    on_flow = {op for op, link in links.items() if link.step not in popular}
+
+    cost = cost_of_run(region.run, machine)
+    _move(cost, len(links))
+    if load_share is not None:
+        steps = _steps([ops for key, ops in streams.items() if key not in moving])
+        for op, link in _tree(fixed, steps, machine).items():
+            if cost.load_cycles <= load_share * max(cost.arithmetic_cycles, cost.flow_cycles):
+                break
+            links[op] = link
+            _move(cost, 1)
+        if links and cost.arithmetic_cycles >= cost.cycles:
+            spare = (_FLOW_SHARE * cost.arithmetic_cycles - cost.flow_cycles) * machine.slots["flow"] - len(on_flow)
+            share = max(spare, 0) / len(links)
+            on_flow |= {op for number, op in enumerate(links) if int((number + 1) * share) > int(number * share)}
+    _rewrite(region, links, heads, on_flow)
+
+
+def _chains(streams: list[list[Op]], machine: Machine) -> dict[Op, _Link]:
+    """Each address from one a few places before it: enough chains side by side to keep every load slot fed."""
     lag = 2 * machine.slots["load"] * machine.latency("alu", "+")
-    links: dict[Op, tuple[Word, int]] = {}
-    advances: dict[Op, int] = {}
-    for (_, advance), ops in streams.items():
-        advances.update(dict.fromkeys(ops, advance))
+    links = {}
+    for ops in streams:
         in_group = Counter(op.group for op in ops)
         for base, op in zip(ops, ops[lag:], strict=False):
             assert base.dest is not None
             if op.group == base.group or in_group[base.group] < _LONG_CHAIN * lag:
-                links[op] = base.dest, (op.constant - base.constant) & MASK
-    popular = [step for step, uses in Counter(step for _, step in links.values()).most_common(_MOST_STEPS) if uses > 2]
+                links[op] = _Link(base.dest, signed((op.constant - base.constant) & MASK))
+    return links
 
-    cost = cost_of_run(region.run, machine)
-    fixed = [op for op in region.run if op in links and not advances[op] and links[op][1] in popular]
-    derived = [op for op in links if advances[op]]
-    _move(cost, len(derived))
-    for op in fixed:
-        if load_share is None or cost.load_cycles <= load_share * max(cost.arithmetic_cycles, cost.flow_cycles):
-            break
-        derived.append(op)
-        _move(cost, 1)
-    on_flow = {op for op in derived if links[op][1] not in popular}
-    if load_share is not None and derived:
-        spare = (_FLOW_SHARE * cost.arithmetic_cycles - cost.flow_cycles) * machine.slots["flow"] - len(on_flow)
-        share = max(spare, 0) / len(derived) if cost.arithmetic_cycles >= cost.cycles else 0
-        on_flow |= {op for number, op in enumerate(derived) if int((number + 1) * share) > int(number * share)}
-    heads = {op: advance for op, advance in advances.items() if advance and op not in links}
-    _rewrite(region, {op: links[op] for op in derived}, heads, on_flow)
+
+def _steps(streams: list[list[Op]]) -> list[int]:
+    """The commonest distances between neighbours in a stream, and their doubles, the shortest first."""
+    distances = Counter(abs(later.constant - op.constant) for ops in streams for op, later in pairwise(ops))
+    units = [unit for unit, count in distances.most_common(_MOST_UNITS) if unit and count >= _FEWEST_USES]
+    return sorted({unit << doublings for unit in units for doublings in range(_DOUBLINGS)})
+
+
+def _tree(ops: list[Op], steps: list[int], machine: Machine) -> dict[Op, _Link]:
+    """Each constant from the recent one that is ready soonest, so that many are ready early and few stay live."""
+    recent: OrderedDict[int, tuple[int, Word]] = OrderedDict()  # by value: its depth in the tree, and its word
+    moves = [move for step in steps for move in (step, -step)]
+    links = {}
+    for op in ops:
+        assert op.dest is not None
+        depth = 0
+        if near := [move for move in moves if op.constant - move in recent]:
+            move = min(near, key=lambda move: recent[op.constant - move][0])
+            recent.move_to_end(op.constant - move)
+            depth, base = recent[op.constant - move]
+            links[op], depth = _Link(base, move), depth + 1
+        recent[op.constant] = depth, op.dest
+        if len(recent) > min(_RECENT, machine.scratch // 32):
+            recent.popitem(last=False)
+    return links
 
 
 def _move(cost: Cost, count: int) -> None:
@@ -58,25 +107,27 @@ def _move(cost: Cost, count: int) -> None:
     cost.scalar += count
 
 
-def _rewrite(region: Region, links: dict[Op, tuple[Word, int]], heads: dict[Op, int], on_flow: set[Op]) -> None:
+def _rewrite(region: Region, links: dict[Op, _Link], heads: dict[Op, int], on_flow: set[Op]) -> None:
     """Each head is set before the loop and stepped after its last use. Each link adds a step to an earlier word."""
     run: Run = []
     outside = run if region.before_loop is None else region.before_loop
     steps: dict[int, Word] = {}
 
-    def step_word(step: int, like: Op) -> Word:
-        if step not in steps:
-            steps[step] = Word(Block(1))
-            outside.append(Op("load", "const", steps[step], (), 1, like.line, step & MASK))
-        return steps[step]
+    def add(op: Op, base: Word, step: int, group: int) -> Op:
+        size = abs(step)
+        if size not in steps:
+            steps[size] = Word(Block(1))
+            if size % 2 == 0 and size // 2 in steps:
+                outside.append(Op("alu", "+", steps[size], (steps[size // 2],) * 2, 1, op.line))
+            else:
+                outside.append(Op("load", "const", steps[size], (), 1, op.line, size & MASK))
+        return Op("alu", "+" if step >= 0 else "-", op.dest, (base, steps[size]), 1, op.line, group=group)
 
     for op in region.run:
-        if op in links:
-            base, step = links[op]
-            if op not in on_flow:
-                op = Op("alu", "+", op.dest, (base, step_word(step, op)), 1, op.line, group=op.group)
-            else:
-                op = Op("flow", "add_imm", op.dest, (base,), 1, op.line, step, group=op.group)
+        if op in on_flow:
+            op = Op("flow", "add_imm", op.dest, (links[op].base,), 1, op.line, links[op].step & MASK, group=op.group)
+        elif op in links:
+            op = add(op, *links[op], op.group)
         (outside if op in heads else run).append(op)
 
     last_use = {word: op for op in run for word in op.sources}
@@ -84,6 +135,5 @@ def _rewrite(region: Region, links: dict[Op, tuple[Word, int]], heads: dict[Op, 
     for head, advance in heads.items():
         assert head.dest is not None
         user, head.group = last_use[head.dest], SHARED
-        step_on = Op("alu", "+", head.dest, (head.dest, step_word(advance, head)), 1, head.line, group=user.group)
-        after.setdefault(user, []).append(step_on)
+        after.setdefault(user, []).append(add(head, head.dest, advance, user.group))
     region.run[:] = [each for op in run for each in (op, *after.get(op, ()))]

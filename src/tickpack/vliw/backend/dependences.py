@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tickpack.vliw.ir.words import Block, Op, Run
+from tickpack.vliw.ir.words import Access, Block, Op, Run
 from tickpack.vliw.machine import Machine
 
 
@@ -67,9 +67,10 @@ def dependences(run: Run, machine: Machine) -> Dependences:
     scratch, memory = _Scratch(graph, machine.lanes), _Memory(graph, run)
     for op in run:
         before: dict[int, int] = {}
+        cycles = latency(op, machine)
         if op.access is not None:
-            memory.wait(op, before)
-        node = graph.add(op, latency(op, machine), before)
+            memory.wait(op, cycles, before)
+        node = graph.add(op, cycles, before)
         scratch.visit(op, node)
         if op.access is not None:
             memory.record(op, node)
@@ -135,12 +136,27 @@ class _Join:
             before[self.node] = 0
 
 
+class _Reach:
+    """The gathers that read the same words, and the stores to those words at fixed addresses."""
+
+    def __init__(self, graph: Dependences, spans: tuple[tuple[int, int], ...]) -> None:
+        self.gathers, self.stores = _Join(graph, loose=True), _Join(graph)
+        self.lows, self.highs = zip(*spans, strict=True)
+
+    def meets(self, low: int, high: int) -> bool:
+        return bisect_right(self.highs, low - 1) < bisect_right(self.lows, high)
+
+
 class _Zone:
     """A range of memory that is reached through computed addresses."""
 
     def __init__(self, graph: Dependences) -> None:
-        self.gathers, self.loads, self.stores = _Join(graph, loose=True), _Join(graph), _Join(graph)
+        self.reaches: dict[tuple[tuple[int, int], ...], _Reach] = {}
+        self.loads, self.stores = _Join(graph), _Join(graph)  # at fixed addresses
         self.last_scatter: int | None = None
+
+    def met_by(self, access: Access) -> list[_Reach]:
+        return [reach for reach in self.reaches.values() if reach.meets(access.low, access.high)]
 
 
 class _Memory:
@@ -149,46 +165,50 @@ class _Memory:
         ranges = merge_ranges((op.access.low, op.access.high) for op in run if op.access and op.access.dynamic)
         self.lows, self.highs = [low for low, _ in ranges], [high for _, high in ranges]
         self.zones = [_Zone(graph) for _ in ranges]
+        for access in dict.fromkeys(op.access for op in run if op.dest and op.access and op.access.dynamic):
+            self._zones(access)[0].reaches[access.spans] = _Reach(graph, access.spans)
         self.writer: dict[int, int] = {}
         self.readers: dict[int, list[int]] = {}
 
-    def _zones(self, low: int, high: int) -> list[_Zone]:
-        return self.zones[bisect_right(self.highs, low - 1) : bisect_right(self.lows, high)]
+    def _zones(self, access: Access) -> list[_Zone]:
+        return self.zones[bisect_right(self.highs, access.low - 1) : bisect_right(self.lows, access.high)]
 
-    def wait(self, op: Op, before: dict[int, int]) -> None:
-        assert op.access is not None
-        low, high, _, dynamic = op.access
-        is_store, latencies = op.engine == "store", self.graph.latencies
-        for zone in self._zones(low, high):
+    def wait(self, op: Op, cycles: int, before: dict[int, int]) -> None:
+        access, is_store, latencies = op.access, op.engine == "store", self.graph.latencies
+        assert access is not None
+        for zone in self._zones(access):
             if zone.last_scatter is not None:
-                earlier = self.graph.ops[zone.last_scatter]
-                # Of two stores in one bundle the later slot wins, so a scatter can use every store slot.
-                in_slot_order = dynamic and earlier is not None and earlier.name == op.name == "store"
-                before[zone.last_scatter] = 0 if in_slot_order else latencies[zone.last_scatter]
-            if is_store:
-                zone.gathers.wait(before)
-            if dynamic:
+                # Of two stores in one bundle the later slot wins, so stores at computed addresses can use every slot.
+                in_slot_order = access.dynamic and is_store
+                gap = latencies[zone.last_scatter] - (cycles if in_slot_order else 0)
+                before[zone.last_scatter] = max(gap, 0)
+            for reach in zone.met_by(access) if is_store else ():
+                reach.gathers.wait(before)
+            if access.dynamic and is_store:
                 zone.stores.wait(before)
-            if dynamic and is_store:
                 zone.loads.wait(before)
-        for address in () if dynamic else range(low, high + 1):
+            elif access.dynamic:
+                zone.reaches[access.spans].stores.wait(before)
+        for address in () if access.dynamic else range(access.low, access.high + 1):
             if is_store:
                 before.update(dict.fromkeys(self.readers.pop(address, ()), 0))
             if address in self.writer:
                 before[self.writer[address]] = latencies[self.writer[address]]
 
     def record(self, op: Op, node: int) -> None:
-        assert op.access is not None
-        low, high, _, dynamic = op.access
-        is_store = op.engine == "store"
-        for zone in self._zones(low, high):
-            if dynamic and is_store:
+        access, is_store = op.access, op.engine == "store"
+        assert access is not None
+        for zone in self._zones(access):
+            if access.dynamic and is_store:
                 zone.last_scatter = node
+            elif access.dynamic:
+                zone.reaches[access.spans].gathers.added[node] = 0
             elif is_store:
-                zone.stores.added[node] = self.graph.latencies[node]
+                for stores in (zone.stores, *(reach.stores for reach in zone.met_by(access))):
+                    stores.added[node] = self.graph.latencies[node]
             else:
-                (zone.gathers if dynamic else zone.loads).added[node] = 0
-        for address in () if dynamic else range(low, high + 1):
+                zone.loads.added[node] = 0
+        for address in () if access.dynamic else range(access.low, access.high + 1):
             if is_store:
                 self.writer[address] = node
             else:

@@ -15,6 +15,8 @@ from tickpack.vliw.machine import ENGINES, Machine
 
 Keys = NDArray[np.float64]
 
+_IN_FLIGHT = (96, 64, 48, 32, 24, 16, 12, 8, 4)  # groups that start while the first one runs
+
 
 class RunProblem:
     def __init__(self, region: Region, machine: Machine, *, split: bool, has_zero: bool, ends_program: bool) -> None:
@@ -83,13 +85,14 @@ class RunProblem:
         """Orders worth trying: the critical path first, then groups staggered less and less."""
         yield -self.heights.astype(np.float64)
         rank, progress = self._progress()
-        shared = np.flatnonzero(rank < 0)[::-1].tolist()
+        is_input = [bool(op and op.engine == "load" and not (op.access and op.access.dynamic)) for op in self.ops]
+        set_up = np.flatnonzero((rank < 0) | is_input)[::-1].tolist()  # a table may be waiting for an input's place
         groups = int(rank.max()) + 1
         users = self.backward.waits
-        for in_flight in (64, 32, 24, 16, 12, 8, 4):
+        for in_flight in _IN_FLIGHT:
             if groups > 1 and in_flight <= 4 * groups:
                 keys = rank / in_flight + progress
-                for node in shared:  # set-up goes just before its first user
+                for node in set_up:  # set-up goes just before its first user
                     keys[node] = keys[users.targets[users.starts[node] : users.starts[node + 1]]].min(initial=keys[-1])
                 yield keys
 

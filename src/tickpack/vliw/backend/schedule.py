@@ -70,11 +70,17 @@ class Scheduler:
                     candidate = self.repack(found[index], noise)
                     if candidate is not None and self.cost(candidate) <= self.cost(found[index]):
                         found[index] = candidate
-            found.sort(key=self.cost)
+            found.sort(key=self.promise)
             racing = (racing + 1) // 2
+        found.sort(key=self.cost)
 
     def cost(self, placement: Placement) -> tuple[int, int]:
         return max(placement.peak - self.room, 0), placement.length
+
+    def promise(self, placement: Placement) -> float:
+        """A short schedule that nearly fits is worth more rounds, since those often make it fit."""
+        excess, length = self.cost(placement)
+        return length + excess / self.problem.machine.lanes
 
     def repack(self, placement: Placement, noise: float) -> Placement | None:
         """Push everything as late as it goes, then pull it as early as it goes, which closes holes at both ends."""

@@ -37,7 +37,7 @@ def _unfollowed(body: Body) -> Iterator[tuple[Op, tuple[int, int]]]:
     for run, loops in runs(body):
         for op in run:
             if op.access and (op.access.dynamic or op.access.advance):
-                yield op, op.access.hull(loops[-1].count if loops else 1)
+                yield from ((op, span) for span in op.access.runs or [op.access.hull(loops[-1].count if loops else 1)])
 
 
 def _is_number(word: int) -> bool:
@@ -112,7 +112,7 @@ class _Execution:
         if op.dest and _is_number(address):
             return self.memory.load(address, op.lanes)
         if op.dest:
-            return self.memory.gather(address, op.lanes, low, high)
+            return self.memory.gather(address, op.lanes, access.runs or ((low, high),))
         words = operands[1] + [_JUNK] * (width - op.lanes)
         if _is_number(address):
             self.memory.store(address, words, is_spill=op.line.overhead == "spill")

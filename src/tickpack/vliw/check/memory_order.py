@@ -39,7 +39,10 @@ def first_disorder(accesses: Sequence[TimedAccess]) -> tuple[Op, Op] | None:
         if store.op.engine == "store":
             swapped = (low <= high[k]) & (high >= low[k]) & ((order < k) != (effect < effect[k]))
             for other in np.flatnonzero(swapped).tolist():
-                if store.loop is not accesses[other].loop or _meet(store.words, accesses[other].words, store.skipped):
+                words = accesses[other].words
+                if words.runs and not any(first <= high[k] and low[k] <= last for first, last in words.runs):
+                    continue
+                if store.loop is not accesses[other].loop or _meet(store.words, words, store.skipped):
                     return accesses[min(k, other)].op, accesses[max(k, other)].op
     return None
 

@@ -30,7 +30,7 @@ class SymbolicMemory:
         """`spans` are the first and last words of every range that will be named."""
         self._starts = sorted({0, *(edge for low, high in spans for edge in (low, high + 1))})
         self._segments = [_Segment(start) for start in self._starts]
-        self._states: dict[tuple[int, int], int] = {}
+        self._states: dict[tuple[tuple[int, int], ...], int] = {}
 
     def _at(self, address: int) -> _Segment:
         return self._segments[bisect_right(self._starts, address) - 1]
@@ -59,12 +59,12 @@ class SymbolicMemory:
             segment.digest ^= hash((at, word))
             segment.words[at] = word
 
-    def gather(self, address: int, count: int, low: int, high: int) -> list[int]:
-        """Words from an unknown address, which depend on all from `low` to `high`."""
-        if (low, high) not in self._states:
-            states = [(each.history, each.digest, len(each.spills)) for each in self._between(low, high)]
-            self._states[low, high] = hash(tuple(states))
-        return [hash((self._states[low, high], address, lane)) for lane in range(count)]
+    def gather(self, address: int, count: int, spans: tuple[tuple[int, int], ...]) -> list[int]:
+        """Words from an unknown address, which depend on all that lie in these ranges."""
+        if (state := self._states.get(spans)) is None:
+            states = [(each.history, each.digest, len(each.spills)) for span in spans for each in self._between(*span)]
+            state = self._states[spans] = hash(tuple(states))
+        return [hash((state, address, lane)) for lane in range(count)]
 
     def scatter(self, address: int, words: list[int], low: int, high: int) -> None:
         self._states.clear()

@@ -115,10 +115,17 @@ def critical_path(nodes: Iterable[Node], machine: Machine) -> float:
     """The cycles of the longest chain, for one vector."""
     depths: dict[Node, float] = {}
     for node in sorted(nodes, key=lambda node: node.id):
-        depths[node] = max((depths.get(arg, 0) for arg in node.args), default=0) + _cycles(node, machine)
-        if node.op == "memory" and node.data[0].role is Role.TABLE:
-            depths[node] = 4 + node.length / machine.slots["alu"]
+        ready = max((depths.get(arg, 0) for arg in node.args), default=0)
+        depths[node] = max(ready, _table_ready(node, machine)) + _cycles(node, machine)
     return max(depths.values(), default=0)
+
+
+def _table_ready(node: Node, machine: Machine) -> float:
+    """For a gather from a table that the program builds, when the words that it reads are there."""
+    if node.op not in GATHERS or node.args[0].op != "memory" or node.args[0].data[0].role is not Role.TABLE:
+        return 0
+    runs = node.data[4] if node.op == "record" else ()
+    return 4 + (sum(last - first + 1 for first, last in runs) or node.args[0].length) / machine.slots["alu"]
 
 
 def _cycles(node: Node, machine: Machine) -> float:

@@ -185,6 +185,10 @@ def _load(node: Node, memory: Rows, address: Rows) -> Rows:
     buffer = node.args[0].data[0]
     low, high = max(node.data[0], buffer.address), min(node.data[1], buffer.address + buffer.length - 1)
     inside = _within(address, low, high, node)
+    if node.op == "record" and node.data[4]:
+        edges = np.ravel(np.add(node.data[4], (0, 1)))
+        if not (np.searchsorted(edges, address, side="right") % 2).all():
+            raise BrokenGraph(f"{node} (record) reads a word outside its runs")
     return arrays.gather(memory, inside - np.uint32(buffer.address))
 
 

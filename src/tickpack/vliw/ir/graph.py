@@ -20,7 +20,7 @@ that follows them all.
 | `madd` | a, b, c | | a * b + c |
 | `gather` | table, index | | `table[index]`; the index is promised to be in range |
 | `fetch` | memory, address | `(low, high)` | the word at `address`, which is from `low` to `high` |
-| `record` | memory, address | `(low, high, own, kept)` | the word at `address + own`, from a vector load |
+| `record` | memory, address | `(low, high, own, kept, runs)` | the word at `address + own`, from a vector load |
 | `field` | record | an offset below `kept` | the word at that offset from the record's `address` |
 | `child` | record, c | two such offsets | the word at the second where c is not 0, else at the first |
 | `junk` | | | length 1: any word, to fill a hole in a table |
@@ -30,6 +30,7 @@ that follows them all.
 | `steps` | counter | `(advance, Strided, (low, high))` | those positions plus `advance * counter`, as an index |
 | `carried`, `result` | | `(entry, k)` | its k-th state at the start of an iteration, and after the last |
 
+A `record` reads only words from `low` to `high` and, if it names any `runs`, within those.
 Only passes make `either`, `fetch`, `record`, `field`, `child`, `junk` and `steps`.
 """
 

@@ -42,6 +42,12 @@ class Access(NamedTuple):
     high: int
     advance: int = 0
     dynamic: bool = False
+    runs: tuple[tuple[int, int], ...] = ()
+    """For a gather that reads only some of that range: the first and last word of each run of them, in order."""
+
+    @property
+    def spans(self) -> tuple[tuple[int, int], ...]:
+        return self.runs or ((self.low, self.high),)
 
     def hull(self, iterations: int) -> tuple[int, int]:
         travel = self.advance * (iterations - 1)

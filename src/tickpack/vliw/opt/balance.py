@@ -107,6 +107,8 @@ def _select_trades(graph: Graph) -> Iterator[_Trade]:
                 yield _Trade(node, _as_selects, -1, 1, -(node.op == "madd"))
             elif len(bits) == len(others) == 1 and others[0] in of_one_bit and len(users[others[0]]) == 1:
                 yield _Trade(node, _as_selects, -1, 2, -(node.op == "madd"))
+            elif len(bits) == 2 and not others and node.op == "madd" and node.args[2] is bits[1]:
+                yield _Trade(node, _as_selects, -1, 2, -1)  # where the first bit is 0, it is the second as it stands
 
 
 def _arithmetic_trades(graph: Graph) -> Iterator[_Trade]:
@@ -128,7 +130,8 @@ def _as_selects(algebra: Algebra, node: Node) -> Node:
         varying.args if is_chosen else (varying, builder.const(MASK ^ varying.facts.zeros), builder.const(0))
     )
     arms = [builder.node(node.op, *(value if arg is varying else arg for arg in node.args)) for value in values]
-    return builder.node("select", condition, *(_as_selects(algebra, arm) for arm in arms))
+    results = [_as_selects(algebra, arm) for arm in arms]
+    return varying if results == values else builder.node("select", condition, *results)
 
 
 def _as_arithmetic(algebra: Algebra, select: Node) -> Node:

@@ -137,14 +137,14 @@ class Values:
     def _land_records(self, node: Node, advance: int, chunk: Sequence[int]) -> Words:
         """Load each lane's record, and at once use its own word in `node`, or copy it if `node` is the record."""
         record = node if node.op == "record" else next(arg for arg in node.args if arg.op == "record")
-        *_, offset, kept = record.data
+        *_, offset, kept, runs = record.data
         records = Records(self.writer, len(chunk), kept)
         self._records.setdefault((record, advance), []).append((chunk, records))
         words = []
         for lane, position in enumerate(chunk):
             self.writer.line = record.line
             (address,) = self.words(record.args[1], advance, [position])
-            own = records.land(lane, address, Access(*reach(record), dynamic=True)).shifted(offset)
+            own = records.land(lane, address, Access(*reach(record), dynamic=True, runs=runs)).shifted(offset)
             self.writer.line = node.line
             if node is record:
                 words.append(own if offset < kept else self.writer.copy(own, 1))

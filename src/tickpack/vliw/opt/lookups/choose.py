@@ -9,18 +9,17 @@ from typing import NamedTuple
 from tickpack.vliw.ir.cost import Cost
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.lookups.selects import MAX_SELECTED_WORDS, is_known_at_start
-from tickpack.vliw.opt.lookups.sites import Site
-from tickpack.vliw.opt.lookups.tables import Table, table_for
+from tickpack.vliw.opt.lookups.sites import Site, neighbours
+from tickpack.vliw.opt.lookups.tables import RECORD_WORDS, Table, table_for
 
 _MOST_ROWS = 4096
-_RECORD_WORDS = 3
 
 
 class Way(Enum):
     LOAD = "a load for each lane"
     SELECT = "a tree of selects"
     COPY = "a load from a copy of the table that is already finished"
-    RECORD = "a load that also brings both words that the next gather can reach"
+    RECORD = "a load that also brings both words that the next gather can reach, from a table or from where they are"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +28,11 @@ class Choice:
     way: Way
     table: Table | None = None
     child: Site | None = None
+
+    @property
+    def loaded(self) -> list[Site]:
+        """The sites that it loads from where their words are."""
+        return [] if self.table or self.way is Way.SELECT else [self.site, *filter(None, [self.child])]
 
 
 class Work(NamedTuple):
@@ -41,8 +45,8 @@ Plan = tuple[Choice, ...]
 
 
 class Chooser:
-    def __init__(self, sites: list[Site], machine: Machine, *, tabulate: bool) -> None:
-        self.machine = machine
+    def __init__(self, sites: list[Site], machine: Machine, memory_size: int, *, tabulate: bool) -> None:
+        self.machine, self.memory_size = machine, memory_size
         self.chains = _chains(sites)
         self.options = {
             site: list(self._options(site, child, tabulate))
@@ -62,26 +66,38 @@ class Chooser:
             yield Choice(site, Way.LOAD)
             return
         # Each word that a select can pick is kept as a vector.
-        if rows <= min(self.machine.scratch // 6 // self.machine.lanes, MAX_SELECTED_WORDS):
+        if 1 << len(site.lane_bits) <= min(self.machine.scratch // 6 // self.machine.lanes, MAX_SELECTED_WORDS):
             yield Choice(site, Way.SELECT)
         yield Choice(site, Way.LOAD)
+        if tabulate and child and self._fits_one_load(site, child):
+            yield Choice(site, Way.RECORD, None, child)
         if not tabulate or not _is_there_at_start(site):
             return
         if not in_memory or (site.finish and site.atoms and rows <= min(_MOST_ROWS, site.gather.length)):
             yield Choice(site, Way.COPY, table_for(site, None))
-        has_room = self.machine.lanes >= _RECORD_WORDS and rows <= min(_MOST_ROWS, site.gather.length)
+        has_room = self.machine.lanes >= RECORD_WORDS and rows <= min(_MOST_ROWS, site.gather.length)
         if child and site.atoms and has_room and _is_there_at_start(child):
             yield Choice(site, Way.RECORD, table_for(site, child), child)
 
+    def _fits_one_load(self, site: Site, child: Site) -> bool:
+        """Whether the child's words always lie beside the site's, as in the last steps of a binary search."""
+        if site.table.op != "memory" or child.table is not site.table or not set(site.bits) < set(child.bits):
+            return False
+        near, lanes = neighbours(site, child), self.machine.lanes
+        first, last = (site.table.data[0].address + index - near.own for index in site.extent)
+        return max(near.own + 1, near.kept) <= lanes and first >= 0 and last + lanes <= self.memory_size
+
     def _work(self, choice: Choice, sharers: int) -> Work:
         site, lanes = choice.site, self.machine.lanes
-        words, vectors, rows = site.gather.length, -(-site.gather.length // lanes), 1 << len(site.bits)
+        words, vectors = site.gather.length, -(-site.gather.length // lanes)
         if choice.way is Way.SELECT or (choice.way is Way.LOAD and site.table.op != "memory"):
-            rows = min(rows, 2 * site.table.length)
-            conditions = 0 if site.atoms else len(site.bits)
+            rows = min(1 << len(site.lane_bits), 2 * site.table.length)
+            conditions = sum(bit.atom.facts.high > 1 for bit in site.lane_bits)
             return Work(rows * (lanes + 1) / sharers + conditions * words, 0, (rows - 1) * vectors)
         if choice.table is None:
-            return Work(words * (2 if site.finish else 1), words, 0)
+            finishes = sum(each.finish is not None for each in choice.loaded)
+            selects = neighbours(site, choice.child).kept * vectors if choice.child else 0
+            return Work(words * (1 + finishes), words, selects)
         set_up = choice.table.length / sharers
         return Work(words + set_up * (1 + 2 / lanes), words + set_up / lanes, 2 * vectors if choice.child else 0)
 

@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterator
 from itertools import product
 
 from tickpack.vliw.ir.cost import critical_path, estimate_graph
-from tickpack.vliw.ir.graph import Buffer, Graph, Node
+from tickpack.vliw.ir.graph import Graph, Node
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.balance import balance
 from tickpack.vliw.opt.forms import Form
-from tickpack.vliw.opt.lookups.choose import Chooser, Plan, Way
+from tickpack.vliw.opt.lookups.choose import Chooser, Plan
+from tickpack.vliw.opt.lookups.dead_memory import DeadMemory, Places
 from tickpack.vliw.opt.lookups.derived import gather_from_sources
+from tickpack.vliw.opt.lookups.layouts import Layout, Seating, end_to_end, seatings
 from tickpack.vliw.opt.lookups.masks import spell_bits_by_mask
 from tickpack.vliw.opt.lookups.rewrite import Rewriter
 from tickpack.vliw.opt.lookups.selects import select_from_values
 from tickpack.vliw.opt.lookups.sites import Site, find_sites
-from tickpack.vliw.opt.lookups.tables import DeadMemory, Table
+from tickpack.vliw.opt.lookups.tables import Table
 from tickpack.vliw.options import Options
 
 _PRICES = (0.01, 0.05, 0.1, 0.17, 0.3, 0.5, 1, 2, 8)
@@ -33,9 +35,15 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
     sites = find_sites(graph, forms)
     if not sites:
         return graph
-    chooser = Chooser(sites, machine, tabulate=options.on("tables"))
-    plans = dict(_plans(graph, sites, chooser, machine))
+    chooser = Chooser(sites, machine, graph.memory_size, tabulate=options.on("tables"))
+    may_roll = max(site.gather.length for site in sites) >= _ROLLED_VECTORS * machine.lanes
+    dead = DeadMemory(graph, machine, may_roll=may_roll)
 
+    def place(plan: Plan, seating: Seating) -> Places | Layout:
+        layouts = dict.fromkeys(seat.layout for seat in seating.values())
+        return dead.place(layouts, sites, {site for choice in plan for site in choice.loaded}) if layouts else {}
+
+    plans = dict.fromkeys(_plans(sites, chooser, place))
     other_work = estimate_graph(graph, machine).arithmetic_cycles
 
     def rough_cycles(plan: Plan) -> float:
@@ -44,7 +52,13 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
 
     rewriter = Rewriter(graph, forms)
     tried = sorted(plans, key=rough_cycles)[: max(2, _NODE_VISITS // len(graph.nodes()))]
-    graphs = [rewriter.rewrite(plan, plans[plan]) for plan in tried]
+    indices = [weights for _, weights in rewriter.indices.values()]
+    graphs = [
+        rewriter.rewrite(plan, seating, places)
+        for plan in tried
+        for seating in (seatings(plan, indices, machine.lanes) if options.on("layouts") else [end_to_end(plan)])
+        if not isinstance(places := place(plan, seating), Layout)
+    ]
     scores = {_score(select_from_values(each), machine, options): each for each in reversed([*graphs, graph])}
     ranked = sorted(scores)
     if options.tuning.plan is not None:
@@ -55,25 +69,19 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
     return min(close, key=measure) if is_cheap and len(close) > 1 else close[0]
 
 
-def _plans(
-    graph: Graph, sites: list[Site], chooser: Chooser, machine: Machine
-) -> Iterator[tuple[Plan, dict[Table, Buffer]]]:
-    is_straight = max(site.gather.length for site in sites) < _ROLLED_VECTORS * machine.lanes
-    dead = DeadMemory(graph, machine, may_roll=not is_straight)
-    placements: dict[Plan, dict[Table, Buffer] | Table] = {}
+def _plans(sites: list[Site], chooser: Chooser, place: Callable[[Plan, Seating], Places | Layout]) -> Iterator[Plan]:
+    """The cheapest plan at each pair of prices, among those whose tables find room."""
+    placements: dict[Plan, Places | Layout] = {}
     for load_price, flow_price in product(_PRICES if len(sites) < 500 else _PRICES[::2], repeat=2):
         banned: set[Table] = set()
         while True:
             plan = chooser.cheapest(load_price, flow_price, banned)
             if plan not in placements:
-                tables = dict.fromkeys(choice.table for choice in plan if choice.table)
-                loaded = {choice.site for choice in plan if choice.way is Way.LOAD}
-                placements[plan] = dead.place(tables, sites, loaded) if tables else {}
-            placed = placements[plan]
-            if not isinstance(placed, Table):
-                yield plan, placed
+                placements[plan] = place(plan, end_to_end(plan))
+            if not isinstance(too_long := placements[plan], Layout):
+                yield plan
                 break
-            banned |= chooser.tables_from(placed.length)
+            banned |= chooser.tables_from(too_long.length)
 
 
 def _score(graph: Graph, machine: Machine, options: Options) -> float:

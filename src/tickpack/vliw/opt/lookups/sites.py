@@ -1,6 +1,6 @@
 """Gathers whose index is a constant plus weighted bits, so that the words they can reach can be listed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ class Site:
     finish: Finish
     constant: int
     bits: tuple[Bit, ...]  # the earliest known first
+    uniform: tuple[tuple[Node, int], ...] = ()
+    """Weighted words of the index that are the same in every lane, and that a tree of selects need not test."""
 
     @property
     def table(self) -> Node:
@@ -39,6 +41,17 @@ class Site:
         """Its bits, if each is a value of its own that is 0 or 1."""
         is_plain = all(bit.atom.facts.high <= 1 for bit in self.bits)
         return frozenset(bit.atom for bit in self.bits) if is_plain else None
+
+    @cached_property
+    def lane_bits(self) -> tuple[Bit, ...]:
+        uniform = dict(self.uniform)
+        return tuple(bit for bit in self.bits if bit.atom not in uniform)
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The lowest and the highest index over all settings of the bits, whether or not the kernel can reach them."""
+        constant, weights = signed(self.constant & MASK), [bit.weight for bit in self.bits]
+        return constant + sum(w for w in weights if w < 0), constant + sum(w for w in weights if w > 0)
 
     def position(self, ones: set[Node] | set[Bit]) -> int:
         """The index when these bits are set. One that the kernel promises never to use is moved into range."""
@@ -59,8 +72,47 @@ def find_sites(graph: Graph, forms: dict[Node, Form]) -> list[Site]:
                 if user.args[side].op == "const" and not may_fault:
                     finish = user.op, side, user.args[side].data
             result = user if user and finish else gather
-            sites.append(Site(gather, result, finish, *split_into_bits(affine_form(gather.args[1], forms))))
+            form = affine_form(gather.args[1], forms)
+            sites.append(_with_uniform_terms(Site(gather, result, finish, *split_into_bits(form)), form))
     return sorted(sites, key=lambda site: site.result.id)
+
+
+def _with_uniform_terms(site: Site, form: Form) -> Site:
+    """Such as a loop's counter. The words to select from are then loaded, used or not, so all must be in the table."""
+    uniform = {atom: signed(weight) for atom, weight in form[1].items() if atom.length == 1 and not atom.facts.ones}
+    if not uniform or site.table.op != "memory" or site.gather.length == 1:
+        return site
+    lowest, highest = replace(site, bits=tuple(bit for bit in site.bits if bit.atom not in uniform)).extent
+    for atom, weight in uniform.items():
+        ends = weight * atom.facts.low, weight * atom.facts.high
+        lowest, highest = lowest + min(ends), highest + max(ends)
+    return replace(site, uniform=tuple(uniform.items())) if lowest >= 0 and highest < site.table.length else site
+
+
+def branch_bit(site: Site, child: Site) -> Node:
+    """The bit that the child's index has, and the site's has not."""
+    assert site.atoms is not None and child.atoms is not None
+    (bit,) = child.atoms - site.atoms
+    return bit
+
+
+class Neighbours(NamedTuple):
+    """A site's word and the two that its child can reach, as offsets from the lowest of the three."""
+
+    own: int
+    children: tuple[int, int]
+
+    @property
+    def kept(self) -> int:
+        return max(self.children) + 1
+
+
+def neighbours(site: Site, child: Site) -> Neighbours:
+    """For a child whose index weighs the bits that it shares with the site as the site's does."""
+    (branch,) = set(child.bits) - set(site.bits)
+    if_zero = signed((child.constant - site.constant) & MASK)
+    lowest = min(0, if_zero, if_zero + branch.weight)
+    return Neighbours(-lowest, (if_zero - lowest, if_zero + branch.weight - lowest))
 
 
 def split_into_bits(form: Form, highest: int = MASK) -> tuple[int, tuple[Bit, ...]]:
