@@ -49,7 +49,7 @@ def failure_of(trial, seconds):
     try:
         trial.check()
     except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
+        frame = traceback.extract_tb(error.__traceback__)[-2 if isinstance(error, TimeoutError) else -1]
         place, message = f"{Path(frame.filename).name}:{frame.lineno}", str(error).partition("\n")[0][:200]
         if isinstance(error, TimeoutError):
             return Failure("slow", f"not done in {seconds} s, at {place}", "")

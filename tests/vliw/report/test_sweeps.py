@@ -44,7 +44,7 @@ def test_an_unknown_pass_is_an_error_not_a_ladder_of_refusals():
 
 def test_a_wrong_build_gets_no_figure(monkeypatch):
     idle = replace(mix.build(SHAPE), program=Program([{"alu": []}]))
-    monkeypatch.setattr(Kernel, "build", lambda *arguments: idle)
+    monkeypatch.setattr(Kernel, "build", lambda *arguments, **keywords: idle)
     ladder = climb(mix, SHAPE, jobs=1)
     assert not any(each.verified or each.refused or each.cycles for each in ladder.measurements)
     assert "WRONG" in ladder.text("mix")
