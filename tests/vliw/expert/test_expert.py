@@ -46,6 +46,35 @@ def test_records_keep_their_first_words(keep, machine):
 
 
 @kernel
+def by_bit(spare: Consumed, pairs: In, x: InOut):
+    x[:] = where(x[:] & 1, pairs[0], pairs[1]) + x[:]
+
+
+@lays_out(by_bit)
+def by_stores(code, spare, pairs, x):
+    value, pair = code.vload(x.address), code.vload(pairs.address)
+    last = code.lanes - 1
+    address = (value & 1) + (last - 1)
+
+    def prepare(lane):
+        code.store(last, pair[1])
+        code.store(address[lane], pair[0], range(last - 1, last + 1))
+
+    records = Records(Words.join([code.constant(0)] * code.lanes), None, 1, prepare=prepare, from_end=True)
+    code.store(x.address, records[last] + value)
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.name)
+def test_the_last_store_wins(machine):
+    assert verdict(by_stores, machine, spare=machine.lanes, pairs=machine.lanes, x=machine.lanes).passed
+
+
+def test_stores_that_may_meet_share_a_bundle():
+    bundles = by_stores.compile(spare=8, pairs=8, x=8).bundles
+    assert sum(len(bundle.get("store", ())) == 2 for bundle in bundles) >= 7
+
+
+@kernel
 def shuffle(a: In, spare: Consumed, out: Out):
     out[0::2], out[1::2] = a[::-1] + a[0], 7 - a[:]
 
@@ -82,6 +111,16 @@ def test_a_number_that_was_computed_is_not_loaded():
     names = Counter(op.name for op in by_hand.code({"a": 64, "out": 64}).body[0])
     assert (names["const"], names["vbroadcast"]) == (5, 1)
     assert verdict(by_hand, a=64, out=64).passed
+
+
+def test_a_shared_word_of_a_window_serves_as_an_address():
+    @lays_out(double)
+    def by_hand(code, a, out):
+        code.share(code.constant(out.address, into=code.window(8)[3]))
+        code.store(out.address, code.vload(0) * 2)
+
+    assert [op.constant for op in by_hand.code({"a": 8, "out": 8}).body[0] if op.name == "const"] == [8, 0, 2]
+    assert verdict(by_hand, a=8, out=8).passed
 
 
 def test_a_wrong_layout_fails_the_comparison():

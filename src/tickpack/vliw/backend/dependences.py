@@ -64,13 +64,12 @@ class Dependences:
 
 def dependences(run: Run, machine: Machine) -> Dependences:
     graph = Dependences()
-    scratch, memory = _Scratch(graph, machine.lanes), _Memory(graph, run)
+    scratch, memory = _Scratch(graph, machine.lanes), _Memory(graph, run, machine)
     for op in run:
         before: dict[int, int] = {}
-        cycles = latency(op, machine)
         if op.access is not None:
-            memory.wait(op, cycles, before)
-        node = graph.add(op, cycles, before)
+            memory.wait(op, before)
+        node = graph.add(op, latency(op, machine), before)
         scratch.visit(op, node)
         if op.access is not None:
             memory.record(op, node)
@@ -160,8 +159,9 @@ class _Zone:
 
 
 class _Memory:
-    def __init__(self, graph: Dependences, run: Run) -> None:
+    def __init__(self, graph: Dependences, run: Run, machine: Machine) -> None:
         self.graph = graph
+        self.quickest_store = min(machine.latency("store", name) for name in ("store", "vstore"))
         ranges = merge_ranges((op.access.low, op.access.high) for op in run if op.access and op.access.dynamic)
         self.lows, self.highs = [low for low, _ in ranges], [high for _, high in ranges]
         self.zones = [_Zone(graph) for _ in ranges]
@@ -173,15 +173,19 @@ class _Memory:
     def _zones(self, access: Access) -> list[_Zone]:
         return self.zones[bisect_right(self.highs, access.low - 1) : bisect_right(self.lows, access.high)]
 
-    def wait(self, op: Op, cycles: int, before: dict[int, int]) -> None:
+    def _gap(self, store: int, to_store: bool) -> int:
+        """The cycles from a store to an access that may meet it at a computed address.
+
+        Of two stores that land together the later wins, and a bundle keeps program order, so they may share one.
+        """
+        return self.graph.latencies[store] - (self.quickest_store if to_store else 0)
+
+    def wait(self, op: Op, before: dict[int, int]) -> None:
         access, is_store, latencies = op.access, op.engine == "store", self.graph.latencies
         assert access is not None
         for zone in self._zones(access):
             if zone.last_scatter is not None:
-                # Of two stores in one bundle the later slot wins, so stores at computed addresses can use every slot.
-                in_slot_order = access.dynamic and is_store
-                gap = latencies[zone.last_scatter] - (cycles if in_slot_order else 0)
-                before[zone.last_scatter] = max(gap, 0)
+                before[zone.last_scatter] = self._gap(zone.last_scatter, is_store)
             for reach in zone.met_by(access) if is_store else ():
                 reach.gathers.wait(before)
             if access.dynamic and is_store:
@@ -204,8 +208,9 @@ class _Memory:
             elif access.dynamic:
                 zone.reaches[access.spans].gathers.added[node] = 0
             elif is_store:
-                for stores in (zone.stores, *(reach.stores for reach in zone.met_by(access))):
-                    stores.added[node] = self.graph.latencies[node]
+                zone.stores.added[node] = self._gap(node, to_store=True)
+                for reach in zone.met_by(access):
+                    reach.stores.added[node] = self._gap(node, to_store=False)
             else:
                 zone.loads.added[node] = 0
         for address in () if access.dynamic else range(access.low, access.high + 1):

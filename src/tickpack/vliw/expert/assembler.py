@@ -1,8 +1,9 @@
 """Write word-level code by hand, one instruction a call. Time and scratch addresses stay the back end's business."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from tickpack.vliw.backend.dependences import merge_ranges
 from tickpack.vliw.expert.numbers import Numbers
 from tickpack.vliw.expert.words import Words, author_line, refuse
 from tickpack.vliw.ir.facts import ARITHMETIC, MASK
@@ -11,6 +12,8 @@ from tickpack.vliw.ir.words import SHARED, Access, Block, Code, Op, Word
 from tickpack.vliw.machine import Machine
 
 Operand = Words | int
+Reach = range | Sequence[range]
+"""The words that matter to an access at a computed address. A load may name several runs of them."""
 
 
 class Assembler:
@@ -51,6 +54,10 @@ class Assembler:
             self._emit("load", "const", result, constant=number, overhead="constant")
         self._numbers.learn(result, number)
         return self._numbers.share(result) if into is None else result
+
+    def share(self, words: Words) -> Words:
+        """Let the numbers in these words of a window serve wherever they are wanted. They may not be written again."""
+        return self._numbers.share(words)
 
     def series(self, start: int, step: int) -> Words:
         """The vector `start`, `start + step`, ..., made by doubling."""
@@ -99,7 +106,7 @@ class Assembler:
         """`a` where `condition` is not 0, else `b`, on packed words."""
         return self._ternary("flow", "vselect", condition, a, b)
 
-    def load(self, addresses: Operand, reach: range | None = None) -> Words:
+    def load(self, addresses: Operand, reach: Reach | None = None) -> Words:
         """The word at each address, one slot each. Computed addresses need the `reach` that they stay in."""
         addresses = self._words(addresses)
         result = self.window(len(addresses))
@@ -107,7 +114,7 @@ class Assembler:
             self._emit("load", "load", word, address, access=self._access(address, 1, reach))
         return result
 
-    def vload(self, address: Operand, reach: range | None = None, into: Words | None = None) -> Words:
+    def vload(self, address: Operand, reach: Reach | None = None, into: Words | None = None) -> Words:
         """A vector from `address` on. `reach` need hold only the words that are used."""
         address, result = self._word(address), self._destination(into, self.lanes, self.lanes)
         if not result.is_packed:
@@ -117,12 +124,12 @@ class Assembler:
             self._numbers.learn(word, None)
         return result
 
-    def store(self, address: Operand, words: Operand, reach: range | None = None) -> None:
+    def store(self, address: Operand, words: Operand, reach: Reach | None = None) -> None:
         """Store one word, or a whole packed vector."""
         address, words = self._word(address), self._words(words)
         if len(words) not in (1, self.lanes) or not words.is_packed:
             refuse(f"a store takes one word, or {self.lanes} packed words")
-        access = self._access(address, len(words), reach)
+        access = self._access(address, len(words), reach)._replace(runs=())
         for buffer in self.buffers:
             if buffer.role is Role.IN and access.low < buffer.address + buffer.length and buffer.address <= access.high:
                 refuse(f"the store reaches {buffer.name}, which is In")
@@ -176,12 +183,13 @@ class Assembler:
             return self.window(written)[:count]
         return into if len(into) == count else refuse(f"`into` must have {count} word(s), not {len(into)}")
 
-    def _access(self, address: Words, count: int, reach: range | None) -> Access:
+    def _access(self, address: Words, count: int, reach: Reach | None) -> Access:
         number = self._numbers.of(address)
         if number is not None:
             access = Access(number, number + count - 1)
         elif reach:
-            access = Access(reach[0], reach[-1], dynamic=True)
+            runs = merge_ranges((run[0], run[-1]) for run in ([reach] if isinstance(reach, range) else reach))
+            access = Access(runs[0][0], runs[-1][1], dynamic=True, runs=tuple(runs) if len(runs) > 1 else ())
         else:
             refuse("a computed address needs a reach: the range of addresses that it stays in")
         size = sum(buffer.length for buffer in self.buffers)

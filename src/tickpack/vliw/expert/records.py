@@ -2,26 +2,39 @@
 
 from collections.abc import Callable
 
+from tickpack.vliw.expert.assembler import Reach
 from tickpack.vliw.expert.words import Words, refuse
 
 
 class Records:
     """The record at each address, landed in overlapping windows so that its first `keep` words survive.
 
-    `visit(lane, record)` may use all of a record's words, before the next load lands on top of them.
+    With `from_end` its last `keep` words do, and the lanes land from the last to the first. `prepare(lane)` runs before
+    each load, and `visit(lane, record)` may use all of a record's words, before the next load lands on top of them.
     """
 
     def __init__(
-        self, addresses: Words, reach: range, keep: int, visit: Callable[[int, Words], object] | None = None
+        self,
+        addresses: Words,
+        reach: Reach | None,
+        keep: int,
+        visit: Callable[[int, Words], object] | None = None,
+        *,
+        prepare: Callable[[int], object] | None = None,
+        from_end: bool = False,
     ) -> None:
         self.code, self.count, self.keep = addresses.code, len(addresses), keep
-        if not 1 <= keep <= self.code.lanes:
-            refuse(f"a record keeps from 1 to {self.code.lanes} words, not {keep}")
+        lanes = self.code.lanes
+        if not 1 <= keep <= lanes:
+            refuse(f"a record keeps from 1 to {lanes} words, not {keep}")
+        self._kept = range(lanes - keep, lanes) if from_end else range(keep)
         # Lanes that are `keep` apart share a window and lie as far apart in it, so a packed condition lines up.
         self._spans = [range(first, self.count, keep)[-1] - first + 1 for first in range(min(keep, self.count))]
-        self._windows = [self.code.window(span - 1 + self.code.lanes) for span in self._spans]
-        for lane, address in enumerate(addresses):
-            record = self.code.vload(address, reach, into=self._landed(lane)[: self.code.lanes])
+        self._windows = [self.code.window(span - 1 + lanes) for span in self._spans]
+        for lane in sorted(range(self.count), reverse=from_end):
+            if prepare:
+                prepare(lane)
+            record = self.code.vload(addresses[lane], reach, into=self._landed(lane)[:lanes])
             if visit:
                 visit(lane, record)
 
@@ -44,5 +57,5 @@ class Records:
         return self._windows[lane % self.keep][lane - lane % self.keep :]
 
     def _check(self, field: int) -> None:
-        if not 0 <= field < self.keep:
+        if field not in self._kept:
             refuse(f"word {field} of a record is gone: only {self.keep} are kept")

@@ -2,54 +2,63 @@
 
 A record at depth 3 has its four records at depth 5 around it, and each of those its four at depth 7. They lie one and
 two pitches to either side, so a step down is one `multiply_add`: the first branch selects the signed pitch, and the
-second, taken as -1 or -2 by an `|`, multiplies it. No index is kept. A record at depth 7 holds the address of its
+second, taken as -1 or -2 by an `|`, multiplies it. No index is kept. A record at depth 7 holds a pointer to its
 grandchildren in the original tree, and one at depth 3 the index of its own.
+
+The pointers are 6, 10, 14 and so on, since the select that adds two branches to one can add any constant too. Every
+second pointer is thus the address of a vector of the tree, and doubles as that.
 """
 
-from collections.abc import Iterator
+from functools import cache
+from itertools import product
 
 from tickpack.vliw.expert import Assembler, Table, Words
 
+SALT = 0xB55A4F09
+"""The hash's last constant. The records hold each node xored with it."""
 BEFORE_ROOT = 6
 """Node n, counted from 1, is at this address plus n. Every vector that is loaded or stored starts whole vectors on."""
 SPARE = 0
 """The header and the root make one vector of dead memory that no gather reaches."""
 
-LEFT, RIGHT, ONWARD, PARENT = range(4)
-PITCHES = {3: 100, 5: 20, 7: 4}
-CENTRES = (262, 2302)
-"""Of the two halves: over depths 2 to 8, and over the indices and values. The second branch picks the half."""
-REACH = range(CENTRES[0] - 248, CENTRES[1] + 252)
+WIDTH = 4
+LEFT, RIGHT, ONWARD, PARENT = range(WIDTH)
+PITCHES = {3: 100, 5: 20, 7: WIDTH}
+LOWER, UPPER = CENTRES = (262, 2302)
+"""Of the two halves: over depths 2 to 8, and over the indices and values. No record lies at either."""
+_HALF_WIDTH = 256
 
 DISPLACEMENT = 3
 """Depth 9 is loaded from this far below its node, so that twice that address, plus the branch, is the child's."""
+TO_DEPTH_9 = 512 - DISPLACEMENT
+"""From a pointer to where the first of its four nodes is loaded from."""
+
+LOADED_EVERY = 16  # pointers: as often as the load engine has time to make one in place of the alu
 
 
-def store_records(code: Assembler, nodes: Words, salt: int, with_indices: bool) -> None:
-    """`nodes[n]` is node n, down to depth 8. The records hold each node xored with `salt`."""
-    table = Table(code, BEFORE_ROOT)
+@cache
+def records(depth: int) -> dict[int, int]:
+    """The address of each node's record. The second branch picks the half."""
+    if depth == 3:
+        return {
+            8 + 4 * first + 2 * half + third: CENTRES[half] + _offset(PITCHES[3], first, third)
+            for first, half, third in product((0, 1), repeat=3)
+        }
+    return {
+        4 * node + branches: address + _offset(PITCHES[depth], *divmod(branches, 2))
+        for node, address in records(depth - 2).items()
+        for branches in range(4)
+    }
 
-    def fill(node: int, address: int) -> None:
-        for field, source in ((LEFT, 2 * node), (RIGHT, 2 * node + 1), (PARENT, node)):
-            code.apply("^", nodes[source], salt, into=table[address + field])
 
-    # The upper half goes first: the lower must wait until the whole tree has been loaded.
-    for half in (1, 0):
-        for top, top_address in sorted(_tops(half), key=lambda record: record[1]):
-            fill(top, top_address)
-            if with_indices:
-                code.constant(4 * top + 1, into=table[top_address + ONWARD])
-            for middle, middle_address in _below(top, top_address, PITCHES[5]):
-                fill(middle, middle_address)
-                bottoms = list(_below(middle, middle_address, PITCHES[7]))
-                for bottom, address in bottoms:
-                    fill(bottom, address)
-                first, *others = (table[address + ONWARD] for _, address in bottoms)
-                code.constant(BEFORE_ROOT + 16 * middle - DISPLACEMENT, into=first)
-                for number, onward in enumerate(others, 1):
-                    code.apply("+", first, 4 * number, into=onward)
-            table.store(below=top_address + PITCHES[3] // 2)
-        table.store()
+def reach(depth: int) -> list[range]:
+    return [range(address, address + WIDTH) for address in records(depth).values()]
+
+
+def rows(lanes: int) -> list[int]:
+    """The address of each vector of memory that holds a record."""
+    addresses = (address for depth in PITCHES for address in records(depth).values())
+    return sorted({address - (address - BEFORE_ROOT) % lanes for address in addresses})
 
 
 def _offset(pitch: int, first: int, second: int) -> int:
@@ -57,12 +66,37 @@ def _offset(pitch: int, first: int, second: int) -> int:
     return (-pitch if first else pitch) * (-1 - second)
 
 
-def _tops(half: int) -> Iterator[tuple[int, int]]:
-    for first in (0, 1):
-        for third in (0, 1):
-            yield 8 + 4 * first + 2 * half + third, CENTRES[half] + _offset(PITCHES[3], first, third)
+class Tree:
+    """Loads the tree down to depth 8, through pointers that are made where their records will need them."""
 
+    def __init__(self, code: Assembler, with_indices: bool) -> None:
+        self.code, self.with_indices = code, with_indices
+        self.table = Table(code, BEFORE_ROOT)
+        self.pointers = {node: self.table[address + ONWARD] for node, address in records(7).items()}
+        vectors = list(self.pointers.values())[::2]
+        code.share(code.constant(BEFORE_ROOT, into=vectors[0]))
+        for number in range(1, len(vectors)):
+            distance = number & -number  # the lowest bit, so that no chain is longer than six
+            code.share(code.apply("+", vectors[number - distance], code.lanes * distance, into=vectors[number]))
+        self.nodes = Words.join(code.vload(address) for address in vectors)
+        self.salted = {node: self.nodes[node] ^ SALT for node in range(1, 8)}
 
-def _below(node: int, address: int, pitch: int) -> Iterator[tuple[int, int]]:
-    for branches in range(4):
-        yield 4 * node + branches, address + _offset(pitch, *divmod(branches, 2))
+    def store_half(self, centre: int) -> None:
+        """The memory that it covers must have been loaded."""
+        everything = [(address, depth, node) for depth in PITCHES for node, address in records(depth).items()]
+        for address, depth, node in sorted(everything):
+            if abs(address - centre) < _HALF_WIDTH:
+                self._fill(address, depth, node)
+                self.table.store(below=address + WIDTH)
+        self.table.store(below=centre + _HALF_WIDTH)
+
+    def _fill(self, address: int, depth: int, node: int) -> None:
+        code, table = self.code, self.table
+        for field, source in ((LEFT, 2 * node), (RIGHT, 2 * node + 1), (PARENT, node)):
+            self.salted[source] = code.apply("^", self.nodes[source], SALT, into=table[address + field])
+        if depth == 3 and self.with_indices:
+            code.constant(4 * node + 1, into=table[address + ONWARD])
+        elif depth == 7 and node % LOADED_EVERY == 1:
+            code.constant(BEFORE_ROOT + 4 * (node - 2**7), into=self.pointers[node])
+        elif depth == 7 and node % 2:
+            code.apply("+", self.pointers[node - 1], 4, into=self.pointers[node])

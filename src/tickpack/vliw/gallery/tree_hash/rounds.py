@@ -6,11 +6,12 @@ low bit of such a value is 1 where the walk goes left.
 
 from typing import NamedTuple
 
-from tickpack.vliw.expert import Assembler, Records, Words
-from tickpack.vliw.gallery.tree_hash import nested
-from tickpack.vliw.gallery.tree_hash.nested import BEFORE_ROOT, LEFT, ONWARD, PARENT, PITCHES, RIGHT, SPARE
+from tickpack.vliw.expert import Assembler, Reach, Records, Words
+from tickpack.vliw.gallery.tree_hash import by_stores, nested
+from tickpack.vliw.gallery.tree_hash.by_stores import StoreLookup, Waiting
+from tickpack.vliw.gallery.tree_hash.nested import BEFORE_ROOT, LEFT, ONWARD, PARENT, PITCHES, RIGHT, SALT, SPARE
 
-SALT = 0xB55A4F09
+_HOST_DISTANCE = 2  # groups: by then a guest's branch at depth 3 is known
 
 
 class _Pair(NamedTuple):
@@ -22,67 +23,90 @@ class _Pair(NamedTuple):
 
 
 class Rounds:
-    def __init__(self, code: Assembler, top: dict[int, Words]) -> None:
-        """`top[n]` is node n xored with `SALT`, down to depth 2."""
-        self.code, self.top = code, top
+    def __init__(self, code: Assembler, salted: dict[int, Words]) -> None:
+        """`salted[n]` is node n xored with `SALT`."""
+        self.code, self.salted = code, salted
 
     def to_the_leaves(self, mixed: Words) -> Words:
         """Rounds 0 to 10, from a value that is already xored with the root."""
         code = self.code
         value, address = self._top_three(mixed)
-        for depth in (5, 7):
-            value, left, _ = self._pair(value, address)
-            address = self._step(value, left, PITCHES[depth], address)
+        for depth in (3, 5):
+            value, left, _ = self._pair(value, address, depth)
+            address = self._step(value, left, PITCHES[depth + 2], address)
         # The original tree has no salt, so from here on the value must have it.
-        value, left, records = self._pair(value, address, keep=3, salted=True)
-        right = value & 1
-        address = records[ONWARD] + code.select(left, right, code.select(right, 3, 2))
+        value, left, records = self._pair(value, address, 7, keep=3, salted=True)
+        right, first = value & 1, nested.TO_DEPTH_9
+        address = records[ONWARD] + code.select(left, *(code.select(right, at + 1, at) for at in (first, first + 2)))
         mixed, _ = self._land(value, address, _addresses(depth=9), nested.DISPLACEMENT)
         value = self._hash(mixed, salted=True)
         return self._hash(value ^ code.load(code.madd(address, 2, value & 1), _addresses(depth=10)))
 
     def last_five(self, value: Words) -> Words:
-        return self._pair(*self._from_the_root(value), salted=True).value
+        return self._pair(*self._top_three(self._with_root(value)), 3, salted=True).value
 
-    def last_five_with_index(self, value: Words, *, park: bool, by_selects: bool) -> tuple[Words, Words]:
-        """The value and its node's index. Each choice moves work between engines.
-
-        `park` packs the records' indices through memory, for a load instead of a third select. `by_selects` adds the
-        last two branches with two selects instead of a `multiply_add`.
-        """
+    def last_five_by_stores(self, lookup: StoreLookup, values: list[Words]) -> list[Words]:
+        """For the groups from 0 on, each of which finds the child of one before it."""
         code = self.code
-        value, left, records = self._pair(*self._from_the_root(value), keep=2 if park else 3, salted=True, park=park)
+        waiting: dict[int, Waiting] = {}
+        results = []
+        for group, leaf in enumerate(values):
+            with code.group(group):
+                value, first, second = self._three_rounds(self._with_root(leaf))
+                guest = waiting.pop(group - _HOST_DISTANCE, None)
+                mixed, records, guest_mixed = lookup.look_up(value, [first, second, value & 1], guest)
+                value = self._hash(mixed)
+                waiting[group] = Waiting(value, value & 1, records)
+            if guest:
+                with code.group(group - _HOST_DISTANCE):
+                    results.append(self._hash(guest_mixed, salted=True))
+        for group, (value, left, records) in waiting.items():
+            with code.group(group):
+                results.append(self._hash(value ^ records.select(left, by_stores.LEFT, by_stores.RIGHT), salted=True))
+        return results
+
+    def last_five_with_index(self, value: Words, *, park: bool) -> tuple[Words, Words]:
+        """The value and its node's index. `park` packs the records' indices through memory: a load for a select."""
+        code = self.code
+        value, address = self._top_three(self._with_root(value))
+        value, left, records = self._pair(value, address, 3, keep=2 if park else 3, salted=True, park=park)
         right = value & 1
-        index = code.vload(SPARE) if park else records[ONWARD]
-        if by_selects:
-            return value, index + code.select(left, code.select(right, -1, -2), right)
-        return value, code.madd(left, -2, index) + right if park else index + code.madd(left, -2, right)
+        if park:
+            return value, code.madd(left, -2, code.vload(SPARE)) + right
+        return value, records[ONWARD] + code.madd(left, -2, right)
 
-    def _from_the_root(self, value: Words) -> tuple[Words, Words]:
-        return self._top_three(self.code.apply("^", value, self.top[1], scalar=True))
+    def _with_root(self, value: Words) -> Words:
+        return self.code.apply("^", value, self.salted[1], scalar=True)
 
-    def _top_three(self, mixed: Words) -> tuple[Words, Words]:
-        """Three rounds by selects: the value, and the address of its record at depth 3."""
-        select, top = self.code.select, self.top
+    def _three_rounds(self, mixed: Words) -> tuple[Words, Words, Words]:
+        """By selects: the value, and the first two branches."""
+        select, top = self.code.select, self.salted
         value = self._hash(mixed)
         first = value & 1
         value = self._hash(value ^ select(first, top[2], top[3]))
         second = value & 1
-        value = self._hash(value ^ select(second, select(first, top[4], top[6]), select(first, top[5], top[7])))
-        return value, self._step(value, first, PITCHES[3], select(second, *nested.CENTRES))
+        node = select(second, select(first, top[4], top[6]), select(first, top[5], top[7]))
+        return self._hash(value ^ node), first, second
+
+    def _top_three(self, mixed: Words) -> tuple[Words, Words]:
+        """The value after three rounds, and the address of its record at depth 3."""
+        value, first, second = self._three_rounds(mixed)
+        return value, self._step(value, first, PITCHES[3], self.code.select(second, *nested.CENTRES))
 
     def _step(self, value: Words, left: Words, pitch: int, centre: Words) -> Words:
         code = self.code
         return code.madd(code.apply("|", value, -2, scalar=True), code.select(left, pitch, -pitch), centre)
 
-    def _pair(self, value: Words, address: Words, keep: int = 2, salted: bool = False, park: bool = False) -> _Pair:
-        mixed, records = self._land(value, address, nested.REACH, PARENT, keep, park)
+    def _pair(
+        self, value: Words, address: Words, depth: int, keep: int = 2, salted: bool = False, park: bool = False
+    ) -> _Pair:
+        mixed, records = self._land(value, address, nested.reach(depth), PARENT, keep, park)
         value = self._hash(mixed)
         left = value & 1
         return _Pair(self._hash(value ^ records.select(left, LEFT, RIGHT), salted), left, records)
 
     def _land(
-        self, value: Words, address: Words, reach: range, field: int, keep: int = 2, park: bool = False
+        self, value: Words, address: Words, reach: Reach, field: int, keep: int = 2, park: bool = False
     ) -> tuple[Words, Records]:
         """Xor each lane with a word of its record as that lands, which also packs the results."""
         mixed = self.code.window(len(value))
