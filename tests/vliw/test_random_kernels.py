@@ -9,13 +9,11 @@ from vliw_support.random_kernels import random_kernel
 from vliw_support.random_tables import random_table_kernel
 from vliw_support.trials import CRAMPED, QUICK, SIXTEEN_VECTORS, TINY, WIDE, Trial, load, random_machine
 
-from tickpack.common.errors import TickpackError
 from tickpack.vliw.check.differential import wrong_passes
 from tickpack.vliw.check.inputs import Sampler
 from tickpack.vliw.ir import arrays
-from tickpack.vliw.ir.verify import verify
 from tickpack.vliw.opt.joining import rows
-from tickpack.vliw.passes import PASSES
+from tickpack.vliw.passes import ARRAY_PASSES, LOOP_PASSES, run_passes
 
 pytestmark = pytest.mark.filterwarnings("ignore:~ flips all 32 bits")
 
@@ -28,19 +26,7 @@ FAMILIES = {
     "odd": (range(300, 315), lambda seed: Trial(random_kernel(seed), (TINY, WIDE, SIXTEEN_VECTORS)[seed % 3], False)),
 }
 
-# Valid kernels that the compiler refuses. Each is a fault, so one that starts to compile must leave this list.
-REFUSED = {
-    *(("tables", seed) for seed in (26, 27)),
-    *(("long", seed) for seed in (206, 211, 212, 214, 221, 222, 223)),
-    *(("odd", seed) for seed in (305, 312)),
-}
-_EXPECT_REFUSAL = pytest.mark.xfail(reason="refused", raises=TickpackError, strict=True)
-
-SEEDS = [
-    pytest.param(family, seed, marks=[_EXPECT_REFUSAL] if (family, seed) in REFUSED else [])
-    for family, (seeds, _) in FAMILIES.items()
-    for seed in seeds
-]
+SEEDS = [(family, seed) for family, (seeds, _) in FAMILIES.items() for seed in seeds]
 
 
 @pytest.mark.parametrize(("family", "seed"), SEEDS)
@@ -55,11 +41,8 @@ def test_all_agree(family, seed, monkeypatch):
 @pytest.mark.parametrize("seed", range(300, 400))
 def test_the_passes_for_long_values(seed):
     instance, graphs = load(random_kernel(seed, largest=700)).bind({}), {}
-    graph = instance.trace()
-    for each in PASSES:
-        if each.run and each.name != "lookups":  # it is the slowest, as it schedules
-            graph = graphs[each.name] = each.run(graph, CRAMPED, QUICK)
-            verify(graph)
+    options = QUICK.without({"lookups"})  # it is the slowest, as it schedules
+    run_passes([*ARRAY_PASSES, *LOOP_PASSES], instance.trace(), CRAMPED, options, graphs)
     assert list(wrong_passes(instance, graphs, Sampler(instance).draw(4))) == []
 
 

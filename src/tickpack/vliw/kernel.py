@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, update_wrapper
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -37,6 +38,8 @@ class Kernel(Definition):
 
     baseline: Baseline | None = None
     hand_laid_out = False
+    workspace: int | None = None
+    """The most words that its programs may use after their buffers, if there is a limit."""
 
     def trace(self, shape: Shape) -> Graph:
         return self.bind(shape).trace()
@@ -90,7 +93,7 @@ class Kernel(Definition):
         from tickpack.vliw.pipeline import compile_graph  # eager mode need not wait for Numba
 
         with collecting() as remarks:
-            build = compile_graph(self.trace(shape), machine, options)
+            build = compile_graph(self.trace(shape), machine, replace(options, workspace=self.workspace))
         return replace(build, remarks=tuple(dict.fromkeys(remarks)))
 
     def record_key(self, shape: Shape, machine: Machine) -> RecordKey:
@@ -110,15 +113,27 @@ class Kernel(Definition):
 @overload
 def kernel(function: Callable[..., None], /) -> Kernel: ...
 @overload
-def kernel(*, sizes: Sizes | None = None, inputs: Inputs | None = None) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
-    function: Callable[..., None] | None = None, /, *, sizes: Sizes | None = None, inputs: Inputs | None = None
+    *, sizes: Sizes | None = None, inputs: Inputs | None = None, workspace: int | None = None
+) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    function: Callable[..., None] | None = None,
+    /,
+    *,
+    sizes: Sizes | None = None,
+    inputs: Inputs | None = None,
+    workspace: int | None = None,
 ) -> Any:
     """Make a function a kernel.
 
     `sizes(**shape)` returns each buffer's length, so that a shape can be told in the problem's own terms and have
     defaults. `inputs(rng, **shape)` returns arrays for one test case, by buffer; the tester draws those left out.
+    `workspace` is the most words that the program may use after its buffers.
     """
+    if not (workspace is None or (isinstance(workspace, Integral) and workspace >= 0)):
+        raise TickpackError(f"workspace must be a number of words, 0 or more, not {workspace!r:.40}")
     if function is None:
-        return partial(kernel, sizes=sizes, inputs=inputs)
-    return update_wrapper(Kernel(function, sizes, inputs), function, updated=())
+        return partial(kernel, sizes=sizes, inputs=inputs, workspace=workspace)
+    made = Kernel(function, sizes, inputs)
+    made.workspace = workspace
+    return update_wrapper(made, function, updated=())

@@ -41,6 +41,8 @@ class Options:
     disabled: frozenset[str] = frozenset()
     """Names of passes to switch off."""
     tuning: Tuning = field(default_factory=Tuning)
+    workspace: int | None = None
+    """The most words that the program may use after its buffers, if there is a limit."""
 
     def on(self, name: str) -> bool:
         return name not in self.disabled

@@ -76,24 +76,13 @@ def test_an_index_that_follows_the_counter_needs_no_wait_for_memory():
     assert checked(running_total, x=2000).cycles < 2400 < checked(running_total, off=["steps"], x=2000).cycles
 
 
-def test_a_gather_in_place_that_cannot_fit_is_refused_with_the_shortfall():
-    @kernel
-    def permute(x: InOut, index: In):
-        x[:] = x[index[:]]
-
-    with pytest.raises(TickpackError, match="98,464 more than"):
-        permute.compile(x=100_000, index=100_000)
-
-
 def test_a_kernel_that_unrolls_too_far_is_refused():
     @kernel
     def rows(x: In, out: Out):
-        for row in range(len(out) // 5000):
-            out[row * 5000 : row * 5000 + 4999] = x[row * row % 7 :][:4999] * row ^ row
-            out[row * 5000 + 4999] = row
+        out[:] = x * 3
 
     with pytest.raises(TickpackError, match="past the limit"):
-        rows.compile(x=5010, out=2_000_000)
+        checked(rows, off=["roll"], x=2_100_000, out=2_100_000)
 
 
 def test_a_value_from_before_a_loop_is_not_computed_again_after_it():

@@ -1,8 +1,7 @@
 import pytest
 from vliw_support.builds import checked, overheads
 
-from tickpack.common.errors import TickpackError
-from tickpack.vliw import Consumed, In, InOut, Out, kernel, minimum, repeat
+from tickpack.vliw import Consumed, In, InOut, Out, concatenate, kernel, minimum, repeat
 from tickpack.vliw.machine import Machine
 
 SMALL = Machine(scratch=160)
@@ -35,13 +34,25 @@ def test_words_are_loaded_again_when_memory_still_has_them():
     assert "recompute" in found
 
 
-def test_what_cannot_fit_is_refused_with_the_shortfall():
+def test_with_no_dead_memory_words_spill_to_the_workspace():
     @kernel
     def permute(x: InOut, index: In):
         x[:] = x[index[:]]
 
-    with pytest.raises(TickpackError, match=r"keeps [\d,]+ words live, [\d,]+ more than the machine's 160"):
-        permute.compile(SMALL, x=159, index=159)
+    build = checked(permute, SMALL, ["roll"], x=159, index=159)
+    assert "spill" in overheads(build)
+    assert 0 < build.program.workspace <= 160
+
+
+def test_words_that_live_across_a_loop_are_spilled():
+    @kernel
+    def many(x: InOut):
+        parts = [part * 3 for part in x.reshape(-1, 8)]
+        x[:] = concatenate(
+            repeat(200, lambda parts: [a * a ^ b for a, b in zip(parts, parts[1:] + parts[:1], strict=True)], parts)
+        )
+
+    assert "spill" in overheads(checked(many, SMALL, x=8 * 30))
 
 
 @pytest.mark.parametrize("scratch", [48, 96, 400])

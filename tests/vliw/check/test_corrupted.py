@@ -158,7 +158,7 @@ def test_accesses_that_meet_only_late_in_a_loop_keep_their_order():
         start = Op("load", "const", COUNTER, (), 1, Line(), count - 1), ("const", 2, count - 1)
         jump = Op("flow", "cond_jump", None, (COUNTER,), 1, Line()), ("cond_jump", 2, 1)
         step = Op("alu", "-", COUNTER, (COUNTER, ADDRESS), 1, Line()), ("-", 2, 2, 0)
-        rising, falling = store(0, 0, 1), load(1000, 1000, -1)
+        rising, falling = store(0, 0, 1, False, (0, count - 1)), load(1000, 1000, -1, False, (1001 - count, 1000))
         loop = Loop(count, [[rising[0], falling[0]]], jump[0], step[0])
         check_by_hand([[POINT[0], start[0]], loop, []], [[POINT, start], [falling], [rising, jump, step]])
 

@@ -86,11 +86,12 @@ def test_a_loop_that_stops_one_short(monkeypatch):
 def test_a_wrong_stride(monkeypatch):
     def change(run):
         for op in run:
-            if op.stream and op.stream[1]:
-                op.stream = op.stream[0], op.stream[1] - 8
+            if op.name == "const" and not op.stream and op.line.overhead == "constant" and op.constant in strides:
+                op.constant -= 8
 
-    inject(monkeypatch, change)
-    with pytest.raises(DataflowError, match="is at address"):
+    strides = {node.data.stride for node in build(mix).graphs["nest"].nodes() if node.op == "offset"}
+    inject(monkeypatch, change, in_lowering=True)
+    with pytest.raises(DataflowError, match="moves by"):
         build(mix)
 
 

@@ -13,8 +13,8 @@ from tickpack.vliw.machine import DEFAULT_MACHINE
 from tickpack.vliw.opt.affine import combine_affine
 from tickpack.vliw.opt.assume import apply_assumptions
 from tickpack.vliw.opt.forms import affine_form
-from tickpack.vliw.opt.forwarding.sweeps import forward_stores
 from tickpack.vliw.opt.simplify import simplify
+from tickpack.vliw.opt.sweeps import forward_stores
 from tickpack.vliw.opt.uses import Depths
 from tickpack.vliw.opt.xors import defer_xors
 from tickpack.vliw.options import Options

@@ -23,6 +23,9 @@ MachineOption = Annotated[
 DisableOption = Annotated[
     list[str] | None, typer.Option("--disable", metavar="PASS", help="Switch a pass off; may be repeated.")
 ]
+WorkspaceOption = Annotated[
+    int | None, typer.Option("--workspace", min=0, metavar="WORDS", help="The most memory to use after the buffers.")
+]
 NoRecordsFlag = Annotated[bool, typer.Option("--no-records", help="Build with no stored tuning record.")]
 SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random inputs.")]
 JobsOption = Annotated[

@@ -15,6 +15,7 @@ from tickpack.cli.vliw.arguments import (
     NoRecordsFlag,
     SeedOption,
     ShapeArguments,
+    WorkspaceOption,
     parse_shape,
 )
 from tickpack.cli.vliw.subject import TARGET_HELP, is_program, profile_target
@@ -31,6 +32,7 @@ def profile(
     inputs_kernel: InputsOption = None,
     machine: MachineOption = "default",
     disable: DisableOption = None,
+    workspace: WorkspaceOption = None,
     no_records: NoRecordsFlag = False,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
@@ -52,6 +54,7 @@ def profile(
         memory_file=memory,
         inputs_kernel=inputs_kernel,
         disable=disable,
+        workspace=workspace,
         no_records=no_records,
         seed=seed,
     )
@@ -78,6 +81,7 @@ def diff(
     inputs_kernel: InputsOption = None,
     machine: MachineOption = "default",
     disable: DisableOption = None,
+    workspace: WorkspaceOption = None,
     no_records: NoRecordsFlag = False,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,
@@ -94,7 +98,14 @@ def diff(
     shape = parse_shape(assignments)
     b_shape, b_passes = shape | parse_shape(b_assignments), [*(disable or ()), *(b_disable or ())]
     machines = load_machine(machine), load_machine(b_machine or machine)
-    look = partial(profile_target, memory_file=memory, inputs_kernel=inputs_kernel, no_records=no_records, seed=seed)
+    look = partial(
+        profile_target,
+        memory_file=memory,
+        inputs_kernel=inputs_kernel,
+        workspace=workspace,
+        no_records=no_records,
+        seed=seed,
+    )
     change = Diff(look(a, shape, machines[0], disable=disable), look(b, b_shape, machines[1], disable=b_passes))
     if as_json:
         print_json(change.to_dict())

@@ -19,6 +19,7 @@ from tickpack.cli.vliw.arguments import (
     NoRecordsFlag,
     SeedOption,
     ShapeArguments,
+    WorkspaceOption,
     parse_assignments,
     parse_shape,
 )
@@ -57,6 +58,7 @@ def run(
     seed: SeedOption = 0,
     machine_name: MachineOption = "default",
     disable: DisableOption = None,
+    workspace: WorkspaceOption = None,
     no_records: NoRecordsFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -66,7 +68,7 @@ def run(
     """
     from tickpack.vliw import load_machine
 
-    machine, kernel, shape = load_machine(machine_name), load_kernel(kernel_name), parse_shape(assignments)
+    machine, kernel, shape = load_machine(machine_name), load_kernel(kernel_name, workspace), parse_shape(assignments)
     given = {name: load_array(path) for name, path in _by_buffer(kernel, "--input", inputs, "Out").items()}
     wanted = _by_buffer(kernel, "--output", outputs, "Consumed")
     if kernel.sizes is None:
@@ -78,6 +80,7 @@ def run(
     report: dict[str, Any] = {"kernel": kernel_name, "shape": dict(target.instance.shape), "machine": machine.name}
     report |= {"correct": verdict.passed, "cases": verdict.cases, "bundles": len(target.program)}
     report |= {"hand_laid_out": kernel.hand_laid_out, "record": target.build.record and str(target.build.record)}
+    report |= {"workspace": target.program.workspace}
     report |= {"graphs": graphs} if graphs else {}
     if not as_json:
         sys.stdout.writelines(f"# after {name}\n{text}\n" for name, text in graphs.items())
@@ -88,14 +91,14 @@ def run(
         raise TickpackError(f"the build is wrong, first in {mismatch['first_wrong_pass']}: {mismatch['description']}")
 
     from tickpack.vliw.report import summarise  # these need Numba, for which bad input should not wait
-    from tickpack.vliw.sim import save_image
+    from tickpack.vliw.sim.images import save_image, with_workspace
 
     assert verdict.first is not None
     start, end = verdict.first.starts[0], verdict.first.ends[0]
     if emit is not None:
         target.program.save(emit)
     if memory_file is not None:
-        save_image(memory_file, start)
+        save_image(memory_file, with_workspace(start, target.program.workspace))
     for buffer in target.instance.buffers:
         if buffer.name in wanted:
             save_array(wanted[buffer.name], end[buffer.address : buffer.address + buffer.length])
@@ -158,6 +161,7 @@ def _print_summary(target: Target, summary: Summary, baseline: int | None, cases
         and f"about {summary.source_cycles:,} for the work that the source asks for",
         "engine use": "  ".join(f"{engine} {share:.0%}" for engine, share in summary.use.items()),
         "program": f"{len(target.program):,} bundles",
+        "workspace": target.program.workspace and f"{target.program.workspace:,} words after the buffers",
         "tuning": target.build.record and f"replayed from {target.build.record.name}; --no-records builds without it",
         "verdict": f"PASS: the simulator matches eager mode on {cases:,} input{'s' * (cases > 1)}",
     }

@@ -35,6 +35,7 @@ def profile_target(
     memory_file: Path | None,
     inputs_kernel: str | None,
     disable: Iterable[str] | None,
+    workspace: int | None,
     no_records: bool,
     seed: int,
 ) -> Profile:
@@ -43,10 +44,10 @@ def profile_target(
 
     memory = None if memory_file is None else load_image(memory_file)
     if not is_program(target):
-        built = build_target(target, shape, machine, disable, no_records)
+        built = build_target(target, shape, machine, disable, no_records, load_kernel(target, workspace))
         if memory is None:
             memory = sample_memory(built.instance, seed)
-        elif len(memory) != built.instance.memory_size:
+        elif len(memory) - built.instance.memory_size not in (0, built.program.workspace):
             raise TickpackError(
                 f"{memory_file} has {len(memory):,} words, but {built.title} takes {built.instance.memory_size:,}"
             )

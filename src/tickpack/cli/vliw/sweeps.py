@@ -15,6 +15,7 @@ from tickpack.cli.vliw.arguments import (
     MachineOption,
     NoRecordsFlag,
     ShapeArguments,
+    WorkspaceOption,
     parse_assignments,
     parse_shape,
 )
@@ -37,6 +38,7 @@ def ladder(
     html: ChartOption = None,
     machine: MachineOption = "default",
     disable: DisableOption = None,
+    workspace: WorkspaceOption = None,
     no_records: NoRecordsFlag = False,
     jobs: JobsOption = None,
     as_json: JsonFlag = False,
@@ -49,7 +51,7 @@ def ladder(
     from tickpack.vliw.report.ladder import climb
 
     with progress("Climbing") as report, users_code():
-        kernel = load_kernel(kernel_name)
+        kernel = load_kernel(kernel_name, workspace)
         shape = kernel.bind(parse_shape(assignments)).shape
         off = frozenset(disable or ())
         result = climb(kernel, shape, load_machine(machine), off, not no_records, jobs or -1, report)
@@ -70,6 +72,7 @@ def explore(
     html: ChartOption = None,
     machine: MachineOption = "default",
     disable: DisableOption = None,
+    workspace: WorkspaceOption = None,
     jobs: JobsOption = None,
     address: ClusterOption = None,
     as_json: JsonFlag = False,
@@ -83,7 +86,7 @@ def explore(
 
     sweeps = {key.lower(): _parse_values(key, values) for key, values in parse_assignments(sweep).items()}
     with progress("Exploring") as report, users_code():
-        kernel, base = load_kernel(kernel_name), load_machine(machine)
+        kernel, base = load_kernel(kernel_name, workspace), load_machine(machine)
         shape = kernel.bind(parse_shape(assignments)).shape
         with cluster(address):
             result = explore_machines(kernel, shape, sweeps, base, grid, frozenset(disable or ()), jobs or -1, report)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
 import runpy
 import sys
@@ -47,8 +48,16 @@ def users_code() -> AbstractContextManager[Any]:
     return redirect_stdout(sys.stderr)
 
 
-def load_kernel(name: str) -> Kernel:
-    """A gallery kernel, `FILE.py:FUNCTION`, or `FILE.py` if it has only one kernel."""
+def load_kernel(name: str, workspace: int | None = None) -> Kernel:
+    """A gallery kernel, `FILE.py:FUNCTION`, or `FILE.py` if it has only one kernel. `workspace` replaces its limit."""
+    kernel = _find_kernel(name)
+    if workspace is not None:
+        kernel = copy.copy(kernel)
+        kernel.workspace = workspace
+    return kernel
+
+
+def _find_kernel(name: str) -> Kernel:
     from tickpack.vliw import Kernel, gallery
 
     file, _, function = name.rpartition(":") if ".py:" in name else (name, "", "")

@@ -7,7 +7,14 @@ import typer
 
 from tickpack.cli.durations import parse_duration
 from tickpack.cli.output import ClusterOption, JsonFlag, notice, print_json, progress
-from tickpack.cli.vliw.arguments import JobsOption, KernelArgument, MachineOption, ShapeArguments, parse_shape
+from tickpack.cli.vliw.arguments import (
+    JobsOption,
+    KernelArgument,
+    MachineOption,
+    ShapeArguments,
+    WorkspaceOption,
+    parse_shape,
+)
 from tickpack.cli.vliw.target import load_kernel, title, users_code
 
 
@@ -19,6 +26,7 @@ def tune(
     seed: Annotated[int, typer.Option(min=0, help="Seed of the search.")] = 0,
     jobs: JobsOption = None,
     machine: MachineOption = "default",
+    workspace: WorkspaceOption = None,
     cluster: ClusterOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -32,7 +40,7 @@ def tune(
     from tickpack.vliw import tune as tuner
     from tickpack.vliw.machine import load_machine
 
-    loaded, started = load_kernel(kernel), time.monotonic()
+    loaded, started = load_kernel(kernel, workspace), time.monotonic()
     bound = loaded.bind(parse_shape(shape)).shape
     shown: set[int] = set()
     with parallel.cluster(cluster), progress("Tuning") as bar, users_code():

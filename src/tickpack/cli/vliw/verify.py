@@ -14,6 +14,7 @@ from tickpack.cli.vliw.arguments import (
     MachineOption,
     NoRecordsFlag,
     ShapeArguments,
+    WorkspaceOption,
     parse_shape,
 )
 from tickpack.cli.vliw.target import build_target, load_kernel, load_program, title, users_code
@@ -47,6 +48,7 @@ def verify(
     ] = Path("failing-input.json"),
     machine_name: MachineOption = "default",
     disable: DisableOption = None,
+    workspace: WorkspaceOption = None,
     no_records: NoRecordsFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -59,7 +61,7 @@ def verify(
     from tickpack.vliw import load_machine
     from tickpack.vliw.check.shapes import other_shapes
 
-    machine, kernel = load_machine(machine_name), load_kernel(kernel_name)
+    machine, kernel = load_machine(machine_name), load_kernel(kernel_name, workspace)
     seed = secrets.randbelow(10**6) if seed is None else seed
     checks: list[dict[str, Any]] = []
     with users_code():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tickpack.vliw.backend.allocate import allocate
 from tickpack.vliw.backend.broadcasts import broadcast_through_memory
 from tickpack.vliw.backend.constants import derive_constants
+from tickpack.vliw.backend.demote import demote, to_demote
 from tickpack.vliw.backend.errors import DoesNotFitError
 from tickpack.vliw.backend.hoist import hoist
 from tickpack.vliw.backend.liveness import regions
@@ -19,36 +20,36 @@ from tickpack.vliw.backend.overlap import overlap
 from tickpack.vliw.backend.problem import RunProblem
 from tickpack.vliw.backend.prune import prune
 from tickpack.vliw.backend.schedule import Schedule, Scheduler
-from tickpack.vliw.backend.spare import SpareMemory
 from tickpack.vliw.backend.spill import spill
+from tickpack.vliw.backend.spill_slots import SpillSlots
 from tickpack.vliw.ir.cost import least_cycles
 from tickpack.vliw.ir.graph import GATHERS, Graph
-from tickpack.vliw.ir.words import Block, Code, runs
+from tickpack.vliw.ir.words import Block, Code
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.options import Options
 
 
-class _Attempt(NamedTuple):
-    """A way to fit in scratch. Each gives up more speed than the one before."""
+class _Budget(NamedTuple):
+    """How scratch is shared out. Each gives up more speed than the one before, and the last keeps nothing waiting."""
 
     style: Style
     hoisted_share: float  # of scratch, for what stays the same round a loop
     share: float  # of scratch, for the operations done in order; the rest lets them interleave
     dearest_recipe: int
+    may_use_workspace: bool = True
 
     def room(self, machine: Machine) -> int:
         return int(self.share * machine.scratch)
 
 
-_ATTEMPTS = (
-    _Attempt(Style(is_eager=True, chain=8), 0.5, 0.85, 48),
-    _Attempt(Style(is_eager=False, chain=3), 0.25, 0.7, 300),
-    _Attempt(Style(is_eager=False, chain=1), 0.0, 0.4, 300),
+_BUDGETS = (
+    _Budget(Style(forwards=True, chain=8), 0.5, 0.85, 48),
+    _Budget(Style(forwards=False, chain=3), 0.25, 0.7, 300),
+    _Budget(Style(forwards=False, chain=1), 0.0, 0.4, 300),
+    _Budget(Style(forwards=False, chain=1), 0.0, 0.0, 1),
 )
 _WAITING = 1.05  # times the cycles of the busiest engine
 _WORTH_ANOTHER_TRY = 1.2
-_HOPELESS = 4  # times the scratch
-_QUICK_TO_TRY = 10_000  # operations
 
 
 @dataclass(frozen=True)
@@ -65,70 +66,76 @@ class Assembly:
         return sum(each.cycles * math.prod(loop.count for loop in each.problem.region.loops) for each in self.schedules)
 
 
-def assemble_graph(graph: Graph, machine: Machine, options: Options) -> Assembly:
+def assemble_nest(nest: Graph, machine: Machine, options: Options) -> Assembly:
     """A vector waits for the last of its lanes to be gathered, so a few elements may go faster in narrower groups."""
-    best, first, loads = _first_to_fit(graph, machine, options), _ATTEMPTS[0], machine.slots["load"]
-    is_short = any(node.op in GATHERS and loads < node.length <= FEW_VECTORS * machine.lanes for node in graph.nodes())
+    best, budget = _first_to_fit(nest, machine, options)
+    loads = machine.slots["load"]
+    is_short = any(node.op in GATHERS and loads < node.length <= FEW_VECTORS * machine.lanes for node in nest.nodes())
     for lanes in (2 * loads, loads) if is_short and options.on("part-fill") and options.on("vectorise") else ():
         if lanes < machine.lanes and best.cycles > _WAITING * least_cycles(best.code.body, machine):
-            attempt = first._replace(style=first.style._replace(short_lanes=lanes))
+            narrower = budget._replace(style=budget.style._replace(short_lanes=lanes))
+            code = _spilled(_ordered(nest, machine, options, narrower), machine, narrower)
             with suppress(DoesNotFitError):
-                code = _fitted(_ordered(graph, machine, options, attempt), machine, attempt)
-                best = min(best, assemble(code, machine, options), key=lambda assembly: assembly.cycles)
+                if code.workspace <= best.code.workspace:
+                    best = min(best, assemble(code, machine, options), key=lambda assembly: assembly.cycles)
     return best
 
 
-def _first_to_fit(graph: Graph, machine: Machine, options: Options) -> Assembly:
-    failures: list[DoesNotFitError] = []
-    for code in _candidates(graph, machine, options):
+def _first_to_fit(nest: Graph, machine: Machine, options: Options) -> tuple[Assembly, _Budget]:
+    """If the workspace is limited, spills go there only when no budget does without."""
+    budgets = [budget._replace(may_use_workspace=False) for budget in _BUDGETS[:-1] if options.workspace is not None]
+    for code, budget in _candidates(nest, machine, options, [*budgets, *_BUDGETS]):
         try:
-            return assemble(code, machine, options)
-        except DoesNotFitError as failure:
-            failures.append(failure)
-            is_slow = len(failures) > 1 and sum(len(run) for run, _ in runs(code.body)) > _QUICK_TO_TRY
-            if is_slow and min(each.needed for each in failures) > _HOPELESS * machine.scratch:
-                break
-    raise min(failures, key=lambda failure: failure.needed)
+            return assemble(code, machine, options, chain_addresses=budget.share > 0), budget
+        except DoesNotFitError:
+            if budget is _BUDGETS[-1]:
+                raise
+    raise AssertionError
 
 
-def _candidates(graph: Graph, machine: Machine, options: Options) -> Iterator[Code]:
-    """In the order of the attempts, unless the first has to spill so much that the second looks faster."""
-    first, *others = _ATTEMPTS
-    code = _ordered(graph, machine, options, first)
+def _candidates(
+    nest: Graph, machine: Machine, options: Options, budgets: list[_Budget]
+) -> Iterator[tuple[Code, _Budget]]:
+    """In the order of the budgets, unless the first has to spill so much that the second looks faster."""
+    first, *others = budgets
+    code = _ordered(nest, machine, options, first)
     unspilled = least_cycles(code.body, machine)
-    codes = [_fitted(code, machine, first)]
-    later = (_fitted(_ordered(graph, machine, options, attempt), machine, attempt) for attempt in others)
+    codes = [(_spilled(code, machine, first), first)]
+    later = ((_spilled(_ordered(nest, machine, options, budget), machine, budget), budget) for budget in others)
     if least_cycles(code.body, machine) > unspilled * _WORTH_ANOTHER_TRY:
         codes.append(next(later))
-    yield from sorted(codes, key=lambda code: least_cycles(code.body, machine))
+    yield from sorted(codes, key=lambda each: least_cycles(each[0].body, machine))
     yield from later
 
 
-def _ordered(graph: Graph, machine: Machine, options: Options, attempt: _Attempt) -> Code:
-    code = lower(graph, machine, attempt.style, vectorise=options.on("vectorise"), roll=options.on("roll"))
+def _ordered(nest: Graph, machine: Machine, options: Options, budget: _Budget) -> Code:
+    code = lower(nest, machine, budget.style, vectorise=options.on("vectorise"))
     code.remember()
     prune(code.body)
-    hoist(code.body, int(attempt.hoisted_share * machine.scratch))
-    room, is_last = attempt.room(machine), attempt is _ATTEMPTS[-1]
+    hoist(code.body, int(budget.hoisted_share * machine.scratch))
+    room, least_live = budget.room(machine), budget.style.chain == 1
     for region in regions(code.body):
-        region.run[:] = order_by_group(region, machine, room, lockstep=attempt.style.is_eager, least_live=is_last)
+        region.run[:] = order_by_group(region, machine, room, lockstep=budget.style.forwards, least_live=least_live)
     return code
 
 
-def _fitted(code: Code, machine: Machine, attempt: _Attempt) -> Code:
-    found, room = regions(code.body), attempt.room(machine)
+def _spilled(code: Code, machine: Machine, budget: _Budget) -> Code:
+    found, room = regions(code.body), budget.room(machine)
+    if blocks := to_demote(found, room):
+        demote(blocks, found, SpillSlots(code, found, machine.lanes, may_grow=budget.may_use_workspace))
+        found = regions(code.body)
     if crowded := [region for region in found if region.peak() > room]:
-        spare = SpareMemory(code.buffers, found, machine.lanes)
+        slots = SpillSlots(code, found, machine.lanes, may_grow=budget.may_use_workspace)
         for region in crowded:
-            region.run[:] = spill(region, spare, room, machine.lanes, attempt.dearest_recipe)
+            region.run[:] = spill(region, slots, room, budget.dearest_recipe)
         prune(code.body)
     return code
 
 
-def assemble(code: Code, machine: Machine, options: Options) -> Assembly:
+def assemble(code: Code, machine: Machine, options: Options, *, chain_addresses: bool = True) -> Assembly:
     """The order of `code` must itself fit in scratch. Its constants are rewritten in place."""
     code.remember()
-    for region in regions(code.body):
+    for region in regions(code.body) if chain_addresses else ():
         if options.on("broadcasts"):
             broadcast_through_memory(region, machine, options.tuning.load_share)
         derive_constants(region, machine, options.tuning.load_share if options.on("constants") else None)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from tickpack.vliw.backend.dependences import dependences
 from tickpack.vliw.backend.liveness import Region
 from tickpack.vliw.ir.cost import cost_of_run
-from tickpack.vliw.ir.timeline import overlaps
+from tickpack.vliw.ir.depend import overlaps
 from tickpack.vliw.ir.words import SHARED, Access, Block, Op, Run, Word
 from tickpack.vliw.machine import Machine
 
@@ -49,7 +49,7 @@ def _before_all(run: Run, result: Op) -> Run | None:
 
     None if that is not enough. Code that was laid out by hand has no streams, and so is left as it is.
     """
-    addresses = {op.dest: op for op in run if op.stream}
+    addresses = {op.dest: op for op in run if op.stream and not op.sources}
     if result.access is None or result.access.dynamic or result.sources[0] not in addresses:
         return None
     place, first = result.access, [addresses[result.sources[0]]]
@@ -86,7 +86,7 @@ def _rewritten(run: Run, chosen: set[Op], result: Op) -> Run:
     assert result.access is not None
     start, line = result.access.low, result.line._replace(overhead="address")
     others = [
-        Op("load", "const", Word(Block(1)), (), 1, line, start + lane, stream=("lanes", 0))
+        Op("load", "const", Word(Block(1)), (), 1, line, start + lane, stream="lanes")
         for lane in range(1, result.lanes)
     ]
     addresses = [result.sources[0], *(op.dest for op in others if op.dest)]

@@ -1,4 +1,4 @@
-"""Constant synthesis: make addresses from one another, always where they move with a loop, else when loads are dear.
+"""Constant synthesis: make addresses from one another, always where they move, else when loads are dear.
 
 const a 2310          const a 2310      const s 8
 const b 2318    ->    +     b a s       +     t s s
@@ -12,10 +12,11 @@ from typing import NamedTuple
 from tickpack.vliw.backend.liveness import Region
 from tickpack.vliw.ir.cost import Cost, cost_of_run
 from tickpack.vliw.ir.facts import MASK, signed
-from tickpack.vliw.ir.words import SHARED, Block, Op, Run, Word
+from tickpack.vliw.ir.words import Block, Op, Run, Word
 from tickpack.vliw.machine import Machine
 
 _MOST_STEPS = 16  # distances between moving addresses that get a scratch word each
+_WORDS_FOR_A_STEP = 24  # of scratch
 _MOST_UNITS, _DOUBLINGS = 4, 6  # distances between fixed ones that do, and how many of their doubles
 _FEWEST_USES = 3  # of a distance, for it to be worth a word
 _RECENT = 16  # fixed constants that may stay in scratch for later ones to start from
@@ -32,33 +33,36 @@ class _Link(NamedTuple):
 
 def derive_constants(region: Region, machine: Machine, load_share: float | None) -> None:
     """Keep the load engine below `load_share` of the arithmetic's time; with None, leave fixed addresses alone."""
-    streams: dict[tuple[str, int], list[Op]] = {}
-    fixed = [op for op in region.run if op.stream and not op.stream[1]]
+    streams: dict[tuple[object, ...], list[Op]] = {}
+    fixed = [op for op in region.run if op.stream and not op.sources]
     for op in region.run:
         if op.stream:
-            streams.setdefault(op.stream, []).append(op)
-            op.stream = None
-    moving = {key: ops for key, ops in streams.items() if key[1]}
-    links = _chains(list(moving.values()), machine)
-    heads = {op: advance for (_, advance), ops in moving.items() for op in ops if op not in links}
+            streams.setdefault((op.stream, *op.sources), []).append(op)
+    moving = {key: ops for key, ops in streams.items() if ops[0].sources}
+    links, most_steps = _chains(list(moving.values()), machine), machine.scratch // _WORDS_FOR_A_STEP
+    heads = [op for ops in moving.values() for op in ops if op not in links]
     uses = Counter(link.step for link in links.values())
-    popular = {step for step, count in uses.most_common(_MOST_STEPS) if count >= _FEWEST_USES}
+    popular = {step for step, count in uses.most_common(min(_MOST_STEPS, most_steps)) if count >= _FEWEST_USES}
     on_flow = {op for op, link in links.items() if link.step not in popular}
 
     cost = cost_of_run(region.run, machine)
-    _move(cost, len(links))
+    cost.selects -= len(links) + len(heads)
+    _add_to_alu(cost, len(links) + len(heads))
     if load_share is not None:
         steps = _steps([ops for key, ops in streams.items() if key not in moving])
         for op, link in _tree(fixed, steps, machine).items():
             if cost.load_cycles <= load_share * max(cost.arithmetic_cycles, cost.flow_cycles):
                 break
             links[op] = link
-            _move(cost, 1)
+            cost.loads -= 1
+            _add_to_alu(cost, 1)
         if links and cost.arithmetic_cycles >= cost.cycles:
             spare = (_FLOW_SHARE * cost.arithmetic_cycles - cost.flow_cycles) * machine.slots["flow"] - len(on_flow)
             share = max(spare, 0) / len(links)
             on_flow |= {op for number, op in enumerate(links) if int((number + 1) * share) > int(number * share)}
-    _rewrite(region, links, heads, on_flow)
+    # Each chain starts from its base. The alu can start them all at once, if the distances wait outside a loop.
+    links |= {op: _Link(op.sources[0], signed(op.constant)) for op in heads[: most_steps * bool(region.loops)]}
+    _rewrite(region, links, on_flow)
 
 
 def _chains(streams: list[list[Op]], machine: Machine) -> dict[Op, _Link]:
@@ -100,40 +104,31 @@ def _tree(ops: list[Op], steps: list[int], machine: Machine) -> dict[Op, _Link]:
     return links
 
 
-def _move(cost: Cost, count: int) -> None:
-    """Account for constants that go from the load engine to the alu."""
-    cost.loads -= count
+def _add_to_alu(cost: Cost, count: int) -> None:
     cost.arithmetic += count
     cost.scalar += count
 
 
-def _rewrite(region: Region, links: dict[Op, _Link], heads: dict[Op, int], on_flow: set[Op]) -> None:
-    """Each head is set before the loop and stepped after its last use. Each link adds a step to an earlier word."""
+def _rewrite(region: Region, links: dict[Op, _Link], on_flow: set[Op]) -> None:
+    """Each link adds a step to an earlier word."""
     run: Run = []
     outside = run if region.before_loop is None else region.before_loop
     steps: dict[int, Word] = {}
 
-    def add(op: Op, base: Word, step: int, group: int) -> Op:
+    def add(op: Op, base: Word, step: int) -> Op:
         size = abs(step)
         if size not in steps:
             steps[size] = Word(Block(1))
-            if size % 2 == 0 and size // 2 in steps:
+            if size and size % 2 == 0 and size // 2 in steps:
                 outside.append(Op("alu", "+", steps[size], (steps[size // 2],) * 2, 1, op.line))
             else:
                 outside.append(Op("load", "const", steps[size], (), 1, op.line, size & MASK))
-        return Op("alu", "+" if step >= 0 else "-", op.dest, (base, steps[size]), 1, op.line, group=group)
+        return Op("alu", "+" if step >= 0 else "-", op.dest, (base, steps[size]), 1, op.line, group=op.group)
 
     for op in region.run:
         if op in on_flow:
             op = Op("flow", "add_imm", op.dest, (links[op].base,), 1, op.line, links[op].step & MASK, group=op.group)
         elif op in links:
-            op = add(op, *links[op], op.group)
-        (outside if op in heads else run).append(op)
-
-    last_use = {word: op for op in run for word in op.sources}
-    after: dict[Op, list[Op]] = {}
-    for head, advance in heads.items():
-        assert head.dest is not None
-        user, head.group = last_use[head.dest], SHARED
-        after.setdefault(user, []).append(add(head, head.dest, advance, user.group))
-    region.run[:] = [each for op in run for each in (op, *after.get(op, ()))]
+            op = add(op, *links[op])
+        run.append(op)
+    region.run[:] = run

@@ -1,9 +1,9 @@
 """Which operations of a run must come before which, and by how many cycles."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from tickpack.vliw.ir.depend import merge_spans
 from tickpack.vliw.ir.words import Access, Block, Op, Run
 from tickpack.vliw.machine import Machine
 
@@ -76,17 +76,6 @@ def dependences(run: Run, machine: Machine) -> Dependences:
     return graph
 
 
-def merge_ranges(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Inclusive ranges, sorted, with those that overlap joined."""
-    merged: list[tuple[int, int]] = []
-    for low, high in sorted(set(ranges)):
-        if merged and low <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(merged[-1][1], high)
-        else:
-            merged.append((low, high))
-    return merged
-
-
 _Uses = dict[Block, list[tuple[int, int, int]]]  # (node, first word, word after the last)
 
 
@@ -155,14 +144,14 @@ class _Zone:
         self.last_scatter: int | None = None
 
     def met_by(self, access: Access) -> list[_Reach]:
-        return [reach for reach in self.reaches.values() if reach.meets(access.low, access.high)]
+        return [reach for reach in self.reaches.values() if reach.meets(*access.span)]
 
 
 class _Memory:
     def __init__(self, graph: Dependences, run: Run, machine: Machine) -> None:
         self.graph = graph
         self.quickest_store = min(machine.latency("store", name) for name in ("store", "vstore"))
-        ranges = merge_ranges((op.access.low, op.access.high) for op in run if op.access and op.access.dynamic)
+        ranges = merge_spans((op.access.low, op.access.high) for op in run if op.access and op.access.dynamic)
         self.lows, self.highs = [low for low, _ in ranges], [high for _, high in ranges]
         self.zones = [_Zone(graph) for _ in ranges]
         for access in dict.fromkeys(op.access for op in run if op.dest and op.access and op.access.dynamic):
@@ -171,7 +160,8 @@ class _Memory:
         self.readers: dict[int, list[int]] = {}
 
     def _zones(self, access: Access) -> list[_Zone]:
-        return self.zones[bisect_right(self.highs, access.low - 1) : bisect_right(self.lows, access.high)]
+        low, high = access.span
+        return self.zones[bisect_right(self.highs, low - 1) : bisect_right(self.lows, high)]
 
     def _gap(self, store: int, to_store: bool) -> int:
         """The cycles from a store to an access that may meet it at a computed address.

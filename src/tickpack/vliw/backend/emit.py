@@ -21,7 +21,11 @@ def emit(assembly: Assembly) -> tuple[Program, Tags, int]:
             bundles[-1].setdefault(engine, []).append(slot)
             tags[-1].setdefault(engine, []).append(tag)
     origins = [{engine: [_origin(tag.op) for tag in row] for engine, row in bundle.items()} for bundle in tags]
-    return Program(bundles, assembly.machine, origins), tags, len(bundles) + emitter.repeated_cycles
+    return (
+        Program(bundles, assembly.machine, origins, assembly.code.workspace),
+        tags,
+        len(bundles) + emitter.repeated_cycles,
+    )
 
 
 def _origin(op: Op) -> Origin:

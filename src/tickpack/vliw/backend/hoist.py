@@ -2,9 +2,8 @@
 
 from collections import Counter
 
-from tickpack.vliw.backend.dependences import merge_ranges
-from tickpack.vliw.ir.timeline import overlaps
-from tickpack.vliw.ir.words import Block, Body, Loop, Op, Run, runs
+from tickpack.vliw.ir.depend import meets_any, merge_spans
+from tickpack.vliw.ir.words import Access, Block, Body, Loop, Op, Run, runs
 
 
 def hoist(body: Body, budget: int) -> None:
@@ -14,7 +13,17 @@ def hoist(body: Body, budget: int) -> None:
             hoist(part.body, budget)
             before = body[index - 1]
             assert isinstance(before, list)
-            before += _take_invariants(part, budget)
+            before += _relabelled(_take_invariants(part, budget), before)
+
+
+def _relabelled(hoisted: Run, before: Run) -> Run:
+    """A load may not have the offset of the stores that it now stands beside."""
+    stores = [op.access for op in before if op.access and not op.dest]
+    moving = merge_spans(access.span for access in stores if access.bounds)
+    for op in hoisted:
+        if op.access and (op.access.bounds or meets_any(op.access.span, moving)):
+            op.access = Access(*op.access.span, dynamic=True)
+    return hoisted
 
 
 def _take_invariants(loop: Loop, budget: int) -> Run:
@@ -48,14 +57,8 @@ def _take_invariants(loop: Loop, budget: int) -> Run:
 
 def _invariant_writers(own: Run, everything: list[tuple[Op, tuple[Loop, ...]]]) -> dict[Block, list[Op]]:
     """The blocks that hold the same in every iteration, with the operations that make them."""
-    stored = merge_ranges(op.access.hull(loops[-1].count) for op, loops in everything if op.access and not op.dest)
-
-    def is_steady(op: Op) -> bool:
-        if op.access is not None:
-            return not any(overlaps(span, op.access[:2]) for span in stored)
-        return not (op.stream and op.stream[1])
-
-    movable = {op for op in own if is_steady(op)}
+    stored = merge_spans(op.access.span for op, _ in everything if op.access and not op.dest)
+    movable = {op for op in own if not (op.access and meets_any(op.access.span, stored))}
     writers: dict[Block, list[Op]] = {}
     readers: dict[Block, list[Block]] = {}
     read: set[Block] = set()

@@ -5,11 +5,10 @@ At most two iterations overlap, and no block lives longer than one period, so no
 
 import numpy as np
 
-from tickpack.vliw.backend.dependences import merge_ranges
 from tickpack.vliw.backend.placement import ALU, FLOW, JOIN, Ints, Placement, ordered, place
 from tickpack.vliw.backend.problem import RunProblem
 from tickpack.vliw.backend.schedule import Schedule
-from tickpack.vliw.ir.timeline import overlaps
+from tickpack.vliw.ir.depend import merge_spans, overlaps
 from tickpack.vliw.ir.words import Loop
 
 _MOST_DELAYS = 6
@@ -19,7 +18,7 @@ def overlap(problem: RunProblem, alone: Placement, loop: Loop, room: int) -> Sch
     """The period found that ends the loop soonest, or the schedule `alone` as it is."""
     best, soonest = Schedule(problem, alone), (alone.length + 1) * loop.count
     order = ordered(problem.forward.waits, alone.first.astype(np.float64), False)
-    carriers = _memory_carriers(problem, loop.count)
+    carriers = _memory_carriers(problem)
     low = max(problem.resource_bound, (alone.length + 1) // 2, problem.machine.latency("alu", "-"))
     high = alone.length
     while low <= high:
@@ -68,16 +67,21 @@ def _is_safe(problem: RunProblem, placement: Placement, period: int, room: int, 
     return bool((live[:period] + live[period : 2 * period]).max() + size[~local].sum() <= room)
 
 
-def _memory_carriers(problem: RunProblem, iterations: int) -> list[Ints]:
+def _memory_carriers(problem: RunProblem) -> list[Ints]:
     """Sets of loads and stores through which one iteration may reach the next."""
     accesses = {node: op.access for node, op in enumerate(problem.ops) if op and op.access}
-    hulls = {node: access.hull(iterations) for node, access in accesses.items()}
     stores = {node for node, op in enumerate(problem.ops) if op and op.engine == "store"}
     carriers = []
-    for span in merge_ranges(hulls[node] for node in stores):
-        nodes = [node for node, hull in hulls.items() if overlaps(hull, span)]
-        advances = {accesses[node].advance for node in nodes}
-        width = max(accesses[node].high for node in nodes) - min(accesses[node].low for node in nodes) + 1
-        if len(advances) > 1 or width > abs(advances.pop()):
-            carriers.append(np.array(nodes, np.int32))
-    return carriers
+    for span in merge_spans(accesses[node].span for node in stores):
+        own = {node: access for node, access in accesses.items() if overlaps(access.span, span)}
+        advance, *others = {access.advance for access in own.values()}
+        if others or any(access.dynamic for access in own.values()):
+            carriers.append(list(own))
+            continue
+        words: dict[int, list[int]] = {}
+        for node, access in own.items():
+            for word in range(access.low, access.high + 1):
+                words.setdefault(word, []).append(node)
+        pairs = {(*nodes, *words[word + advance]) for word, nodes in words.items() if word + advance in words}
+        carriers += [list(nodes) for nodes in pairs if not stores.isdisjoint(nodes)]
+    return [np.array(nodes, np.int32) for nodes in carriers]

@@ -4,8 +4,8 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 
 from tickpack.vliw.backend.liveness import Region
-from tickpack.vliw.backend.spare import SpareMemory
-from tickpack.vliw.ir.timeline import overlaps
+from tickpack.vliw.backend.spill_slots import Saved, SpillSlots
+from tickpack.vliw.ir.depend import overlaps
 from tickpack.vliw.ir.words import Access, Block, Op, Run, Word
 
 _SPILL_COST = 4  # operations a vector: a store, a load, and their addresses
@@ -21,34 +21,39 @@ class _Value:
     writers: list[Op] = field(default_factory=list)  # so far
     last_write: int = 0
     recipe_cost: int | None = 0  # None if it cannot be made again
-    loads: frozenset[Access] = frozenset()  # what making it again reads
     source: Block | None = None  # for a broadcast of a word that cannot be made again: that word, which is kept
     stored: dict[int, int] = field(default_factory=dict)  # the address of each vector that the run stores for good
     now: Block | None = None  # where it is, if it is in scratch
-    saved: list[tuple[int, int]] | None = None  # (offset, address) of each part that is in memory
+    saved: Saved | None = None  # where it is, if it is in memory
 
 
-def spill(region: Region, spare: SpareMemory, room: int, lanes: int, dearest: int) -> Run:
+def spill(region: Region, slots: SpillSlots, room: int, dearest: int) -> Run:
     """The run, changed to keep at most `room` words live wherever that can be done.
 
     A block is recomputed only if that takes at most `dearest` operations.
     """
-    return _Spiller(region, spare, room, lanes, dearest).rewrite()
+    return _Spiller(region, slots, room, dearest).rewrite()
 
 
 class _Spiller:
-    def __init__(self, region: Region, spare: SpareMemory, room: int, lanes: int, dearest: int) -> None:
-        self.region, self.spare, self.lanes, self.dearest = region, spare, lanes, dearest
+    def __init__(self, region: Region, slots: SpillSlots, room: int, dearest: int) -> None:
+        self.region, self.slots, self.lanes, self.dearest = region, slots, slots.lanes, dearest
         fixed = region.live_in | region.live_out
+        # Every reload needs its base, so a few stay.
+        bases = {op.sources[0].block: None for op in region.run if op.stream and op.sources}
+        fixed |= bases if sum(block.size for block in bases) <= room // 8 else {}
         self.room = room - sum(block.size for block in fixed)
         self.values: dict[Block, _Value] = {}
-        self.rewritten = {op.dest.block for op in region.run if op.dest and op.dest.block in fixed}
-        stores = {op.access[:2]: at for at, op in enumerate(region.run) if op.access and not op.dest}
-        self.stores = sorted(stores.items(), key=lambda store: store[1])  # each range, and when it is last stored
+        self.rewritten = {op.dest.block: at for at, op in enumerate(region.run) if op.dest and op.dest.block in fixed}
+        stores = [(op.access, position) for position, op in enumerate(region.run) if op.access and not op.dest]
+        self.spans = {access.span: position for access, position in stores}  # when each is last stored to
+        self.scattered = {access.span: position for access, position in stores if access.dynamic}
         self.stored = {
-            word: at for (low, high), at in self.stores if high - low < lanes for word in range(low, high + 1)
+            word: position
+            for access, position in stores
+            if not access.dynamic
+            for word in range(access.low, access.high + 1)
         }
-        self.scattered = [(span, at) for span, at in self.stores if span[1] - span[0] >= lanes]
         for position, op in enumerate(region.run):
             for block in op.blocks():
                 if block not in fixed:
@@ -110,8 +115,7 @@ class _Spiller:
         self.words += block.size
         # Past its own last use it is wanted only by a recipe, and its place in memory may have been let again.
         if value.saved is not None and self.position <= value.uses[-1]:
-            for offset, address in value.saved:
-                self._transfer("load", Word(value.now, offset), address, cause)
+            self.run += self.slots.transfer("load", value.now, value.saved, cause)
         else:
             self.held.append(block)
             for writer in value.writers:
@@ -137,12 +141,12 @@ class _Spiller:
         (block, offset), access = store.sources[1], store.access
         assert access is not None
         value = self.values.get(block)
-        if not value or not value.now or access.dynamic or access.advance or store.lanes < min(block.size, self.lanes):
+        if not value or not value.now or access.dynamic or access.bounds or store.lanes < min(block.size, self.lanes):
             return
-        if not self._is_stored_later(access) and self.spare.preserve(self.region, [access]):
+        if not self._is_stored_later(access):
             value.stored[offset] = access.low
-            if value.last_write < self.position and value.stored.keys() >= set(self._parts(block)):
-                value.saved = [(part, value.stored[part]) for part in self._parts(block)]
+            if value.last_write < self.position and value.stored.keys() >= set(self.slots.parts(block)):
+                value.saved = [(part, value.stored[part]) for part in self.slots.parts(block)]
 
     def _note_write(self, value: _Value, op: Op) -> None:
         sources = [self.values.get(word.block) for word in op.sources]
@@ -151,13 +155,11 @@ class _Spiller:
             None not in costs
             and all(source.last_write < self.position for source in sources if source)
             and not any(overlaps(self._written(writer), self._written(op)) for writer in value.writers)
-            and not any(word.block in self.rewritten for word in op.sources)
+            and all(self.rewritten.get(word.block, -1) < self.position for word in op.sources)
             and (op.access is None or not self._is_stored_later(op.access))
         )
         total = 1 + sum(cost or 0 for cost in costs)
         value.recipe_cost = total if is_repeatable and total <= self.dearest else None
-        if value.recipe_cost is not None:
-            value.loads = value.loads.union([op.access] if op.access else [], *(s.loads for s in sources if s))
         value.writers.append(op)
         value.saved = None
         value.stored = {
@@ -169,16 +171,16 @@ class _Spiller:
         return op.dest.offset, op.dest.offset + op.width(self.lanes) - 1
 
     def _is_stored_later(self, load: Access) -> bool:
-        wide = self.stores if load.dynamic else self.scattered
+        wide = self.spans if load.dynamic else self.scattered
         words = () if load.dynamic else range(load.low, load.high + 1)
-        times = [*(at for span, at in wide if overlaps(span, load[:2])), *(self.stored.get(word, 0) for word in words)]
-        return max(times, default=0) > self.position
+        times = [at for span, at in wide.items() if overlaps(span, load.span)]
+        return max([0, *times, *(self.stored.get(word, 0) for word in words)]) > self.position
 
     def _make_room(self) -> None:
         def worth(block: Block) -> float:
             value = self.resident[block]
             wait = value.uses[bisect_left(value.uses, self.position + 1)] - self.position
-            saving = _SPILL_COST * len(self._parts(block)) / (2 if value.saved else 1)
+            saving = _SPILL_COST * len(self.slots.parts(block)) / (2 if value.saved else 1)
             return (
                 wait
                 * block.size
@@ -188,41 +190,22 @@ class _Spiller:
         can_save = True
         for block in sorted(self.resident, key=worth, reverse=True):
             value = self.resident[block]
-            is_cheap = (value.recipe_cost or _NEVER) <= _DEARER_THAN_A_SPILL * _SPILL_COST * len(self._parts(block))
+            is_cheap = (value.recipe_cost or _NEVER) <= _DEARER_THAN_A_SPILL * _SPILL_COST * len(
+                self.slots.parts(block)
+            )
             if (
                 value.saved is not None
                 or value.source
-                or (is_cheap and self._can_recompute(value))
+                or is_cheap
                 or (can_save := can_save and self._save(block, value))
-                or self._can_recompute(value)
+                or value.recipe_cost is not None
             ):
                 self._release(block)
             if self.words <= self.room * 0.94:  # a little further, so that this runs less often
                 return
 
-    def _can_recompute(self, value: _Value) -> bool:
-        return value.recipe_cost is not None and self.spare.preserve(self.region, value.loads)
-
-    def _parts(self, block: Block) -> list[int]:
-        """The offsets of the vectors that cover a block, or of its words if it is shorter than one."""
-        if block.size < self.lanes:
-            return list(range(block.size))
-        return [min(offset, block.size - self.lanes) for offset in range(0, block.size, self.lanes)]
-
     def _save(self, block: Block, value: _Value) -> bool:
-        offsets = self._parts(block)
-        addresses = self.spare.take(len(offsets), self.region, self.position, value.uses[-1])
-        if addresses is None or value.now is None:
-            return False
-        value.saved = list(zip(offsets, addresses, strict=True))
-        for offset, address in value.saved:
-            self._transfer("store", Word(value.now, offset), address, self.region.run[self.position])
-        return True
-
-    def _transfer(self, engine: str, word: Word, address: int, cause: Op) -> None:
-        count = self.lanes if word.block.size >= self.lanes else 1
-        name, line = ("v" if count > 1 else "") + engine, cause.line._replace(overhead="spill")
-        pointer, access = Word(Block(1)), Access(address, address + count - 1)
-        dest, sources = (word, (pointer,)) if engine == "load" else (None, (pointer, word))
-        self.run.append(Op("load", "const", pointer, (), 1, line, address, group=cause.group, stream=(engine, 0)))
-        self.run.append(Op(engine, name, dest, sources, count, line, access=access, group=cause.group))
+        assert value.now is not None
+        value.saved = self.slots.take(block, (self.region, self.position), (self.region, value.uses[-1]))
+        self.run += self.slots.transfer("store", value.now, value.saved or [], self.region.run[self.position])
+        return value.saved is not None

@@ -34,10 +34,10 @@ def check_effects(code: Code, lanes: int) -> None:
 
 def _unfollowed(body: Body) -> Iterator[tuple[Op, tuple[int, int]]]:
     """Each access whose address depends on the data or on the iteration, with all the words that it may touch."""
-    for run, loops in runs(body):
+    for run, _ in runs(body):
         for op in run:
-            if op.access and (op.access.dynamic or op.access.advance):
-                yield from ((op, span) for span in op.access.runs or [op.access.hull(loops[-1].count if loops else 1)])
+            if op.access and (op.access.dynamic or op.access.bounds):
+                yield from ((op, span) for span in op.access.spans)
 
 
 def _is_number(word: int) -> bool:
@@ -45,6 +45,10 @@ def _is_number(word: int) -> bool:
 
 
 def _binary(name: str, a: Sequence[int], b: Sequence[int]) -> list[int]:
+    if name in ("+", "-"):
+        # A number changes only a hash's low half, so that the steps of an address may be taken in any order.
+        pairs, step = zip(a, b, strict=True), _FOLDED[name]
+        return [hash((name, x, y)) if y >> 32 else x >> 32 << 32 | step(x, y) for x, y in pairs]
     fold: Callable[[int, int], int] = _FOLDED.get(name) or (lambda x, y: hash((name, x, y)))
     return [hash((name, x, y)) if (x | y) >> 32 else fold(x, y) for x, y in zip(a, b, strict=True)]
 
@@ -53,6 +57,7 @@ class _Execution:
     def __init__(self, memory: SymbolicMemory, lanes: int) -> None:
         self.memory, self.lanes = memory, lanes
         self.scratch: dict[Block, list[int]] = {}
+        self.addresses: dict[Op, int] = {}
 
     def run(self, body: Body, iteration: int = 0) -> SymbolicMemory:
         for part in body:
@@ -85,7 +90,7 @@ class _Execution:
         if op.access is not None:
             result = self._access(op, op.access, operands, iteration)
         elif op.name == "const":
-            result = [op.constant + (op.stream[1] * iteration if op.stream else 0) & 0xFFFFFFFF]
+            result = [op.constant & 0xFFFFFFFF]
         elif op.name == "add_imm":
             result = _binary("+", operands[0], [op.constant & 0xFFFFFFFF])
         elif op.name == "vbroadcast":
@@ -104,7 +109,12 @@ class _Execution:
 
     def _access(self, op: Op, access: Access, operands: list[list[int]], iteration: int) -> list[int]:
         [address], width = operands[0], self.lanes if op.name in ("vload", "vstore") else 1
-        low, high = access.low + access.advance * iteration, access.high + access.advance * iteration
+        low, high = access.span
+        if _is_number(address) and access.bounds:
+            moved = address - self.addresses.get(op, address)
+            if iteration and moved != access.advance:
+                raise DataflowError(f"{describe(op)} moves by {moved}, but says {access.advance}")
+            self.addresses[op] = address
         if _is_number(address) and not access.dynamic:
             last = address + width - 1
             if not (address <= high and low <= last if op.dest else low <= address and last <= high):

@@ -30,7 +30,7 @@ def first_disorder(accesses: Sequence[TimedAccess]) -> tuple[Op, Op] | None:
     """Two operations, in the order of `accesses`, of which the second takes effect first."""
     if not accesses:
         return None
-    low, high = np.array([access.words.hull(access.skipped + 1) for access in accesses]).T
+    low, high = np.array([access.words.span for access in accesses]).T
     # A load reads as its cycle starts. Stores land as a cycle ends, in the order in which they were issued.
     times = [(a.lands, a.serial) if a.op.engine == "store" else (a.issued, 0) for a in accesses]
     effect = np.array(times) @ np.array([max(access.serial for access in accesses) + 1, 1])
@@ -49,6 +49,8 @@ def first_disorder(accesses: Sequence[TimedAccess]) -> tuple[Op, Op] | None:
 
 def _meet(a: Access, b: Access, iterations: int) -> bool:
     """Whether they share a word after both have advanced for some number of iterations, from 0 to this."""
+    if a.dynamic or b.dynamic or bool(a.bounds) != bool(b.bounds):
+        return True
     if a.advance < b.advance:
         a, b = b, a
     gain, least, most = a.advance - b.advance, b.low - a.high, b.high - a.low

@@ -5,7 +5,21 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, GATHERS, Graph, Node, Role, Scatter, Statement, Write, flatten
+from tickpack.vliw.ir.bodies import bodies
+from tickpack.vliw.ir.depend import IN_MEMORY, merge_spans
+from tickpack.vliw.ir.graph import (
+    BINARY,
+    ELEMENTWISE,
+    GATHERS,
+    Graph,
+    Node,
+    Role,
+    Scatter,
+    Statement,
+    Strided,
+    Write,
+    run,
+)
 from tickpack.vliw.ir.words import Body, Run, runs
 from tickpack.vliw.machine import Machine
 
@@ -55,7 +69,7 @@ class Cost:
 def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Machine) -> Cost:
     """The cost of computing each of these nodes, and doing each of these statements, once."""
     cost, lanes = Cost(machine), machine.lanes
-    read: Counter[Node] = Counter()
+    read: dict[Node, list[Strided]] = {}
     broadcast: dict[Node, int] = {}
     for node in nodes:
         is_reduction = node.op in ("reduce", "totals")
@@ -76,38 +90,51 @@ def estimate(nodes: Iterable[Node], statements: Iterable[Statement], machine: Ma
         if node.op in GATHERS:
             cost.loads += words
             cost.arithmetic += words * (node.op == "gather")
-        else:
-            read.update({arg: words for arg in node.args if arg.op == "memory"})
+        elif node.op != "window":
+            for memory in (arg for arg in node.args if arg.op in IN_MEMORY):
+                read.setdefault(memory, []).append(node.data if node.op == "view" else run(0, words))
     # Each single word that a vector operation uses takes a vector of scratch, or is broadcast again and again.
     unkept = max(0.0, 1 - machine.scratch / 2 / max(len(broadcast) * lanes, 1))
     cost.arithmetic += sum(lanes + unkept * words for words in broadcast.values())
-    vector_loads = sum(min(words, memory.length) for memory, words in read.items()) / lanes
+    vector_loads = sum(_distinct_words(views) for views in read.values()) / lanes
     for statement in statements:
         if isinstance(statement, Scatter):
             cost.stores += statement.index.length
         elif isinstance(statement, Write):
             cost.stores += statement.where.length / (lanes if statement.where.strides[-1] == 1 else 1)
-            vector_loads += statement.value.length / lanes * (statement.value.op == "memory")
+            vector_loads += statement.value.length / lanes * (statement.value.op in IN_MEMORY)
     cost.loads += vector_loads
     cost.arithmetic += vector_loads + cost.stores  # an address for each
     return cost
 
 
+def _distinct_words(views: list[Strided]) -> int:
+    """No more than these views hold, nor than the stretches that they lie in."""
+    spanned = sum(high - low + 1 for low, high in merge_spans(where.extent for where in views))
+    return min(sum(where.length for where in views), spanned)
+
+
 def estimate_graph(graph: Graph, machine: Machine) -> Cost:
-    return estimate(graph.nodes(), flatten(graph.statements), machine)
+    """Of the whole program, with each loop's body as often as it runs."""
+    total = Cost(machine)
+    for body in bodies(graph):
+        cost = estimate(body.nodes, body.stores, machine)
+        for engine in ("arithmetic", "scalar", "fused", "loads", "stores", "selects"):
+            setattr(total, engine, getattr(total, engine) + body.executions * getattr(cost, engine))
+    return total
 
 
-def cost_of_run(run: Run, machine: Machine) -> Cost:
-    slots = Counter(op.engine for op in run)
-    lanes = sum(op.lanes for op in run if op.engine in ("alu", "valu"))
+def cost_of_run(ops: Run, machine: Machine) -> Cost:
+    slots = Counter(op.engine for op in ops)
+    lanes = sum(op.lanes for op in ops if op.engine in ("alu", "valu"))
     return Cost(machine, lanes, slots["alu"], 0, slots["load"], slots["store"], slots["flow"])
 
 
 def least_cycles(body: Body, machine: Machine) -> float:
     """Of word-level code, if each run kept its busiest engine full. Addresses are taken to be free."""
     return sum(
-        cost_of_run([op for op in run if not op.stream], machine).cycles * math.prod(loop.count for loop in loops)
-        for run, loops in runs(body)
+        cost_of_run([op for op in ops if not op.stream], machine).cycles * math.prod(loop.count for loop in loops)
+        for ops, loops in runs(body)
     )
 
 

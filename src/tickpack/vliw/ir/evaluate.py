@@ -19,11 +19,14 @@ from tickpack.vliw.ir.graph import (
     Role,
     Scatter,
     Statement,
+    Store,
     Write,
     flatten,
     operands,
     run,
 )
+
+_JUNK = 0xDEADBEEF
 
 
 class BrokenGraph(Exception):
@@ -51,6 +54,7 @@ class _Run:
 
     def __init__(self, graph: Graph, memory: Rows) -> None:
         self.memory = memory
+        self.temporaries: dict[Buffer, Rows] = {}
         self.values: dict[Node, Rows] = {}
         self.states: dict[tuple[str | int, ...], Rows] = {}
         self.snapshots: dict[int, list[Node]] = defaultdict(list)
@@ -74,7 +78,11 @@ class _Run:
                 self.varying[entry].append(node)
 
     def words(self, buffer: Buffer) -> Rows:
-        return self.memory[:, buffer.address : buffer.address + buffer.length]
+        if buffer.role is not Role.TEMPORARY:
+            return self.memory[:, buffer.address : buffer.address + buffer.length]
+        if buffer not in self.temporaries:
+            self.temporaries[buffer] = np.full((len(self.memory), buffer.length), _JUNK, np.uint32)
+        return self.temporaries[buffer]
 
     def reach(self, point: int) -> None:
         for node in self.snapshots[point]:
@@ -82,15 +90,22 @@ class _Run:
 
     def execute(self, statements: Sequence[Statement]) -> None:
         for statement in statements:
-            if isinstance(statement, Write):
-                arrays.write(self.words(statement.buffer), statement.where, self.value(statement.value))
-            elif isinstance(statement, Scatter):
-                index = _within(self.value(statement.index), 0, statement.buffer.length - 1, statement.index)
-                arrays.scatter(self.memory, index + statement.buffer.address, self.value(statement.value))
-            else:
+            if isinstance(statement, Repeat):
                 self.repeat(statement)
+            elif isinstance(statement, Scatter):
+                self.scatter(statement, self.value(statement.index))
+            elif statement.offset:
+                positions = statement.where.at(np.arange(statement.where.length))
+                self.scatter(statement, _shifted(positions, self.value(statement.offset)))
+            else:
+                arrays.write(self.words(statement.buffer), statement.where, self.value(statement.value))
             self.release(operands(statement))
             self.reach(statement.point)
+
+    def scatter(self, store: Store, index: Rows) -> None:
+        words = self.words(store.buffer).copy()
+        arrays.scatter(words, _within(index, 0, store.buffer.length - 1, store.value), self.value(store.value))
+        self.words(store.buffer)[...] = words
 
     def repeat(self, loop: Repeat) -> None:
         self.depth += 1
@@ -138,11 +153,13 @@ class _Run:
             case "const" | "literal":
                 return arrays.row(data)
             case "junk":
-                return arrays.row(0xDEADBEEF)
+                return arrays.row(_JUNK)
             case "arange":
                 return arrays.row(np.arange(node.length))
-            case "steps":
-                return arrays.row(data[1].at(np.arange(node.length))) + args[0] * np.uint32(data[0] % 2**32)
+            case "offset":
+                return args[0]
+            case "window":
+                return arrays.gather(args[0], _shifted(np.arange(node.length), args[1]) % np.uint32(node.length))
             case "view":
                 return arrays.read(args[0], data)
             case "take":
@@ -178,6 +195,10 @@ class _Run:
 
 def _inputs(node: Node) -> tuple[Node, ...]:
     return (*node.args[0].args, *node.args[1:]) if node.op in OF_A_RECORD else node.args
+
+
+def _shifted(positions: ArrayLike, offset: Rows) -> Rows:
+    return arrays.row(positions) + offset
 
 
 def _load(node: Node, memory: Rows, address: Rows) -> Rows:

@@ -56,6 +56,10 @@ def signed(word: int) -> int:
     return word - 2 * (word & SIGN)
 
 
+def identity(reduction: str) -> int:
+    return MASK if reduction in ("&", "min") else 0
+
+
 def exactly(word: int) -> Facts:
     return Facts(word, word, MASK ^ word, word)
 
@@ -93,9 +97,7 @@ def infer(op: str, operands: Sequence[Facts], data: Any) -> Facts:
             return known(0, data - 1)
         case "counter":
             return known(0, data[1] - 1)
-        case "steps":
-            return known(*data[2])
-        case "view" | "take" | "gather":
+        case "view" | "take" | "gather" | "window":
             return operands[0]
         case "concat":
             return reduce(join, operands)

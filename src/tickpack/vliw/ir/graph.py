@@ -27,11 +27,12 @@ that follows them all.
 | `reduce` | x | one of `REDUCTIONS` | length 1 |
 | `totals` | x | one of `REDUCTIONS` | x cut into as many rows as the value has words, each reduced |
 | `counter` | | `(entry, count)` | length 1: the iteration number of the `Repeat` with that entry |
-| `steps` | counter | `(advance, Strided, (low, high))` | those positions plus `advance * counter`, as an index |
+| `offset` | x | `Travel` | length 1: x, as a signed distance in words |
+| `window` | table, offset | | word k is `table[k + offset]`; only words that lie in the table may be used |
 | `carried`, `result` | | `(entry, k)` | its k-th state at the start of an iteration, and after the last |
 
 A `record` reads only words from `low` to `high` and, if it names any `runs`, within those.
-Only passes make `either`, `fetch`, `record`, `field`, `child`, `junk` and `steps`.
+Only passes make `either`, `fetch`, `record`, `field`, `child`, `junk`, `offset` and `window`.
 """
 
 from __future__ import annotations
@@ -58,6 +59,7 @@ class Role(Enum):
     OUT = "Out"
     CONSUMED = "Consumed"
     TABLE = "table"  # made by the compiler, on top of dead words of the other buffers
+    TEMPORARY = "temporary"  # made by the compiler; it has an address of its own until it is placed
 
 
 class Buffer(NamedTuple):
@@ -101,6 +103,17 @@ class Strided(NamedTuple):
         return position + index * self.strides[0]
 
 
+class Travel(NamedTuple):
+    """How an `offset` varies: from `low` to `high`, by `stride` an iteration of the innermost loop that moves it.
+
+    The stride is None if it depends on the data.
+    """
+
+    low: int
+    high: int
+    stride: int | None
+
+
 def run(start: int, length: int, step: int = 1) -> Strided:
     return Strided(start, (length,), (step,))
 
@@ -123,13 +136,14 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Write:
-    """`buffer[where] = value`, which has `where.length` words or one. No position repeats."""
+    """`buffer[where + offset] = value`, which has `where.length` words or one. No position repeats."""
 
     point: int
     buffer: Buffer
     where: Strided
     value: Node
     line: Line
+    offset: Node | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +170,10 @@ class Repeat:
     line: Line
 
 
+Store = Write | Scatter
 Statement = Write | Scatter | Repeat
+
+_UNPLACED = 1 << 30  # the first address of temporaries, far past any memory
 
 
 class Builder:
@@ -166,6 +183,7 @@ class Builder:
         self.line = Line()
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._points = 0
+        self._temporaries, self._unplaced = 0, _UNPLACED
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -173,6 +191,10 @@ class Builder:
     def point(self) -> int:
         self._points += 1
         return self._points
+
+    def temporary(self, length: int) -> Buffer:
+        self._temporaries, self._unplaced = self._temporaries + 1, self._unplaced + length
+        return Buffer(f"t{self._temporaries}", Role.TEMPORARY, self._unplaced - length, length)
 
     def node(self, op: str, *args: Node, data: Any = None, length: int | None = None) -> Node:
         """The node as asked for, unsimplified. Its length is the longest operand's unless given."""
@@ -202,6 +224,9 @@ class Builder:
     def gather(self, table: Node, index: Node) -> Node:
         return self.node("gather", table, index, length=index.length)
 
+    def window(self, table: Node, offset: Node | None) -> Node:
+        return self.node("window", table, offset, length=table.length) if offset else table
+
     def like(self, node: Node, args: Iterable[Node]) -> Node:
         """`node` with other operands of the same lengths."""
         return self.node(node.op, *args, data=node.data, length=node.length)
@@ -213,6 +238,10 @@ class Graph:
     buffers: tuple[Buffer, ...]  # the kernel's own, back to back from address 0
     statements: tuple[Statement, ...]
     assumptions: tuple[Node, ...] = ()  # every word of each is promised not to be 0
+    longest_straight: float = math.inf
+    """Longer values are computed in loops, a tile at a time."""
+    workspace: int = 0
+    """The words after the buffers that placed temporaries take."""
 
     @property
     def memory_size(self) -> int:
@@ -225,10 +254,10 @@ class Graph:
         """Every node that a statement needs, operands first."""
         return reachable(self.roots())
 
-    def rewrite(self, change: Callable[[Node, tuple[Node, ...]], Node]) -> Graph:
+    def rewrite(self, change: Callable[[Node, tuple[Node, ...]], Node], order: Iterable[Node] = ()) -> Graph:
         """Replace each node, operands first, by `change(node, its replaced operands)`, stretched to its length."""
         new: dict[Node, Node] = {}
-        for node in reachable([*self.roots(), *self.assumptions]):
+        for node in order or reachable([*self.roots(), *self.assumptions]):
             self.builder.line = node.line
             new[node] = self.builder.stretch(change(node, tuple(new[arg] for arg in node.args)), node.length)
         return replace(
@@ -245,10 +274,14 @@ def flatten(statements: Iterable[Statement]) -> Iterator[Statement]:
             yield from flatten(statement.body)
 
 
+def stores(statements: Iterable[Statement]) -> list[Store]:
+    return [statement for statement in flatten(statements) if not isinstance(statement, Repeat)]
+
+
 def operands(statement: Statement) -> tuple[Node, ...]:
     """The nodes that a statement names itself, without those of a body."""
     if isinstance(statement, Write):
-        return (statement.value,)
+        return (statement.value, statement.offset) if statement.offset else (statement.value,)
     if isinstance(statement, Scatter):
         return (statement.index, statement.value)
     return statement.initial + statement.following
@@ -256,7 +289,7 @@ def operands(statement: Statement) -> tuple[Node, ...]:
 
 def substitute(statement: Statement, new: Callable[[Node], Node]) -> Statement:
     if isinstance(statement, Write):
-        return replace(statement, value=new(statement.value))
+        return replace(statement, value=new(statement.value), offset=statement.offset and new(statement.offset))
     if isinstance(statement, Scatter):
         return replace(statement, index=new(statement.index), value=new(statement.value))
     return replace(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tickpack.vliw.ir.facts import MASK
-from tickpack.vliw.ir.graph import BINARY, Graph, Node, Repeat, Scatter, Statement, Strided, operands
+from tickpack.vliw.ir.graph import BINARY, Graph, Node, Repeat, Scatter, Statement, Strided, Write, operands
 
 
 def format_graph(graph: Graph) -> str:
@@ -36,6 +36,8 @@ class _Printer:
                 continue
             yield from self.values(operands(statement), indent)
             where = self.name(statement.index) if isinstance(statement, Scatter) else _positions(statement.where)
+            if isinstance(statement, Write) and statement.offset:
+                where += f", plus {self.name(statement.offset)}"
             yield f"{indent}@{statement.point}: {statement.buffer.name}[{where}] = {self.name(statement.value)}"
 
     def values(self, roots: Iterable[Node], indent: str) -> Iterator[str]:

@@ -1,75 +1,93 @@
 """When things happen in a graph: the order of its points, and the earliest time at which each node can be computed."""
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from tickpack.vliw.ir.graph import Graph, Node, Repeat, Scatter, Statement, Write
-
-_MOMENT = 2.0**-20  # a reduction is done just after its operand is ready, and before the next statement
+from tickpack.vliw.ir.depend import Footprint, footprint, may_meet, overlaps, snapshot
+from tickpack.vliw.ir.graph import Graph, Node, Repeat, Statement, Store, Write
 
 
 class Timeline:
+    """Time counts points. A statement whose point has time t runs between times t - 1 and t."""
+
     def __init__(self, graph: Graph) -> None:
-        self.time = {0: 0.0}
+        self.time = {0: 0}
         """Of each point."""
+        self.loops: list[tuple[Repeat, ...]] = [()]
+        """At each time, the loops that are under way, outermost first."""
         self.repeats: dict[int, Repeat] = {}
         """By entry."""
-        self.writes: list[Write | Scatter] = []
-        self._number(graph.statements)
-        self.ready: dict[Node, float] = {}
+        self.stores: list[Store] = []
+        self._number(graph.statements, ())
+        self._times = [self.time[store.point] for store in self.stores]
+        self._spans = [footprint(store).span for store in self.stores]
+        self.ready: dict[Node, int] = {}
         for node in graph.nodes():
             self.ready[node] = self._ready(node)
 
-    def _number(self, statements: Iterable[Statement]) -> None:
+    def _number(self, statements: Iterable[Statement], loops: tuple[Repeat, ...]) -> None:
         for statement in statements:
             if isinstance(statement, Repeat):
                 self.repeats[statement.entry] = statement
-                self.time[statement.entry] = len(self.time)
-                self._number(statement.body)
+                self._add_point(statement.entry, (*loops, statement))
+                self._number(statement.body, (*loops, statement))
             else:
-                self.writes.append(statement)
-            self.time.setdefault(statement.point, len(self.time))
+                self.stores.append(statement)
+            self._add_point(statement.point, loops)
 
-    def _ready(self, node: Node) -> float:
+    def _add_point(self, point: int, loops: tuple[Repeat, ...]) -> None:
+        if point not in self.time:
+            self.time[point] = len(self.loops)
+            self.loops.append(loops)
+
+    def _ready(self, node: Node) -> int:
         if node.op == "memory":
             return self.time[node.data[1]]
         if node.op in ("counter", "carried"):
             return self.time[node.data[0]]
         if node.op == "result":
             return self.time[self.repeats[node.data[0]].point]
-        ready = max((self.ready[arg] for arg in node.args), default=0.0)
-        return ready + _MOMENT if node.op == "reduce" else ready
+        return max((self.ready[arg] for arg in node.args), default=0)
 
-    def is_overwritten_when_ready(self, gather: Node) -> bool:
-        """Whether memory has moved on from the snapshot that a gather reads by the time its index is known."""
-        return bool(self.writes_between(reach(gather), self.ready[gather.args[0]], self.ready[gather]))
+    def uses(self, statement: Statement) -> list[tuple[Node, int]]:
+        """Each operand of a statement, with the time at which it is needed."""
+        before = self.time[statement.point] - 1
+        if isinstance(statement, Repeat):
+            entering = self.time[statement.entry] - 1
+            return [*((node, entering) for node in statement.initial), *((n, before) for n in statement.following)]
+        place = statement.offset if isinstance(statement, Write) else statement.index
+        return [(node, before) for node in (statement.value, place) if node]
 
-    def writes_between(self, span: tuple[int, int], since: float, until: float) -> list[Write | Scatter]:
-        """Those that may change these addresses after one time, and by another."""
-        until = self.last_time(since, until)
-        return [w for w in self.writes if since < self.time[w.point] <= until and overlaps(reach(w), span)]
-
-    def last_time(self, made: float, used: float) -> float:
+    def last_time(self, made: int, used: int) -> int:
         """How long a value must last. If it is used in a loop that it was made before, that is to the loop's end."""
-        for entry, repeat in self.repeats.items():
-            if made < self.time[entry] <= used:
-                used = max(used, self.time[repeat.point])
-        return used
+        entered = next((loop for loop in self.loops[used] if self.time[loop.entry] > made), None)
+        return self.time[entered.point] if entered else used
 
+    def overwriters(self, words: Footprint, since: int, until: int) -> list[Store]:
+        """The stores that may change these words after one time, if they are read at another."""
+        if (last := self.last_time(since, until)) > until:
+            words = words.in_any_iteration()
+        span, between = words.span, range(bisect_right(self._times, since), bisect_right(self._times, last))
+        near = (self.stores[number] for number in between if overlaps(self._spans[number], span))
+        return [store for store in near if may_meet(footprint(store), words)]
 
-def reach(access: Node | Write | Scatter) -> tuple[int, int]:
-    """The lowest and highest address that a write, or a gather from memory, may touch."""
-    if isinstance(access, Write):
-        low, high = access.where.extent
-        return access.buffer.address + low, access.buffer.address + high
-    if isinstance(access, Scatter):
-        buffer, index = access.buffer, access.index
-    elif access.op in ("fetch", "record"):
-        return access.data[0], access.data[1]
-    else:
-        buffer, index = access.args[0].data[0], access.args[1]
-    last = buffer.length - 1
-    return buffer.address + min(index.facts.low, last), buffer.address + min(index.facts.high, last)
+    def is_stale(self, load: Node, time: int | None = None) -> bool:
+        """Whether memory may have moved on from a load's snapshot by this time, or by when its address is known."""
+        memory = snapshot(load)
+        assert memory is not None
+        taken, time = self.ready[memory], self.ready[load] if time is None else time
+        return time > taken and bool(self.overwriters(footprint(load), taken, time))
 
+    def with_inserted(self, graph: Graph, new: Mapping[int, Sequence[Statement]]) -> Graph:
+        """A graph that has the same points, with these statements put in just after each time."""
 
-def overlaps(one: tuple[int, int], other: tuple[int, int]) -> bool:
-    return one[0] <= other[1] and other[0] <= one[1]
+        def extended(statements: Sequence[Statement], start: int) -> tuple[Statement, ...]:
+            result = [*new.get(self.time[start], ())]
+            for each, following in zip(statements, [*statements[1:], None], strict=False):
+                result.append(replace(each, body=extended(each.body, each.entry)) if isinstance(each, Repeat) else each)
+                if following is None or following.point != each.point:
+                    result += new.get(self.time[each.point], ())
+            return tuple(result)
+
+        return replace(graph, statements=extended(graph.statements, 0))

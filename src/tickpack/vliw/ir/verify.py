@@ -1,10 +1,11 @@
 """Check that a graph is well formed, so that a pass that breaks one is named at once."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise, starmap
+from itertools import groupby
 
 import numpy as np
 
+from tickpack.vliw.ir.depend import WriteLog, footprint
 from tickpack.vliw.ir.graph import (
     BINARY,
     ELEMENTWISE,
@@ -22,12 +23,12 @@ from tickpack.vliw.ir.graph import (
     flatten,
     operands,
 )
-from tickpack.vliw.ir.timeline import overlaps, reach
 
+_COMPILERS_OWN = (Role.TABLE, Role.TEMPORARY)
 _ARITY = {
     **dict.fromkeys(["const", "literal", "arange", "junk", "memory", "counter", "carried", "result"], 0),
-    **dict.fromkeys(["view", "take", "bounded", "reduce", "totals", "steps", "field"], 1),
-    **dict.fromkeys([*BINARY, *GATHERS, "child"], 2),
+    **dict.fromkeys(["view", "take", "bounded", "reduce", "totals", "offset", "field"], 1),
+    **dict.fromkeys([*BINARY, *GATHERS, "child", "window"], 2),
     **dict.fromkeys(["select", "madd"], 3),
 }
 
@@ -46,13 +47,12 @@ def verify(graph: Graph) -> None:
 
 def _are_apart(statements: list[Statement]) -> bool:
     """Statements that share a point may be done in any order."""
-    writes = [each for each in statements if isinstance(each, Write)]
-    if len(writes) < len(statements):
-        return False
-    if not any(starmap(overlaps, pairwise(sorted(map(reach, writes))))):
-        return True
-    addresses = np.concatenate([each.buffer.address + each.where.at(np.arange(each.where.length)) for each in writes])
-    return bool(np.bincount(addresses).max() == 1)
+    log = WriteLog()
+    for each in statements:
+        if not isinstance(each, Write) or log.last(footprint(each)):
+            return False
+        log.add(footprint(each), 1)
+    return True
 
 
 def _require(holds: object, subject: object, fault: str) -> None:
@@ -71,7 +71,7 @@ def _conditions(node: Node) -> Iterator[tuple[bool, str]]:
     if node.op in ELEMENTWISE or node.op in ("bounded", "either", "field", "child"):
         yield max(lengths) == node.length and set(lengths) <= {1, node.length}, f"operands of lengths {lengths}"
     match node.op:
-        case "const" | "counter" | "junk":
+        case "const" | "counter" | "junk" | "offset":
             yield node.length == 1, "not a single word"
         case "literal":
             yield node.length == len(node.data), "wrong length"
@@ -82,6 +82,8 @@ def _conditions(node: Node) -> Iterator[tuple[bool, str]]:
         case "take":
             inside = min(node.data) >= 0 and max(node.data) < lengths[0]
             yield node.length == len(node.data) and inside, "positions out of range"
+        case "window":
+            yield node.length == lengths[0] and node.args[1].op == "offset", "not a table and an offset"
         case "concat":
             yield node.length == sum(lengths), "wrong length"
         case "reduce":
@@ -132,7 +134,7 @@ class _Verifier:
         self.open = self.open[:-1]
 
     def _buffer(self, buffer: Buffer, subject: object) -> None:
-        _require(buffer in self.buffers or buffer.role is Role.TABLE, subject, f"unknown buffer {buffer.name}")
+        _require(buffer in self.buffers or buffer.role in _COMPILERS_OWN, subject, f"unknown buffer {buffer.name}")
 
     def _values(self, roots: Iterable[Node]) -> None:
         pending = list(roots)

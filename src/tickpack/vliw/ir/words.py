@@ -34,24 +34,27 @@ class Word(NamedTuple):
 class Access(NamedTuple):
     """The memory words, `low` to `high`, that matter to a load or that a store changes.
 
-    They move by `advance` with each iteration of the innermost loop. If `dynamic`, the address is computed from
-    data, and this is the range that it stays in.
+    If `dynamic`, the address is computed from data, and this is the range that it stays in. If it has `bounds`, the
+    address is this plus an offset, which moves by `advance` with each iteration of the innermost loop. Two accesses of
+    one run that are not dynamic, and that may meet, have the same offset.
     """
 
     low: int
     high: int
     advance: int = 0
     dynamic: bool = False
+    bounds: tuple[int, int] | None = None
     runs: tuple[tuple[int, int], ...] = ()
     """For a gather that reads only some of that range: the first and last word of each run of them, in order."""
 
     @property
     def spans(self) -> tuple[tuple[int, int], ...]:
-        return self.runs or ((self.low, self.high),)
+        return self.runs or (self.span,)
 
-    def hull(self, iterations: int) -> tuple[int, int]:
-        travel = self.advance * (iterations - 1)
-        return self.low + min(travel, 0), self.high + max(travel, 0)
+    @property
+    def span(self) -> tuple[int, int]:
+        """All the words that it may ever touch."""
+        return self.bounds or (self.low, self.high)
 
 
 @dataclass(eq=False, slots=True)
@@ -71,8 +74,8 @@ class Op:
     access: Access | None = None
     group: int = SHARED
     """The group of elements that it works on. The scheduler staggers groups in the order in which they start."""
-    stream: tuple[str, int] | None = None
-    """For a `const`: the series that it belongs to, and how far it moves with each iteration. None once assembled."""
+    stream: str | None = None
+    """For a `const` or an `add_imm`: the series that it belongs to, whose words can be made from one another."""
 
     def reads(self) -> Iterator[tuple[Word, int]]:
         """Each source, and how many words from there on matter."""
@@ -125,6 +128,8 @@ Body = list[Run | Loop]
 class Code:
     buffers: tuple[Buffer, ...]
     body: Body
+    workspace: int = 0
+    """The words after the buffers that it uses."""
     lowered: Body | None = None
     """The body before the back end changed it. The build's checker holds the result to this."""
 

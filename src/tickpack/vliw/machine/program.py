@@ -10,9 +10,10 @@ from tickpack.common.errors import TickpackError
 from tickpack.common.files import MEGABYTE, read_json, write_text
 from tickpack.vliw.machine.assembly import format_bundle
 from tickpack.vliw.machine.description import DEFAULT_MACHINE, Machine
-from tickpack.vliw.machine.instructions import Slot
+from tickpack.vliw.machine.instructions import DEBUG, Slot
 
 MAX_FILE_BYTES = 256 * MEGABYTE
+MAX_WORKSPACE = 1 << 28
 
 Bundle = dict[str, list[Slot]]
 
@@ -39,13 +40,20 @@ class Program:
     bundles: list[Bundle]
     machine: Machine = DEFAULT_MACHINE
     origins: list[dict[str, list[Origin]]] | None = None
+    workspace: int = 0
+    """The words that it needs after its buffers. They start as junk."""
 
     @classmethod
     def from_bundles(cls, bundles: Any, machine: Machine = DEFAULT_MACHINE) -> "Program":
         """Copy bundles whose slots are tuples or lists. Only the form is checked; the simulator checks the rest."""
         if not isinstance(bundles, list | tuple):
             raise ProgramError(f"a program is a list of bundles, not {type(bundles).__name__}")
-        return cls([_copy_bundle(index, bundle) for index, bundle in enumerate(bundles)], machine)
+        copied = [_copy_bundle(index, bundle) for index, bundle in enumerate(bundles)]
+        match copied[0].get(DEBUG) if copied else None:
+            case [("comment", "workspace", int(words))] if 0 <= words <= MAX_WORKSPACE:
+                del copied[0][DEBUG]
+                return cls(copied, machine, workspace=words)
+        return cls(copied, machine)
 
     @classmethod
     def load(cls, path: str | Path, machine: Machine = DEFAULT_MACHINE) -> "Program":
@@ -57,10 +65,14 @@ class Program:
 
     def save(self, path: str | Path) -> None:
         """Write a JSON list of bundles, one to a line."""
-        write_text(path, "[\n" + ",\n".join(map(json.dumps, self.bundles)) + "\n]\n")
+        write_text(path, "[\n" + ",\n".join(map(json.dumps, self.to_bundles())) + "\n]\n")
 
     def to_bundles(self) -> list[Bundle]:
-        return [{engine: list(slots) for engine, slots in bundle.items()} for bundle in self.bundles]
+        """A workspace is noted in a debug comment in the first bundle, which simulators pass over."""
+        bundles = [{engine: list(slots) for engine, slots in bundle.items()} for bundle in self.bundles]
+        if self.workspace:
+            bundles[0][DEBUG] = [("comment", "workspace", self.workspace)]
+        return bundles
 
     def slots(self) -> Iterator[tuple[int, str, int, Slot]]:
         """Each slot, after its bundle's index, its engine and its position there, in the order that writes land."""

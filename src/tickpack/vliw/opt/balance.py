@@ -7,9 +7,10 @@ operations that the alu can do.
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from tickpack.vliw.ir.cost import critical_path, estimate_graph
+from tickpack.vliw.ir.bodies import LoopBody, bodies
+from tickpack.vliw.ir.cost import critical_path, estimate
 from tickpack.vliw.ir.facts import MASK
-from tickpack.vliw.ir.graph import BINARY, Graph, Node
+from tickpack.vliw.ir.graph import BINARY, Graph, Node, operands
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.algebra import Algebra
 from tickpack.vliw.opt.uses import Depths, find_users
@@ -29,18 +30,32 @@ class _Trade(NamedTuple):
     fused: int = 0
 
 
+_Chosen = dict[Node, tuple[_Trade, int, int]]
+"""Each trade is made for so many vectors out of so many."""
+
+
 def balance(graph: Graph, machine: Machine, options: Options) -> Graph:
-    cost, flow_share = estimate_graph(graph, machine), options.tuning.flow_share
-    is_flow_idle = cost.flow_cycles < flow_share * cost.arithmetic_cycles
-    graph = _trade(graph, _select_trades(graph) if is_flow_idle else _arithmetic_trades(graph), machine, flow_share)
-    unfusings = (_Trade(node, _unfused, 1, fused=-1) for node in graph.nodes() if _may_unfuse(node))
-    return _trade(graph, unfusings, machine, flow_share)
+    """Each loop's body is balanced by itself."""
+    flow_share = options.tuning.flow_share
+
+    def between_flow_and_arithmetic(body: LoopBody) -> Iterator[_Trade]:
+        cost = estimate(body.nodes, body.stores, machine)
+        is_flow_idle = cost.flow_cycles < flow_share * cost.arithmetic_cycles
+        return _select_trades(graph, body.nodes) if is_flow_idle else _arithmetic_trades(body.nodes)
+
+    def unfusings(body: LoopBody) -> Iterator[_Trade]:
+        return (_Trade(node, _unfused, 1, fused=-1) for node in body.nodes if _may_unfuse(node))
+
+    for offers in (between_flow_and_arithmetic, unfusings):
+        chosen = (_choose(body, offers(body), machine, flow_share) for body in bodies(graph))
+        graph = _traded(graph, {node: trade for each in chosen for node, trade in each.items()}, machine)
+    return graph
 
 
-def _trade(graph: Graph, offers: Iterable[_Trade], machine: Machine, flow_share: float) -> Graph:
+def _choose(body: LoopBody, offers: Iterable[_Trade], machine: Machine, flow_share: float) -> _Chosen:
     """Make the best trades first, for as long as they help. The last may be made for only some vectors."""
-    cost = estimate_graph(graph, machine)
-    floor = critical_path(graph.nodes(), machine) * _PATH_MARGIN
+    cost = estimate(body.nodes, body.stores, machine)
+    floor = critical_path(body.nodes, machine) * _PATH_MARGIN
 
     def cycles() -> float:
         return max(cost.arithmetic_cycles, cost.flow_cycles / flow_share, cost.load_cycles * 0.9, floor)
@@ -54,8 +69,8 @@ def _trade(graph: Graph, offers: Iterable[_Trade], machine: Machine, flow_share:
 
     # Flow has least time to spare near the start and the end, where every group does the same thing at once.
     depth = Depths()
-    middle = max(map(depth, graph.roots()), default=0) / 2
-    made: dict[Node, tuple[_Trade, int, int]] = {}
+    middle = max((depth(node) for store in body.stores for node in operands(store)), default=0) / 2
+    made: _Chosen = {}
     for trade in sorted(offers, key=lambda t: (abs(t.operations * t.selects), abs(depth(t.node) - middle))):
         vectors = -(-trade.node.length // machine.lanes)
         steps = min(vectors, _PATTERN)
@@ -64,7 +79,10 @@ def _trade(graph: Graph, offers: Iterable[_Trade], machine: Machine, flow_share:
             made[trade.node] = trade, taken, steps
         if taken < steps:
             break
+    return made
 
+
+def _traded(graph: Graph, made: _Chosen, machine: Machine) -> Graph:
     algebra = Algebra(graph.builder)
 
     def change(node: Node, args: tuple[Node, ...]) -> Node:
@@ -94,8 +112,7 @@ def _varying(node: Node) -> list[Node]:
     return [arg for arg in dict.fromkeys(node.args) if arg.length > 1]
 
 
-def _select_trades(graph: Graph) -> Iterator[_Trade]:
-    nodes = graph.nodes()
+def _select_trades(graph: Graph, nodes: list[Node]) -> Iterator[_Trade]:
     users = find_users(graph, nodes)
     of_one_bit = set()
     for node in nodes:
@@ -111,8 +128,8 @@ def _select_trades(graph: Graph) -> Iterator[_Trade]:
                 yield _Trade(node, _as_selects, -1, 2, -1)  # where the first bit is 0, it is the second as it stands
 
 
-def _arithmetic_trades(graph: Graph) -> Iterator[_Trade]:
-    for node in graph.nodes():
+def _arithmetic_trades(nodes: list[Node]) -> Iterator[_Trade]:
+    for node in nodes:
         if node.op == "select" and _is_bit(node.args[0]):
             _, chosen, other = node.args
             is_free = chosen.length == other.length == 1 or (other.op == "const" and other.data == 0)

@@ -60,6 +60,13 @@ def take(builder: Builder, source: Node, positions: Sequence[int]) -> Node:
     return regular or builder.node("take", source, data=tuple(positions), length=len(positions))
 
 
+def pick(builder: Builder, source: Node, positions: NDArray[np.int64]) -> Node:
+    """The words at these positions, as a view if they are regular."""
+    where = as_grid(positions)
+    words = view(builder, source, where) if where else take(builder, source, positions.tolist())
+    return builder.stretch(words, len(positions))
+
+
 def _regular_words(builder: Builder, source: Node, positions: NDArray[np.int64]) -> Node | None:
     """Those words as a view, or as a few long ones end to end, which loops and vectors can follow."""
     where = as_grid(positions)

@@ -35,6 +35,12 @@ def as_memory(values: ArrayLike, dimensions: int = 1) -> Words:
     return np.array(array, dtype=np.uint32, order="C")
 
 
+def with_workspace(images: Words, words: int) -> Words:
+    """An image, or a table of them, with so many words of junk at its end."""
+    junk = np.arange(1, words + 1, dtype=np.uint32) * np.uint32(0x9E3779B1)
+    return np.concatenate([images, np.broadcast_to(junk, (*images.shape[:-1], words))], axis=-1) if words else images
+
+
 def _all_words(array: NDArray[Any]) -> bool:
     whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array == np.floor(array)).all())
     return bool(whole and float(array.min()) >= 0 and float(array.max()) <= WORD_MASK)

@@ -12,7 +12,7 @@ from tickpack.vliw.sim.compares import Expected, check_compares
 from tickpack.vliw.sim.core import Code, Event, Stop
 from tickpack.vliw.sim.encoder import encode
 from tickpack.vliw.sim.faults import Fault
-from tickpack.vliw.sim.images import Words, as_memory
+from tickpack.vliw.sim.images import Words, as_memory, with_workspace
 from tickpack.vliw.sim.table import Integers, SlotTable
 
 MAX_CYCLES = 100_000_000
@@ -40,14 +40,14 @@ class Simulation:
         expected: Expected | None = None,
         record: bool = False,
     ) -> None:
-        self.table = table
+        self.table, self._image_size = table, memories.shape[1]
         self._code, self._max_cycles = code, max_cycles
         self._pauses, self._expected, self._record = pauses, expected, record
         self._log: dict[Event, list[Words]] = {event: [] for event in Event}
         in_flight = code.queue_depth * code.queue_capacity * code.parcel_size
         self._state = core.State(
             words=np.zeros((code.scratch_size + in_flight) * len(memories), dtype=np.uint32),
-            memory=memories,
+            memory=with_workspace(memories, table.program.workspace),
             counters=np.zeros(core.COUNTERS, dtype=np.int64),
             queues=np.zeros((code.queue_depth, 1 + code.queue_capacity), dtype=np.uint32),
             log=np.empty(_LOG_ENTRIES + code.queue_capacity, dtype=np.int64),
@@ -63,8 +63,15 @@ class Simulation:
 
     @property
     def memory(self) -> Words:
-        memory: Words = self._state.memory[0]
+        """As long as the image that the run started from: without a workspace that it added."""
+        memory: Words = self.memories[0]
         return memory
+
+    @property
+    def memories(self) -> Words:
+        """The same for each of the runs that go side by side."""
+        memories: Words = self._state.memory[:, : self._image_size]
+        return memories
 
     @property
     def scratch(self) -> Words:
@@ -123,7 +130,7 @@ class Simulation:
     def _failure(self, stop: int) -> Exception:
         if stop == Stop.DIVERGED:
             return _Diverged()
-        counters, size = self._state.counters, len(self.memory)
+        counters, size = self._state.counters, self._state.memory.shape[1]
         if stop == Stop.BAD_ADDRESS:
             cause = (
                 f"memory address {max(counters[core.FAULTY_ADDRESS], size)} is out of range: memory has {size} words"
@@ -144,7 +151,7 @@ def simulate(
     expected: Expected | None = None,
     record: bool = False,
 ) -> Simulation:
-    """Run `program` on a copy of `memory`, on its own machine unless another is given.
+    """Run `program` on a copy of `memory`, on its own machine unless another is given. It adds its workspace.
 
     The run stops early after `stop_at` cycles and, with `pauses`, at each pause; `resume` continues it. `expected`
     turns debug compares on, and holds their values by key. `record` keeps the run's `path` and `addresses`.
@@ -169,9 +176,8 @@ def simulate_many(
     cycles = np.zeros(len(images), dtype=np.int64)
 
     def run_together(rows: slice) -> None:
-        block = images[rows].copy()
-        cycles[rows] = Simulation(table, code, block, max_cycles).resume().cycles
-        images[rows] = block
+        ended = Simulation(table, code, images[rows].copy(), max_cycles).resume()
+        cycles[rows], images[rows] = ended.cycles, ended.memories
 
     def run_apart(rows: slice) -> None:
         for row in range(len(images))[rows]:

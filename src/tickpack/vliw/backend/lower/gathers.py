@@ -1,11 +1,12 @@
 """Loads and stores at computed addresses."""
 
-from tickpack.vliw.backend.lower.writer import Words, Writer, spread
+from tickpack.vliw.backend.lower.writer import Words, Writer
+from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.words import Access, Block, Word
 
 
 def offset_by(writer: Writer, words: Words, distance: int) -> Words:
-    if distance == 0:
+    if distance & MASK == 0:
         return words
     return writer.compute("+", [words, [writer.constant(distance)] * len(words)], overhead="address")
 
@@ -14,20 +15,9 @@ def fetch(writer: Writer, addresses: Words, access: Access) -> list[Word]:
     return [writer.make("load", "load", address, access=access) for address in addresses]
 
 
-def fetch_consecutive(writer: Writer, addresses: Words, count: int, access: Access) -> list[Word]:
-    """`count` words from one address, or one word from each."""
-    if len(addresses) == count:
-        return fetch(writer, addresses, access)
-    return spread(writer.make("load", "vload", addresses[0], lanes=count, access=access), count)
-
-
 def scatter(writer: Writer, addresses: Words, words: Words, access: Access, group: int) -> None:
-    """One word to each address, or a whole vector to one."""
-    if len(addresses) == len(words):
-        stores = [writer.emit("store", "store", None, *pair) for pair in zip(addresses, words, strict=True)]
-    else:
-        stores = [writer.emit("store", "vstore", None, addresses[0], writer.vector(words), lanes=len(words))]
-    for store in stores:
+    for pair in zip(addresses, words, strict=True):
+        store = writer.emit("store", "store", None, *pair)
         store.access, store.group = access, group
 
 

@@ -4,8 +4,18 @@ from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from tickpack.vliw.backend.lower.writer import Words, Writer
-from tickpack.vliw.ir.graph import Buffer, Line, Role
-from tickpack.vliw.ir.words import Access, Word
+from tickpack.vliw.ir.depend import Footprint, Span, meets_any, merge_spans, overlaps
+from tickpack.vliw.ir.graph import Buffer, Graph, Line, Node, Repeat, Role, run
+from tickpack.vliw.ir.timeline import Timeline
+from tickpack.vliw.ir.words import Access, Op, Word
+
+
+class Array(NamedTuple):
+    """A buffer, seen from an offset if there is one. `base` is the word that holds the offset."""
+
+    buffer: Buffer
+    offset: Node | None = None
+    base: Word | None = None
 
 
 class _Pending(NamedTuple):
@@ -15,71 +25,109 @@ class _Pending(NamedTuple):
 
 
 class Memory:
-    """An address is that of the first iteration; it moves by `advance` with each of `iterations`."""
+    def __init__(
+        self, writer: Writer, timeline: Timeline, loops: tuple[Repeat, ...], nest: Graph, *, forward: bool
+    ) -> None:
+        self.writer, self.timeline, self.loops, self.forward = writer, timeline, loops, forward
+        self.size = nest.memory_size + nest.workspace
+        self.known: dict[Array, dict[int, Word]] = {}
+        self.pending: dict[Array, dict[int, _Pending]] = {}
+        self.by_offset: dict[Node | None, list[Op]] = {}
 
-    def __init__(self, writer: Writer, size: int, iterations: int, *, forward: bool) -> None:
-        self.writer, self.size, self.iterations, self.forward = writer, size, iterations, forward
-        self.known: dict[int, dict[int, Word]] = {}
-        self.pending: dict[Buffer, dict[int, dict[int, _Pending]]] = {}
-
-    def read(self, buffer: Buffer, advance: int, positions: Sequence[int], row_starts: Container[int]) -> list[Word]:
+    def read(self, array: Array, positions: Sequence[int], row_starts: Container[int]) -> list[Word]:
         """The words now at these rising positions. Each is loaded once, with its neighbours in the row."""
-        known = self.known.setdefault(advance, {})
-        addresses = [buffer.address + position for position in positions]
+        self.flush(array.buffer, but=array)
+        known = self.known.setdefault(array, {})
         batch: list[int] = []
-        for address in addresses:
-            if address not in known:
-                if batch and (address >= batch[0] + self.writer.lanes or address - buffer.address in row_starts):
-                    known.update(self._load(buffer, advance, batch))
+        for position in positions:
+            if position not in known:
+                if batch and (position >= batch[0] + self.writer.lanes or position in row_starts):
+                    known.update(self._load(array, batch))
                     batch = []
-                batch.append(address)
-        known.update(self._load(buffer, advance, batch))
-        return [known[address] for address in addresses]
+                batch.append(position)
+        known.update(self._load(array, batch))
+        return [known[position] for position in positions]
 
-    def _load(self, buffer: Buffer, advance: int, addresses: list[int]) -> Iterable[tuple[int, Word]]:
+    def _load(self, array: Array, positions: list[int]) -> Iterable[tuple[int, Word]]:
         writer = self.writer
-        if len(addresses) > 1:
+        if len(positions) > 1:
             # Near the end of memory the load starts early, since even its junk lanes must be in range.
-            start = min(addresses[0], self.size - writer.lanes - max(advance, 0) * (self.iterations - 1))
-            if Access(start, start, advance).hull(self.iterations)[0] >= 0:
-                pointer = writer.constant(start, buffer.name, advance)
-                access = Access(addresses[0], addresses[-1], advance)
-                vector = writer.make("load", "vload", pointer, lanes=writer.lanes, access=access)
-                return [(address, vector.shifted(address - start)) for address in addresses]
-        pointers = {address: writer.constant(address, buffer.name, advance) for address in addresses}
-        return [(at, writer.make("load", "load", pointers[at], access=Access(at, at, advance))) for at in addresses]
+            access, junk = (
+                self._access(array, positions[0], positions[-1]),
+                writer.lanes - (positions[-1] - positions[0] + 1),
+            )
+            early = max(access.span[1] + junk + 1 - self.size, 0)
+            if early <= access.span[0]:
+                vector = writer.make("load", "vload", self._address(array, positions[0] - early), lanes=writer.lanes)
+                self._label(array, access)
+                return [(position, vector.shifted(position - positions[0] + early)) for position in positions]
+        loaded = []
+        for position in positions:
+            loaded.append((position, writer.make("load", "load", self._address(array, position))))
+            self._label(array, self._access(array, position, position))
+        return loaded
 
-    def write(self, buffer: Buffer, advance: int, positions: Iterable[int], words: Words) -> None:
-        known = self.known.setdefault(advance, {})
-        pending = self.pending.setdefault(buffer, {}).setdefault(advance, {})
+    def _address(self, array: Array, position: int) -> Word:
+        return self.writer.constant(array.buffer.address + position, array.buffer.name, array.base)
+
+    def _access(self, array: Array, first: int, last: int) -> Access:
+        buffer, offset, _ = array
+        if offset is None:
+            return Access(buffer.address + first, buffer.address + last)
+        span = Footprint(buffer, run(first, last - first + 1), offset).span
+        moves_here = self.loops and self.timeline.loops[self.timeline.ready[offset]] == self.loops
+        if (advance := offset.data.stride if moves_here else 0) is None:
+            return Access(*span, dynamic=True)
+        return Access(buffer.address + first, buffer.address + last, advance, bounds=span)
+
+    def _label(self, array: Array, access: Access) -> None:
+        self.writer.run[-1].access = access
+        if not access.dynamic:
+            self.by_offset.setdefault(array.offset, []).append(self.writer.run[-1])
+
+    def write(self, array: Array, positions: Iterable[int], words: Words) -> None:
+        self.forget(array.buffer, but=array)
+        known, pending = self.known.setdefault(array, {}), self.pending.setdefault(array, {})
         for index, (position, word) in enumerate(zip(positions, words, strict=True)):
-            address = buffer.address + position
-            pending[address] = _Pending(word, self.writer.line, index // self.writer.lanes)
-            known[address] = word
-        if not self.forward or buffer.role is Role.TABLE:
-            for address in pending:
-                del known[address]
-            self.flush(buffer)
+            pending[position] = _Pending(word, self.writer.line, index // self.writer.lanes)
+            known[position] = word
+        if not self.forward or array.buffer.role is Role.TABLE:
+            for position in pending:
+                del known[position]
+            self.flush(array.buffer)
 
-    def forget(self, buffer: Buffer) -> None:
-        """Before a scatter, after which no word of the buffer is known."""
-        self.flush(buffer)
-        for advance, known in self.known.items():
-            end = buffer.address + buffer.length
-            self.known[advance] = {at: word for at, word in known.items() if not buffer.address <= at < end}
+    def forget(self, buffer: Buffer, but: Array | None = None) -> None:
+        """Before a store that may land on any word of the buffer."""
+        self.flush(buffer, but)
+        for array in _sharing(buffer, self.known, but):
+            del self.known[array]
 
-    def flush_all(self) -> None:
-        for buffer in list(self.pending):
-            self.flush(buffer)
-
-    def flush(self, buffer: Buffer) -> None:
+    def flush(self, buffer: Buffer, but: Array | None = None) -> None:
         line = self.writer.line
-        for advance, pending in self.pending.pop(buffer, {}).items():
+        for array in _sharing(buffer, self.pending, but):
+            pending = self.pending.pop(array)
             for stretch in stretches(sorted(pending)):
-                self._store_stretch(buffer, advance, stretch[0], [pending[address] for address in stretch])
+                self._store_stretch(array, stretch[0], [pending[position] for position in stretch])
         self.writer.line = line
 
-    def _store_stretch(self, buffer: Buffer, advance: int, address: int, stores: list[_Pending]) -> None:
+    def finish(self) -> None:
+        """Positions with different offsets cannot be compared, so those that may meet count as computed addresses."""
+        while self.pending:
+            self.flush(next(iter(self.pending)).buffer)
+        stored: list[Span] = []
+        touched: list[Span] = []
+        for ops in sorted(self.by_offset.values(), key=len, reverse=True) if len(self.by_offset) > 1 else ():
+            exact = []
+            for op in ops:
+                assert op.access is not None
+                if meets_any(op.access.span, stored if op.dest else touched):
+                    op.access = Access(*op.access.span, dynamic=True)
+                else:
+                    exact.append((op.access.span, op.dest is None))
+            stored = merge_spans([*stored, *(span for span, is_store in exact if is_store)])
+            touched = merge_spans([*touched, *(span for span, _ in exact)])
+
+    def _store_stretch(self, array: Array, first: int, stores: list[_Pending]) -> None:
         writer, lanes = self.writer, self.writer.lanes
         words = [store.word for store in stores]
         index = 0
@@ -95,14 +143,14 @@ class Memory:
             index = start + max(count, 1)
             if all(word == writer.junk for word in words[start:index]):
                 continue
-            pointer = writer.constant(address + start, buffer.name, advance)
+            pointer = self._address(array, first + start)
             if count:
                 op = writer.emit("store", "vstore", None, pointer, writer.vector(words[start : start + count]))
                 op.lanes = count
             else:
                 op = writer.emit("store", "store", None, pointer, words[start])
-            op.access = Access(address + start, address + start + (lanes - 1 if count else 0), advance)
-            if buffer.role is not Role.TABLE:
+            self._label(array, self._access(array, first + start, first + start + (lanes - 1 if count else 0)))
+            if array.buffer.role is not Role.TABLE:
                 op.group = max(store.group for store in stores[start:index])
 
     def _before_next_vector(self, words: Words) -> int:
@@ -111,6 +159,15 @@ class Memory:
         (_, first), *rest = self.writer.pieces(words)
         is_aligned_after = bool(rest) and rest[0][1] >= lanes and rest[0][0].offset % lanes == 0
         return first if first < lanes and is_aligned_after else lanes
+
+
+def _sharing(buffer: Buffer, arrays: Iterable[Array], but: Array | None) -> list[Array]:
+    """Those that may have words in common with the buffer. Tables and temporaries lie on top of other buffers."""
+    own = buffer.address, buffer.address + buffer.length - 1
+    others = (each for each in arrays if each != but)
+    return [
+        each for each in others if overlaps(own, (each.buffer.address, each.buffer.address + each.buffer.length - 1))
+    ]
 
 
 def stretches(positions: Sequence[int], row: int = 0) -> list[Sequence[int]]:

@@ -1,25 +1,20 @@
 """Reductions: vectors first, then the lanes of the last one."""
 
+from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.backend.lower.writer import Words, Writer
 from tickpack.vliw.ir.cost import estimate
-from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import Node
-from tickpack.vliw.ir.structure import Structure
 from tickpack.vliw.ir.words import SHARED, Word
 from tickpack.vliw.machine import Machine
 
 _VECTORS_IN_A_TREE = 4
 
 
-def identity(op: str) -> int:
-    return MASK if op in ("&", "min") else 0
-
-
 def waits_for_flow(reduction: Node, structure: Structure, machine: Machine) -> bool:
     if reduction.data not in ("min", "max"):
         return False
     cost = estimate([reduction, *structure.upstream(list(reduction.args))], (), machine)
-    return cost.flow_cycles > max(1.5 * cost.arithmetic_cycles, cost.load_cycles)
+    return cost.flow_cycles > max(1.2 * cost.arithmetic_cycles, cost.load_cycles)
 
 
 def fold(writer: Writer, op: str, words: Words, *, spare_flow: bool, ends_groups: bool = False) -> Word:

@@ -31,7 +31,7 @@ class Writer:
         self.run: Run = []
         self.makers: dict[Block, int] = {}
         """The blocks that can still be joined to others, and where in the run each is written."""
-        self._constants: dict[tuple[int, int], Word] = {}
+        self._constants: dict[tuple[int, Word | None], Word] = {}
         self._values: dict[Word, int] = {}
         self._packed: dict[Word, Word] = {}
         """Where each scattered word was last copied into a vector. Overlapping slices find it there."""
@@ -55,15 +55,18 @@ class Writer:
         self.emit(engine, name, dest, *sources, lanes=lanes or 1, overhead=overhead).access = access
         return dest
 
-    def constant(self, value: int, stream: str | None = None, advance: int = 0) -> Word:
-        """`value`, plus `advance` for each iteration of the loop. Addresses name their `stream`."""
-        key = value & MASK, advance
+    def constant(self, value: int, stream: str | None = None, base: Word | None = None) -> Word:
+        """`value`, plus the word `base` if there is one. Addresses name their `stream`."""
+        key = value & MASK, base
         if key not in self._constants:
-            word = self._constants[key] = self.own_constant(value, "address" if stream else "constant")
-            self.run[-1].stream = (stream, advance) if stream else None
-            del self.makers[word.block]
-            if not advance:
+            if base is None:
+                word = self.own_constant(value, "address" if stream else "constant")
                 self._values[word] = value
+            else:
+                word = self.make("flow", "add_imm", base, overhead="address")
+                self.run[-1].constant = value & MASK
+            self._constants[key], self.run[-1].stream = word, stream
+            del self.makers[word.block]
         return self._constants[key]
 
     def own_constant(self, value: int, overhead: str = "constant") -> Word:
@@ -103,7 +106,7 @@ class Writer:
         for word in words:
             if word in self._values:
                 own.append(self.own_constant(self._values[word]))
-                self.run[-1].stream = "literal", 0
+                self.run[-1].stream = "literal"
             elif word == self.junk:
                 own.append(Word(Block(1)))
             elif word.block in self.makers and self.place(word) == word and word.block.size == 1 and word not in own:

@@ -45,19 +45,19 @@ def inputs(rng: np.random.Generator, height: int, rounds: int, batch: int) -> di
     return {"header": [rounds, nodes, batch, height, *addresses], "indices": np.zeros(batch, dtype=np.uint32)}
 
 
-@kernel(sizes=sizes, inputs=inputs)
+@kernel(sizes=sizes, inputs=inputs, workspace=0)
 def tree_hash(header: In, tree: In, indices: Out, values: InOut, *, rounds: int) -> None:
     """Hash values down a tree: values and indices, with nothing else overwritten."""
     values[:], indices[:] = walk(tree, values[:], rounds)
 
 
-@kernel(sizes=sizes, inputs=inputs)
+@kernel(sizes=sizes, inputs=inputs, workspace=0)
 def tree_hash_indices(header: Consumed, tree: Consumed, indices: Out, values: InOut, *, rounds: int) -> None:
     """Hash values down a tree: values and indices."""
     values[:], indices[:] = walk(tree, values[:], rounds)
 
 
-@kernel(sizes=sizes, inputs=inputs)
+@kernel(sizes=sizes, inputs=inputs, workspace=0)
 def tree_hash_values(header: Consumed, tree: Consumed, indices: Consumed, values: InOut, *, rounds: int) -> None:
     """Hash values down a tree: values only, as the original harness scores it."""
     values[:], _ = walk(tree, values[:], rounds)

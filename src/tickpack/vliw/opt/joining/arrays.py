@@ -21,7 +21,7 @@ def end_to_end(builder: Builder, parts: Sequence[Node], length: int) -> Node:
     pieces = []
     for source, same in groupby(parts, key=lambda part: part.args[0] if part.op in ("view", "take") else part):
         positions = [at for part in same for at in _positions(part) * (length // part.length)]
-        pieces.append(builder.stretch(_picked(builder, source, positions), len(positions)))
+        pieces.append(views.pick(builder, source, np.array(positions)))
     return builder.node("concat", *pieces, length=len(parts) * length) if pieces[1:] else pieces[0]
 
 
@@ -29,11 +29,6 @@ def _positions(part: Node) -> list[int]:
     if part.op == "view":
         return [part.data.at(element) for element in range(part.length)]
     return list(part.data if part.op == "take" else range(part.length))
-
-
-def _picked(builder: Builder, source: Node, positions: list[int]) -> Node:
-    where = as_grid(np.array(positions))
-    return views.view(builder, source, where) if where else views.take(builder, source, positions)
 
 
 def _constants(builder: Builder, words: list[int]) -> Node:

@@ -5,18 +5,16 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
-import numpy as np
-
+from tickpack.vliw.ir.depend import WriteLog, footprint
 from tickpack.vliw.ir.graph import Graph, Repeat, Statement, Write
-from tickpack.vliw.opt.accesses import entries, stores
 
 
 def merge_writes(
     graph: Graph, kind: Callable[[Write], Hashable], merged: Callable[[list[Write]], Write | None]
 ) -> Graph:
-    """Replace simultaneous writes of one kind, and to one buffer, by what `merged` makes of them, if anything."""
+    """Replace simultaneous writes of one kind, buffer and offset by what `merged` makes of them, if anything."""
     seen = {node.data[1] for node in graph.nodes() if node.op == "memory"}
-    last_batch = {buffer: np.zeros(buffer.length, np.int32) for buffer in {s.buffer for s in stores(graph.statements)}}
+    log = WriteLog()
     numbers = count(1)
 
     def rewritten(statements: Sequence[Statement]) -> Iterator[Statement]:
@@ -24,13 +22,13 @@ def merge_writes(
         number, sharing = next(numbers), Counter(each.point for each in statements)
         for each in statements:
             write = each if isinstance(each, Write) and sharing[each.point] == 1 else None
-            meets = not write or (entries(last_batch[write.buffer], write.where) == number).any()
+            meets = not write or log.last(footprint(write)) == number
             if batch and (meets or batch[-1].point in seen):
                 yield from by_kind(batch)
                 batch, number = [], next(numbers)
             if write:
                 batch.append(write)
-                entries(last_batch[write.buffer], write.where)[...] = number
+                log.add(footprint(write), number)
             else:
                 yield replace(each, body=tuple(rewritten(each.body))) if isinstance(each, Repeat) else each
         yield from by_kind(batch)
@@ -38,7 +36,7 @@ def merge_writes(
     def by_kind(batch: list[Write]) -> Iterable[Write]:
         alike: dict[Hashable, list[Write]] = {}
         for write in batch:
-            alike.setdefault((write.buffer, kind(write)), []).append(write)
+            alike.setdefault((write.buffer, write.offset, kind(write)), []).append(write)
         writes: list[Write] = []
         for same in alike.values():
             graph.builder.line = same[0].line

@@ -62,9 +62,6 @@ class Chooser:
 
     def _options(self, site: Site, child: Site | None, tabulate: bool) -> Iterator[Choice]:
         in_memory, rows = site.table.op == "memory", 1 << len(site.bits)
-        if site.gather.args[1].op == "steps":
-            yield Choice(site, Way.LOAD)
-            return
         # Each word that a select can pick is kept as a vector.
         if 1 << len(site.lane_bits) <= min(self.machine.scratch // 6 // self.machine.lanes, MAX_SELECTED_WORDS):
             yield Choice(site, Way.SELECT)
@@ -90,14 +87,15 @@ class Chooser:
     def _work(self, choice: Choice, sharers: int) -> Work:
         site, lanes = choice.site, self.machine.lanes
         words, vectors = site.gather.length, -(-site.gather.length // lanes)
-        if choice.way is Way.SELECT or (choice.way is Way.LOAD and site.table.op != "memory"):
+        if choice.way is Way.SELECT:
             rows = min(1 << len(site.lane_bits), 2 * site.table.length)
             conditions = sum(bit.atom.facts.high > 1 for bit in site.lane_bits)
             return Work(rows * (lanes + 1) / sharers + conditions * words, 0, (rows - 1) * vectors)
         if choice.table is None:
             finishes = sum(each.finish is not None for each in choice.loaded)
             selects = neighbours(site, choice.child).kept * vectors if choice.child else 0
-            return Work(words * (1 + finishes), words, selects)
+            stored = site.table.length * (site.table.op != "memory") / sharers
+            return Work(words * (1 + finishes) + stored, words + stored / lanes, selects)
         set_up = choice.table.length / sharers
         return Work(words + set_up * (1 + 2 / lanes), words + set_up / lanes, 2 * vectors if choice.child else 0)
 

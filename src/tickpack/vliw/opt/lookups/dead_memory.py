@@ -6,8 +6,8 @@ from itertools import dropwhile
 import numpy as np
 from numpy.typing import NDArray
 
+from tickpack.vliw.ir.depend import reach
 from tickpack.vliw.ir.graph import Graph, Repeat, Role, Write, flatten
-from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.lookups.layouts import Layout
 from tickpack.vliw.opt.lookups.sites import Site
@@ -42,7 +42,7 @@ class DeadMemory:
             if buffer.role is Role.CONSUMED and buffer not in changed:
                 self.price[buffer.address : buffer.address + buffer.length] = _UNUSED
         for write in graph.statements if use_results else ():
-            if isinstance(write, Write) and write.where.strides == (1,):
+            if isinstance(write, Write) and write.where.strides == (1,) and not write.offset:
                 low, high = reach(write)
                 self.price[max(low, high - self.most_held) if may_roll else low : high + 1] = _RESULT
         readers = [(node, arg) for node in nodes if node.op != "gather" for arg in node.args]

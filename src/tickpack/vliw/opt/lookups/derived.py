@@ -1,26 +1,25 @@
 """A gather from a computed value is that computation on gathers from its operands, which may be in memory."""
 
 from tickpack.vliw.ir.graph import ELEMENTWISE, Graph, Node, Strided
+from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.algebra import Algebra
-from tickpack.vliw.opt.lookups.selects import is_known_at_start
 
 _MOST_NODES = 256
 _SELECTS_FOR_A_LOAD = 4
 
 
-def gather_from_sources(graph: Graph, longest_copy: int) -> Graph:
-    """A table up to `longest_copy` that would take several loads a word is left, to be copied to dead memory."""
-    algebra = Algebra(graph.builder)
+def gather_from_sources(graph: Graph, machine: Machine) -> Graph:
+    """Where that is cheaper than selecting, and than computing the whole table and storing it."""
+    algebra, slots = Algebra(graph.builder), machine.slots
+    operation, load = 1 / (slots["alu"] + slots["valu"] * machine.lanes), 1 / slots["load"]
 
     def change(node: Node, args: tuple[Node, ...]) -> Node:
         if node.op == "gather" and args[0].op != "memory":
             table, deriver = args[0], _Deriver(algebra)
-            derived = deriver.gather(*args)
-            is_cheap = deriver.loads * _SELECTS_FOR_A_LOAD + len(deriver.done) / 6 < table.length
-            is_copied = (
-                deriver.loads > 1 and table.length <= min(longest_copy, node.length) and is_known_at_start(table)
-            )
-            if deriver.is_complete and is_cheap and not is_copied:
+            derived, work = deriver.gather(*args), len(deriver.done) * operation
+            beats_selects = deriver.loads * _SELECTS_FOR_A_LOAD + len(deriver.done) / 6 < table.length
+            storing = table.length * (work + (deriver.loads + 1) * load / machine.lanes) + node.length * load
+            if deriver.is_complete and beats_selects and node.length * (work + deriver.loads * load) <= storing:
                 return derived
         return graph.builder.like(node, args)
 

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from tickpack.vliw.ir.depend import reach
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import Graph, Node, Write
-from tickpack.vliw.ir.timeline import reach
 from tickpack.vliw.opt.forms import Form, affine_form, weighted_operands
 from tickpack.vliw.opt.lookups.addresses import Sums, adds_constant, plus
 from tickpack.vliw.opt.lookups.building import build, table_buffer
@@ -96,7 +96,7 @@ class Rewriter:
 
     def _load(self, site: Site) -> Node:
         builder, (table, index) = self.builder, site.gather.args
-        if table.op != "memory" or index.op == "steps":
+        if table.op != "memory":
             return builder.gather(self.new[table], self.new[index])
         if site.atoms:
             address = self._address_in_place(site, 0)

@@ -5,6 +5,7 @@ from itertools import product
 
 from tickpack.vliw.ir.cost import critical_path, estimate_graph
 from tickpack.vliw.ir.graph import Graph, Node
+from tickpack.vliw.ir.lengths import has_long_work
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.balance import balance
 from tickpack.vliw.opt.forms import Form
@@ -14,14 +15,12 @@ from tickpack.vliw.opt.lookups.derived import gather_from_sources
 from tickpack.vliw.opt.lookups.layouts import Layout, Seating, end_to_end, seatings
 from tickpack.vliw.opt.lookups.masks import spell_bits_by_mask
 from tickpack.vliw.opt.lookups.rewrite import Rewriter
-from tickpack.vliw.opt.lookups.selects import select_from_values
 from tickpack.vliw.opt.lookups.sites import Site, find_sites
 from tickpack.vliw.opt.lookups.tables import Table
 from tickpack.vliw.options import Options
 
 _PRICES = (0.01, 0.05, 0.1, 0.17, 0.3, 0.5, 1, 2, 8)
 _NODE_VISITS = 30_000  # spent on trying plans out
-_ROLLED_VECTORS = 120  # from here on a kernel may become a loop
 _CLOSE, _MOST_MEASURED, _MEASURED_SLOTS = 1.04, 3, 24_000
 _PATH_WEIGHT = 0.15  # whichever of the engines and the critical path does not bind still costs something
 
@@ -31,13 +30,12 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
     forms: dict[Node, Form] = {}
     if not any(node.op == "gather" for node in graph.nodes()):
         return graph
-    graph = spell_bits_by_mask(select_from_values(gather_from_sources(graph, machine.scratch // 3), keep_early=True))
+    graph = spell_bits_by_mask(gather_from_sources(graph, machine))
     sites = find_sites(graph, forms)
     if not sites:
         return graph
     chooser = Chooser(sites, machine, graph.memory_size, tabulate=options.on("tables"))
-    may_roll = max(site.gather.length for site in sites) >= _ROLLED_VECTORS * machine.lanes
-    dead = DeadMemory(graph, machine, may_roll=may_roll)
+    dead = DeadMemory(graph, machine, may_roll=has_long_work(graph))
 
     def place(plan: Plan, seating: Seating) -> Places | Layout:
         layouts = dict.fromkeys(seat.layout for seat in seating.values())
@@ -59,7 +57,7 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
         for seating in (seatings(plan, indices, machine.lanes) if options.on("layouts") else [end_to_end(plan)])
         if not isinstance(places := place(plan, seating), Layout)
     ]
-    scores = {_score(select_from_values(each), machine, options): each for each in reversed([*graphs, graph])}
+    scores = {_score(each, machine, options): each for each in reversed([*graphs, graph])}
     ranked = sorted(scores)
     if options.tuning.plan is not None:
         return scores[ranked[min(options.tuning.plan, len(ranked) - 1)]]

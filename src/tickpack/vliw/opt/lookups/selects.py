@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 
-from tickpack.common.errors import TickpackError
-from tickpack.vliw.ir.graph import Builder, Graph, Node, reachable, run
-from tickpack.vliw.ir.timeline import Timeline
+from tickpack.vliw.ir.graph import Builder, Node, reachable, run
 from tickpack.vliw.opt import views
 from tickpack.vliw.opt.algebra import Algebra
 from tickpack.vliw.opt.lookups.masks import masked
-from tickpack.vliw.opt.lookups.sites import Bit, Finish, Site, split_into_bits
+from tickpack.vliw.opt.lookups.sites import Bit, Finish, Site
 
 MAX_SELECTED_WORDS = 4096
 
@@ -56,30 +54,3 @@ def finished(builder: Builder, words: Node, finish: Finish) -> Node:
 def is_known_at_start(value: Node) -> bool:
     later = ("counter", "carried", "result", "reduce")
     return not any(node.op in later or (node.op == "memory" and node.data[1]) for node in reachable([value]))
-
-
-def _may_be_copied(table: Node) -> bool:
-    return table.op == "literal" or (table.length <= MAX_SELECTED_WORDS and is_known_at_start(table))
-
-
-def select_from_values(graph: Graph, *, keep_early: bool = False) -> Graph:
-    """Only memory as it now is has addresses, so any other gather must select. An early value may yet be given some."""
-    timeline = Timeline(graph)
-
-    def change(node: Node, args: tuple[Node, ...]) -> Node:
-        like = graph.builder.like(node, args)
-        if node.op != "gather" or node not in timeline.ready:
-            return like
-        if keep_early and args[0].op != "memory" and _may_be_copied(args[0]):
-            return like
-        if node.args[0].op == "memory" and not timeline.is_overwritten_when_ready(node):
-            return like
-        if args[0].length > MAX_SELECTED_WORDS:
-            raise TickpackError(
-                f"{node.line.file}:{node.line.number}: this gathers from a value of {args[0].length:,} words that is "
-                f"not in memory, past the limit of {MAX_SELECTED_WORDS:,}; write it to a buffer and gather from that"
-            )
-        site = Site(like, like, None, *split_into_bits((0, {args[1]: 1}), args[0].length - 1))
-        return select_tree(graph.builder, site, lambda same: same)
-
-    return graph.rewrite(change)

@@ -1,1 +1,0 @@
-"""Follow words through memory."""
