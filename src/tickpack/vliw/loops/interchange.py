@@ -46,7 +46,7 @@ class LaneLoop:
     def instantiate(
         self, builder: Builder, operands: Sequence[Node], length: int, load_row: Callable[[Node, Node], Node]
     ) -> tuple[Repeat, list[Node]]:
-        """The loop on a tile of this length, and its results. `load_row` gives the tile's part of a view of a window."""
+        """The loop on a tile of this length, and its results. `load_row` gives the tile's part of a window."""
         entry, point = builder.point(), builder.point()
         in_lanes = dict(zip(self.operands[: self.swept], operands, strict=False))
         new = dict(zip(self.operands[self.swept :], operands[self.swept :], strict=True))
