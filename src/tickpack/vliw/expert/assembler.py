@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from tickpack.vliw.backend.dependences import merge_ranges
 from tickpack.vliw.expert.numbers import Numbers
 from tickpack.vliw.expert.words import Words, author_line, refuse
+from tickpack.vliw.ir.depend import merge_spans
 from tickpack.vliw.ir.facts import ARITHMETIC, MASK
 from tickpack.vliw.ir.graph import BINARY, Buffer, Role
 from tickpack.vliw.ir.words import SHARED, Access, Block, Code, Op, Word
@@ -188,7 +188,7 @@ class Assembler:
         if number is not None:
             access = Access(number, number + count - 1)
         elif reach:
-            runs = merge_ranges((run[0], run[-1]) for run in ([reach] if isinstance(reach, range) else reach))
+            runs = merge_spans((run[0], run[-1]) for run in ([reach] if isinstance(reach, range) else reach))
             access = Access(runs[0][0], runs[-1][1], dynamic=True, runs=tuple(runs) if len(runs) > 1 else ())
         else:
             refuse("a computed address needs a reach: the range of addresses that it stays in")
