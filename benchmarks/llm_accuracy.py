@@ -1,23 +1,27 @@
-"""The simulator's error on real vLLM runs: python benchmarks/llm_accuracy.py MEASURED
+"""The simulator's error on real vLLM runs: python benchmarks/llm_accuracy.py DATA
 
-MEASURED holds H100_fixed_concurrency.csv, and GPU_model/ folders with server.json, trace.jsonl and results.csv.
+DATA holds model_configs.jsonl.gz and measured/, with runs/, H100_fixed_concurrency.csv and GPU_model/ folders.
+It also prints the figures for `tickpack.llm.timing.serving`.
 """
 
 import argparse
 import json
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
+from llm_runs import read_benchmarks, read_runs
+from scipy.optimize import least_squares
 
-from tickpack.llm.sim import deploy, read_trace, simulate, synthetic
-from tickpack.llm.sim.workload import closed_loop_spread
-from tickpack.llm.timing import compose
+from tickpack.llm.sim import deploy, read_trace, simulate
 from tickpack.llm.timing.gpus import load_gpu
 from tickpack.llm.timing.models import load_model
+from tickpack.llm.timing.serving import VLLM, Serving
+
+STEPS = {"prompt_token": 5e-6, "layer": 0.2e-3, "attention": 0.3}  # what is fitted, and a plausible change of it
+USUAL_ERRORS = np.array([0.2, 0.05])  # of TTFT and TPOT, which weigh the two in the fit
+COVERED = 0.9
 
 
 def traced_run(folder):
@@ -38,57 +42,105 @@ def traced_run(folder):
     print(folder.name, *(f"{name} {1e3 * ratio - 1:+.2%}" for name, ratio in errors.items()), sep=", ")
 
 
-def closed_loop_errors(runs, coordination, spread=closed_loop_spread):
-    """Relative errors of mean TTFT and TPOT, with ten requests a client and the default settings."""
-    errors = []
-    compose.step_model.cache_clear()  # it would remember the last coordination
-    with patch.object(compose, "COORDINATION_SECONDS", coordination):
-        for run in runs.itertuples():
-            model = replace(load_model(run.model), fp8=run.weights == "fp8")
-            lengths = run.input_tokens, run.output_tokens, 10 * run.concurrency
-            workload = synthetic(*lengths, concurrency=run.concurrency, output_spread=spread(run.output_tokens))
-            result = simulate(workload, deploy(model, load_gpu("h100"), run.tensor_parallel_size))
-            errors.append([result.ttft.mean() / run.ttft_ms, result.tpot.mean() / run.tpot_ms])
-    return 1e3 * np.array(errors) - 1
+def predict(runs, serving, slowdown=1):
+    """Mean TTFT and TPOT, a row for each run."""
+    latencies = {}
+    for setup in dict.fromkeys(run.setup for run in runs):
+        deployment = setup.deployment(serving)
+        result = simulate(setup.workload(), replace(deployment, step_model=deployment.step_model.scaled(slowdown)))
+        latencies[setup] = result.ttft.mean(), result.tpot.mean()
+    return np.array([latencies[run.setup] for run in runs])
 
 
-def fit_coordination(runs):
-    """The seconds a step and a sequence that leave the least absolute TPOT error."""
-    errors = closed_loop_errors(runs, (0, 0))[:, 1]
-    effect = np.log2(runs.tensor_parallel_size) / runs.tpot_ms
-
-    def loss(milliseconds):
-        return np.abs(errors + effect * (milliseconds[0] + milliseconds[1] * runs.concurrency)).sum()
-
-    return tuple(minimize(loss, [0.5, 0.01], method="Nelder-Mead").x / 1e3)
+def measured(runs):
+    return np.array([(run.ttft, run.tpot) for run in runs])
 
 
-def show(label, errors):
-    ttft, tpot = np.median(np.abs(errors), axis=0)
-    print(f"  {label:58} median error: TTFT {ttft:.1%}, TPOT {tpot:.1%}", flush=True)
+class Fit:
+    """Latency is close to linear in the fitted figures. Its slopes are taken where nothing has been fitted yet."""
+
+    def __init__(self, runs):
+        self.pairs = np.array([" on ".join(run.pair) for run in runs])
+        self.start, truth = predict(runs, Serving()), measured(runs)
+        moved = [predict(runs, self._serving(amounts)) for amounts in np.eye(len(STEPS))]
+        self.slopes = np.stack([(each - self.start) / truth for each in moved], axis=-1)
+        self.errors = self.start / truth - 1
+
+    def without(self, pair=None):
+        """A robust fit to the other pairs' runs. A pair with many runs counts for less than in proportion."""
+        kept = self.pairs != pair
+        _, which, counts = np.unique(self.pairs[kept], return_inverse=True, return_counts=True)
+
+        def residuals(amounts):
+            errors = (self.errors[kept] + self.slopes[kept] @ amounts) / USUAL_ERRORS
+            return (np.sign(errors) * np.sqrt(np.log1p(errors**2) / np.sqrt(counts[which, None]))).ravel()
+
+        return self._serving(least_squares(residuals, np.zeros(len(STEPS))).x)
+
+    def _serving(self, amounts):
+        changes = zip(STEPS.items(), amounts.tolist(), strict=True)
+        return Serving(**{name: getattr(Serving(), name) + step * amount for (name, step), amount in changes})
+
+
+def error_bar(predicted, truth):
+    return np.quantile(np.abs(truth[:, 1] / predicted[:, 1] - 1), COVERED)
+
+
+def show(label, predicted, truth):
+    (ttft, tpot), bias = np.median(np.abs(predicted / truth - 1), axis=0), np.median(predicted / truth - 1, axis=0)[1]
+    print(f"  {label:44}{len(truth):4} runs: TTFT {ttft:5.1%}, TPOT {tpot:5.1%}, its bias {bias:+6.1%}", flush=True)
+
+
+def closed_loop(runs):
+    fit, truth = Fit(runs), measured(runs)
+    folds = {pair: (fit.pairs == pair, fit.without(pair)) for pair in np.unique(fit.pairs)}
+    predicted, slow = np.zeros_like(truth), np.zeros_like(truth)
+    print("Median errors, with each pair of model and GPU left out of the fit in turn:")
+    for pair, (own, serving) in folds.items():
+        predicted[own] = predict(np.array(runs)[own], serving)
+        show(pair, predicted[own], truth[own])
+    show("all left-out runs", predicted, truth)
+    show("with nothing fitted", fit.start, truth)
+    show("as shipped, fitted to these runs", predict(runs, VLLM), truth)
+    for own, serving in folds.values():
+        slow[own] = predict(np.array(runs)[own], serving, 1 + error_bar(predicted[~own], truth[~own]))
+    ttft, tpot = (truth <= slow).mean(axis=0)
+    print(f"The slow end, set without the pair, covers the TPOT of {tpot:.1%} of runs, and the TTFT of {ttft:.1%}.")
+    print(f"Fitted to all: {fit.without()}, with an error bar of {error_bar(predicted, truth):.3f}")
+
+
+def never_fitted(label, runs):
+    predicted, truth = predict(runs, VLLM), measured(runs)
+    bars = np.array([run.deployment(VLLM).step_model.error for run in runs])
+    show(label, predicted, truth)
+    print(f"    the slow end covers the TPOT of {(truth[:, 1] <= predicted[:, 1] * (1 + bars)).mean():.1%}")
+
+
+def other_sources(folder):
+    rows = []
+    for name, workload, deployment, seconds, gap_ms in read_benchmarks(folder):
+        summary = simulate(workload, deployment).summary()
+        errors = {"duration": summary["duration_s"] / seconds - 1, "p99 gap": summary["itl_ms"]["p99"] / gap_ms - 1}
+        rows.append({"name": name, "bar": deployment.step_model.error, **errors})
+    table = pd.DataFrame(rows)
+    print(table.groupby("name")[list(errors)].agg(["count", "min", "max"]).round(2).to_string())
+    for name in errors:
+        covered = ((1 + table[name]) * (1 + table.bar) >= 1).mean()
+        print(f"  {name}: a median error of {table[name].abs().median():.1%}; the slow end covers {covered:.1%}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measured", type=Path)
-    folder = parser.parse_args().measured
-    for server in sorted(folder.glob("*/server.json")):
+    parser.add_argument("data", type=Path)
+    folder = parser.parse_args().data
+    for server in sorted(folder.glob("measured/*/server.json")):
         traced_run(server.parent)
-    runs = pd.read_csv(folder / "H100_fixed_concurrency.csv")
-    print(
-        f"{len(runs)} closed-loop H100 runs; the coordination cost that fits all: %.3g s, %.3g s"
-        % fit_coordination(runs)
-    )
-    held_out = [
-        closed_loop_errors(own, fit_coordination(runs[runs.model != name])) for name, own in runs.groupby("model")
-    ]
-    show("each model's runs, with the cost fitted to the other's", np.vstack(held_out))
-    show("with no coordination cost", closed_loop_errors(runs, (0, 0)))
-    show("as shipped, fitted to these runs", closed_loop_errors(runs, compose.COORDINATION_SECONDS))
-    show(
-        "as shipped, with exactly equal outputs",
-        closed_loop_errors(runs, compose.COORDINATION_SECONDS, lambda length: 0),
-    )
+    runs = read_runs(folder)
+    closed_loop([run for run in runs if run.gpu.calibrated and run.layout.is_plain])
+    print("Runs that are in no fit:")
+    never_fitted("B300, from its data sheet", [run for run in runs if not run.gpu.calibrated and run.layout.is_plain])
+    never_fitted("data parallel", [run for run in runs if not run.layout.is_plain])
+    other_sources(folder)
 
 
 if __name__ == "__main__":

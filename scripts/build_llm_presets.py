@@ -15,6 +15,7 @@ from tickpack.llm.timing.correction import learn
 from tickpack.llm.timing.kernels import KERNELS
 from tickpack.llm.timing.preset import FOLDER
 
+DENSE_ROWS, SMOOTHING = 5000, 4  # a dense profile has rows to spare, so each leaf averages out the noise of a few
 HELD_OUT = 4  # every fourth step size, or shape
 MOST_LEVELS = {"tokens": 200, "outputs": 30, "inputs": 30, "experts": 0, "width": 12, "GPUs that own experts": 3}
 USUAL_MOST_LEVELS = 24
@@ -33,7 +34,7 @@ def axis(name, values):
 
 def fit(kernel, places, ratios):
     axes = [axis(name, values) for name, values in zip(kernel.sizes, places.T, strict=True)]
-    return learn(list(places.T), ratios, axes)
+    return learn(list(places.T), ratios, axes, min_samples_leaf=SMOOTHING if len(ratios) > DENSE_ROWS else 1)
 
 
 def held_out_error(kernel, places, ratios, columns):

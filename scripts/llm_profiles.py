@@ -107,7 +107,9 @@ def latent_attention(modules, kernels):
 
 
 def collectives(all_reduce, nccl):
-    all_reduce = all_reduce.query("backend == 'vllm_graph'")
+    """An all-reduce that took longer than a larger one was disturbed."""
+    all_reduce = all_reduce.query("backend == 'vllm_graph'").sort_values("message_size", ascending=False)
+    all_reduce = all_reduce.assign(seconds=all_reduce.groupby("num_gpus").seconds.cummin())
     halves = nccl.query("nccl_dtype == 'half' and op_name in ['all_gather', 'reduce_scatter']")
     halves = halves.pivot_table(index=["message_size", "num_gpus"], columns="op_name", values="seconds").dropna()
     return {

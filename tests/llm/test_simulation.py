@@ -121,7 +121,7 @@ def test_a_model_that_does_not_fit_or_split_is_an_error():
 
 
 def test_slo_holds_traffic_that_no_fixed_budget_holds():
-    workload, large = read_trace("demo").faster(1.35), load_model("meta-llama/Llama-3.1-70B")
+    workload, large = read_trace("demo").faster(1.48), load_model("meta-llama/Llama-3.1-70B")
 
     def holds(**options):
         summary = simulate(workload, deploy(large, H100, 4, **options)).summary()

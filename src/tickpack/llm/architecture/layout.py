@@ -29,6 +29,11 @@ class Layout:
     def gpus(self) -> int:
         return self.tensor_parallel_size * self.data_parallel_size
 
+    @property
+    def is_plain(self) -> bool:
+        """One node and one scheduler: the simplest kind to run, and the only one that step times are fitted to."""
+        return self.data_parallel_size == 1 and self.gpus <= GPUS_A_NODE
+
     def share(self, size: int) -> int:
         """One GPU's part of a tensor-parallel dimension. Heads are copied where they are too few."""
         return -(-size // self.tensor_parallel_size)

@@ -10,6 +10,7 @@ from tickpack.llm.architecture.model import Model
 from tickpack.llm.scheduler.slo import Limits
 from tickpack.llm.sim import Deployment, Workload, deploy
 from tickpack.llm.timing.gpus import Gpu
+from tickpack.llm.timing.memory import GIB, USUAL_UTILIZATION
 
 PARALLEL_SIZES = (1, 2, 4, 8, 16)  # GPUs in a replica
 BUDGETS = (64, 128, 192, 256, 320, 384, 512, 768, 1024, 1280, 1536, 2048, 3072, 4096, 8192, 16384, 32768)
@@ -64,11 +65,15 @@ class Question:
     def deployment(self, candidate: Candidate) -> Deployment:
         return deploy(self.model, limits=self.limits, **candidate._asdict(), **self.options)
 
-    def layouts(self, gpus: int) -> list[Layout]:
-        """The ways to split a replica over so many GPUs that vLLM would accept."""
-        sizes = [size for size in reversed(PARALLEL_SIZES) if size <= gpus and size <= GPUS_A_NODE] if gpus > 1 else []
-        layouts = [Layout(gpus), *(Layout(size, gpus // size, enable_expert_parallel=True) for size in sizes)]
-        return [layout for layout in layouts if not self.model.obstacle(layout)]
+    def layouts(self, gpu: Gpu) -> list[Layout]:
+        """The usual ways to split a replica that vLLM accepts and in which the weights fit, or else the roomiest."""
+        layouts = []
+        for gpus in (size for size in PARALLEL_SIZES if size <= self.max_gpus):
+            sizes = dict.fromkeys((min(gpus, GPUS_A_NODE), 1)) if gpus > 1 else ()
+            layouts += [Layout(gpus), *(Layout(size, gpus // size, enable_expert_parallel=True) for size in sizes)]
+        weights = {each: self.model.weight_bytes(each) for each in layouts if not self.model.obstacle(each)}
+        allowed = gpu.memory_gib * GIB * self.options.get("gpu_memory_utilization", USUAL_UTILIZATION)
+        return [each for each in weights if weights[each] < allowed] or [min(weights, key=weights.__getitem__)]
 
     @property
     def servable(self) -> np.ndarray:

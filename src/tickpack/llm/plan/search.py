@@ -16,7 +16,7 @@ from joblib import Parallel, delayed
 
 from tickpack.common.errors import TickpackError
 from tickpack.llm.plan import walks
-from tickpack.llm.plan.question import BUDGETS, PARALLEL_SIZES, SEQUENCES, USUAL_SEQUENCES, Candidate, Question
+from tickpack.llm.plan.question import BUDGETS, SEQUENCES, USUAL_SEQUENCES, Candidate, Question
 from tickpack.llm.plan.trial import Trial, run_trial
 from tickpack.llm.scheduler.settings import check_count
 from tickpack.llm.sim import Progress
@@ -58,19 +58,20 @@ class _Search:
         self._question, self._cost, self._parallel, self._progress = question, question.cost, parallel, progress
         self._rush = question.rush()
         self._trials: walks.Known = {}
-        self._guesses: list[list[Candidate]] = []  # for each kind of GPU and size of replica, the likeliest last
+        self._guesses: list[list[Candidate]] = []  # for each kind of GPU and layout, the likeliest last
         self._rounds = 0
 
     def holding(self) -> list[Trial]:
-        """Cheapest first, then by the room left under the limits."""
+        """Cheapest first, then those with a plain layout, then by the room left under the limits."""
         trials = [trial for trial in self._trials.values() if trial.holds]
-        return sorted(trials, key=lambda trial: (self._cost(trial.candidate), trial.strain))
+        return sorted(
+            trials, key=lambda each: (self._cost(each.candidate), not each.candidate.layout.is_plain, each.strain)
+        )
 
     def scout(self) -> None:
-        """Guess from the rush for each kind of GPU and size of replica, and follow up the cheapest guesses."""
+        """Guess from the rush for each kind of GPU and layout, and follow up the cheapest guesses."""
         question = self._question
-        layouts = [each for size in PARALLEL_SIZES if size <= question.max_gpus for each in question.layouts(size)]
-        starts = [walks.first_guess(question, gpu, layout) for gpu in question.prices for layout in layouts]
+        starts = [walks.first_guess(question, gpu, each) for gpu in question.prices for each in question.layouts(gpu)]
         climbs = self._run(partial(walks.climb, self._rush, [start], self._most(start), {}) for start in starts)
         if self._rush is question:
             self._learn(chain(*climbs))
@@ -126,7 +127,7 @@ class _Search:
         return min((self._cost(trial.candidate) for trial in self.holding()), default=inf)
 
     def _leaders(self) -> list[Trial]:
-        """Of those that hold, the best for each kind of GPU and size of replica."""
+        """Of those that hold, the best for each kind of GPU and layout."""
         leaders: dict[object, Trial] = {}
         for trial in self.holding():
             leaders.setdefault(trial.candidate.replica, trial)

@@ -48,12 +48,14 @@ def climb(question: Question, guesses: list[Candidate], most: int, known: Known)
     return trials
 
 
-def walk(question: Question, remedies: Remedies, start: Candidate, known: Known) -> list[Trial]:
+def walk(
+    question: Question, remedies: Remedies, start: Candidate, known: Known, pessimistic: bool = False
+) -> list[Trial]:
     """Change the settings against whatever went wrong, until they hold or no remedy is new."""
     trials: Known = {}
     candidate: Candidate | None = start
     while candidate and sum(trial.survived >= 0 for trial in trials.values()) < MOST_SIMULATIONS:
-        trials[candidate] = trial = known.get(candidate) or run_trial(question, candidate)
+        trials[candidate] = trial = known.get(candidate) or run_trial(question, candidate, pessimistic=pessimistic)
         candidate = None if trial.holds else next((other for other in remedies(trial) if other not in trials), None)
     return list(trials.values())
 
@@ -83,11 +85,12 @@ def any_settings(trial: Trial) -> Iterator[Candidate]:
 
 
 def with_slower_steps(question: Question, best: Candidate) -> list[Trial]:
-    """At the slow end of the error bar, with more and more replicas until they hold."""
+    """At the slow end of the error bar, with more and more replicas, and other settings, until they hold."""
     trials = [run_trial(question, best, inf, pessimistic=True)]
     for replicas in sorted({min(ceil(best.replicas * factor), MAX_REPLICAS) for factor in SPARE_FACTORS}):
         if not trials[-1].holds:
-            trials.append(run_trial(question, best._replace(replicas=replicas), pessimistic=True))
+            start = trials[-1].candidate._replace(replicas=replicas)
+            trials += walk(question, any_settings, start, {}, pessimistic=True)
     return trials
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -12,10 +11,17 @@ from tickpack.llm.architecture.layout import Layout
 from tickpack.llm.architecture.model import Model
 from tickpack.llm.timing.correction import Floats
 from tickpack.llm.timing.gpus import Gpu
-from tickpack.llm.timing.kernels import KERNELS
-from tickpack.llm.timing.preset import load_preset
+from tickpack.llm.timing.preset import Preset, load_preset
 from tickpack.llm.timing.pricing import least_seconds, mixed_slowdown, price
-from tickpack.llm.timing.serving import SLOW_END, UNMEASURED_ERROR, VLLM, Serving
+from tickpack.llm.timing.serving import (
+    FULL_STEP,
+    LEFT_OUT_ERROR,
+    UNPROFILED_ERROR,
+    UNSERVED_ERROR,
+    VLLM,
+    Serving,
+    unserved,
+)
 from tickpack.llm.timing.step_model import BATCHES, CONTEXTS, TOKENS, StepModel
 
 Tables = dict[str, Floats]
@@ -26,36 +32,47 @@ LARGEST_CUDA_GRAPH = 512  # tokens
 def step_model(model: Model, gpu: Gpu, layout: Layout | int = 1, serving: Serving = VLLM) -> StepModel:
     """Step times for one replica. A number stands for tensor parallelism alone."""
     layout = Layout(layout) if isinstance(layout, int) else layout
-    priced, preset, ranks = _priced(model, gpu, layout), load_preset(gpu.like), layout.data_parallel_size
-    factors = {} if preset.is_of_whole_layers else {"attention": serving.attention}
-    tables = {
-        name: np.maximum(sum(factors.get(group, 1) * own[name] for group, own in priced.groups.items()), limit)
-        for name, limit in priced.limits.items()
-    }
-    tables["tokens"] += (LARGEST_CUDA_GRAPH < TOKENS) * model.depth * serving.eager_layer
-    doubted = _typical_seconds(priced.doubted) / _typical_seconds(tables) if gpu.calibrated else 1
+    preset, ranks = load_preset(gpu.like), layout.data_parallel_size
+    tables, unprofiled, doubts = _no_time(), _no_time(), defaultdict(set)
+    query_values = 0.0  # of one token, in all the layers
+    for call in _calls(model, layout):
+        seconds, doubt = price(gpu, call)
+        if call.kernel.endswith(("prefill attention", "decode attention")) and not preset.is_of_whole_layers:
+            seconds = seconds * serving.attention
+        if call.kernel.endswith("decode attention"):
+            _, _, heads, _, head_dim = call.sizes
+            query_values += call.times * heads * head_dim
+        _add(tables, call, seconds, ranks, mixed_slowdown(gpu, call))
+        if doubt:
+            _add(unprofiled, call, seconds, ranks)
+            doubts[doubt].add(call.kernel)
+    tables["tokens"] += model.depth * serving.layer * np.minimum(TOKENS / FULL_STEP, 1)
+    unprofiled_share = _typical_seconds(unprofiled) / _typical_seconds(tables) if gpu.calibrated else 1
     sequences, *skews = preset.skew
     tables["decode_skew"], tables["mixed_skew"] = (np.interp(BATCHES, sequences, skew) for skew in skews)
-    decodes, context = preset.corrections["decode attention"].axes[:2]
-    tokens = preset.corrections["bf16 matmul"].axes[0]
-    caveats = [f"{doubt}: {', '.join(sorted(kernels))}" for doubt, kernels in priced.doubts.items()]
+    caveats = [f"{doubt}: {', '.join(sorted(kernels))}" for doubt, kernels in doubts.items()]
+    if novelties := unserved(model, gpu, layout):
+        caveats.append(f"fitted to no serving run with {', '.join(novelties)}")
     return StepModel(
         f"{model.name} on {layout.gpus} x {gpu.name}" + f" ({layout})" * (layout != Layout(layout.gpus)),
         tables,
-        error=SLOW_END + UNMEASURED_ERROR * doubted,
-        measured={"tokens": ranks * int(tokens[-1]), "decodes": ranks * int(decodes[-1]), "context": int(context[-1])},
+        error=LEFT_OUT_ERROR + UNSERVED_ERROR * bool(novelties) + UNPROFILED_ERROR * unprofiled_share,
+        measured=_largest_measured(preset, ranks),
         caveats=caveats if gpu.calibrated else [f"{gpu.name} is uncalibrated: only its data sheet is known"],
         calibrated=gpu.calibrated,
-        padding=preset.padding * priced.query_values / ranks,
+        padding=preset.padding * query_values / ranks,
         request_seconds=serving.request,
         prompt_token_seconds=serving.prompt_token,
         ranks=ranks,
     )
 
 
-def physical_limits(model: Model, gpu: Gpu, layout: Layout | int = 1) -> Tables:
+def physical_limits(model: Model, gpu: Gpu, gpus: int = 1) -> Tables:
     """The tables of a GPU that runs at its peak FLOPs and bandwidth."""
-    return _priced(model, gpu, Layout(layout) if isinstance(layout, int) else layout).limits
+    tables = _no_time()
+    for call in _calls(model, Layout(gpus)):
+        _add(tables, call, least_seconds(gpu, call))
+    return tables
 
 
 def _no_time() -> Tables:
@@ -63,46 +80,31 @@ def _no_time() -> Tables:
     return {"tokens": np.zeros_like(TOKENS), "sequences": np.zeros_like(TOKENS), **surfaces}
 
 
-@dataclass
-class _Priced:
-    groups: dict[str, Tables] = field(default_factory=lambda: defaultdict(_no_time))
-    limits: Tables = field(default_factory=_no_time)
-    doubted: Tables = field(default_factory=_no_time)  # the part that rests on no measurement
-    doubts: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # the kernels for each cause
-    query_values: float = 0  # of one token, in all the layers
-
-
-@lru_cache(128)
-def _priced(model: Model, gpu: Gpu, layout: Layout) -> _Priced:
-    model.check(layout)
-    priced, ranks = _Priced(), layout.data_parallel_size
-    for call in _calls(model, layout):
-        (seconds, doubt), slowdown = price(gpu, call), mixed_slowdown(gpu, call)
-        _add(priced.groups[KERNELS[call.kernel].group], call, seconds, ranks, slowdown)
-        _add(priced.limits, call, least_seconds(gpu, call), ranks)
-        if doubt:
-            _add(priced.doubted, call, seconds, ranks)
-            priced.doubts[doubt].add(call.kernel)
-        if call.kernel.endswith("decode attention"):
-            priced.query_values += call.times * call.sizes[2] * call.sizes[4]
-    return priced
+def _largest_measured(preset: Preset, ranks: int) -> dict[str, int]:
+    tokens, *_ = preset.corrections["bf16 matmul"].axes
+    decodes, context, *_ = preset.corrections["decode attention"].axes
+    return {"tokens": ranks * int(tokens[-1]), "decodes": ranks * int(decodes[-1]), "context": int(context[-1])}
 
 
 def _calls(model: Model, layout: Layout) -> Iterator[Call]:
+    model.check(layout)
     work = Work(layout, model.fp8_cache, _padded_for_cuda_graphs(TOKENS), BATCHES[:, None], CONTEXTS)
     for layer, count in model.layers:
         yield from (call._replace(times=count * call.times) for call in layer.kernels(work))
 
 
-def _add(tables: Tables, call: Call, seconds: Sizes, ranks: int, slowdown: Sizes = 1) -> None:
-    """The tables count the work of all data-parallel ranks. Each rank has its share of the sequences, but the whole of
-    any prefill that it runs; so with several ranks, a rank's own tokens move to the tables of those two."""
+def _add(tables: Tables, call: Call, seconds: Sizes, ranks: int = 1, slowdown: Sizes = 1) -> None:
+    """The tables are read at the sizes of all data-parallel ranks together.
+
+    A rank has its share of the sequences, but the whole of any prefill that it runs. So with several ranks, the time
+    for a rank's own tokens moves to the tables of those two.
+    """
     match call.per:
-        case "tokens" | "pooled tokens" if call.per != "tokens" or ranks == 1:
-            tables["tokens"] += seconds
-        case "tokens":
+        case "tokens" if ranks > 1:
             tables["sequences"] += np.interp(np.ceil(TOKENS / ranks), TOKENS, seconds)
             tables["prefill"] += np.maximum(np.interp(BATCHES, TOKENS, seconds) - seconds[1], 0)[:, None]
+        case "tokens" | "pooled tokens":
+            tables["tokens"] += seconds
         case "sequences":
             tables["sequences"] += np.interp(np.ceil(TOKENS / ranks), TOKENS, seconds)
         case "prefill":

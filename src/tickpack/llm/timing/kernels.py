@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from tickpack.llm.timing.gpus import Gpu
 MICROSECOND = 1e-6
 NETWORK_GB_PER_S = 50  # each GPU has a 400 Gb/s adapter
 UNPACKING_EFFICIENCY = 0.8  # of kernels that unpack weights to 16 bits, beside those that need not
-Group = Literal["matmul", "experts", "attention", "elementwise", "collective"]
 
 
 def _roofline(gpu: Gpu, flops: Sizes, memory_bytes: Sizes, arithmetic: Arithmetic = "bf16") -> Sizes:
@@ -96,13 +94,13 @@ def _network(gpu: Gpu, values: Sizes, nodes: Sizes) -> Sizes:
 
 @dataclass(frozen=True)
 class Kernel:
-    group: Group
     sizes: tuple[str, ...]
     step_sizes: int  # the first sizes vary from step to step; the others are the model's shape
     ideal: Callable[..., Sizes]
     launch: float  # a rough fixed cost in microseconds, so that the correction stays near 1 for small sizes
     efficiency: float = 1.0  # a rough share of the roofline, which matters only where the kernel has no profile
-    is_limit: bool = False  # whether `ideal` is a law of physics; small data may stay in the GPU's cache and beat it
+    is_limit: bool = False  # whether it cannot beat `ideal` in a server, as a lone kernel may from the GPU's cache
+    is_minor: bool = False  # its baseline will do where this GPU has no profile of it
     like: str | None = None  # the kernel whose correction stands in where this one has none
     coordinates: Callable[..., tuple[Sizes, ...]] = lambda *sizes: sizes  # where its correction is read
 
@@ -115,10 +113,8 @@ def _of_format(format_: Format) -> dict[str, Kernel]:
     launch = 4 if format_.arithmetic == "bf16" else 6  # the activations are quantized first
     sizes = ("tokens an expert", "experts", "hidden", "width", "GPUs that own experts")
     kernels = {
-        "matmul": Kernel(
-            "matmul", ("tokens", "outputs", "inputs"), 1, partial(_matmul, format_), launch, is_limit=True
-        ),
-        "experts": Kernel("experts", sizes, 1, partial(_experts, format_), 25),
+        "matmul": Kernel(("tokens", "outputs", "inputs"), 1, partial(_matmul, format_), launch, is_limit=True),
+        "experts": Kernel(sizes, 1, partial(_experts, format_), 25, is_limit=True),
     }
     return {
         f"{format_.name} {name}": replace(kernel, efficiency=efficiency, like=format_.like and f"{format_.like} {name}")
@@ -130,33 +126,29 @@ def _of_cache(prefix: str, value_bytes: int) -> dict[str, Kernel]:
     shape = ("context", "heads", "KV heads", "head width")
     prefill, decode = partial(_prefill_attention, value_bytes), partial(_decode_attention, value_bytes)
     kernels = {
-        "prefill attention": Kernel("attention", ("tokens", *shape), 2, prefill, 10, 1, True, None, _as_whole_prompt),
-        "decode attention": Kernel("attention", ("sequences", *shape), 2, decode, 10, is_limit=True),
-        "latent attention": Kernel(
-            "attention", ("queries", "keys", "heads"), 2, partial(_latent_attention, value_bytes), 15
-        ),
+        "prefill attention": Kernel(("tokens", *shape), 2, prefill, 10, is_limit=True, coordinates=_as_whole_prompt),
+        "decode attention": Kernel(("sequences", *shape), 2, decode, 10, is_limit=True),
+        "latent attention": Kernel(("queries", "keys", "heads"), 2, partial(_latent_attention, value_bytes), 15),
     }
     return {prefix + name: replace(kernel, like=name if prefix else None) for name, kernel in kernels.items()}
 
 
-_SMALL = Kernel("elementwise", ("tokens", "width"), 1, _elementwise, 2.5, efficiency=0.8)
+_ELEMENTWISE = Kernel(("tokens", "width"), 1, _elementwise, 2.5, efficiency=0.8, is_minor=True)
 _INDEXER = ("queries", "keys", "heads", "head width")
 KERNELS = {
     **{name: kernel for format_ in FORMATS.values() for name, kernel in _of_format(format_).items()},
     **_of_cache("", 2),
     **_of_cache("fp8 ", 1),
-    "prefill indexer": Kernel("attention", _INDEXER, 2, partial(_indexer, False), 20, efficiency=0.5),
-    "decode indexer": Kernel("attention", _INDEXER, 2, partial(_indexer, True), 20, efficiency=0.5),
-    "delta rule prefill": Kernel("attention", ("tokens", "state"), 1, _recurrent_prefill, 15),
-    "delta rule decode": Kernel("attention", ("sequences", "state"), 1, _recurrent_decode, 6),
-    **dict.fromkeys(("norm", "head norm", "rotary", "activation"), _SMALL),
-    "sampler": Kernel("elementwise", ("sequences", "vocabulary"), 1, _elementwise, 20, efficiency=0.2),
-    "all-reduce": Kernel("collective", ("values", "GPUs"), 1, _all_reduce, 4),
-    "gather-scatter": Kernel("collective", ("values", "GPUs"), 1, _all_reduce, 12),
-    "network": Kernel("collective", ("values", "nodes"), 1, _network, 25, efficiency=0.8),
+    "mixed attention": _of_cache("", 2)["decode attention"],  # the decodes of a step that also has a prefill
+    "prefill indexer": Kernel(_INDEXER, 2, partial(_indexer, False), 20, efficiency=0.5),
+    "decode indexer": Kernel(_INDEXER, 2, partial(_indexer, True), 20, efficiency=0.5),
+    "delta rule prefill": Kernel(("tokens", "state"), 1, _recurrent_prefill, 15),
+    "delta rule decode": Kernel(("sequences", "state"), 1, _recurrent_decode, 6, is_limit=True),
+    "Mamba prefill": Kernel(("tokens", "state"), 1, _recurrent_prefill, 15, like="delta rule prefill"),
+    "Mamba decode": Kernel(("sequences", "state"), 1, _recurrent_decode, 6, like="delta rule decode"),
+    **dict.fromkeys(("norm", "head norm", "rotary", "activation"), _ELEMENTWISE),
+    "sampler": Kernel(("sequences", "vocabulary"), 1, _elementwise, 20, efficiency=0.2, is_minor=True),
+    "all-reduce": Kernel(("values", "GPUs"), 1, _all_reduce, 4),
+    "gather-scatter": Kernel(("values", "GPUs"), 1, _all_reduce, 12),
+    "network": Kernel(("values", "nodes"), 1, _network, 25, efficiency=0.8),
 }
-KERNELS |= {
-    f"Mamba {phase}": replace(KERNELS[f"delta rule {phase}"], like=f"delta rule {phase}")
-    for phase in ("prefill", "decode")
-}
-KERNELS["mixed attention"] = KERNELS["decode attention"]  # the decodes of a step that also has a prefill

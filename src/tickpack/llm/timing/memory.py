@@ -1,8 +1,9 @@
-"""Where a GPU's memory goes. The constants come from vLLM's start-up logs on H100s, rounded against the cache."""
+"""Where a GPU's memory goes. The constants come from vLLM's start-up logs on H100s: see benchmarks/llm_memory.py."""
 
 from dataclasses import dataclass
 
 from tickpack.common.errors import TickpackError
+from tickpack.llm.architecture.layers.ends import Encoder
 from tickpack.llm.architecture.layout import Layout
 from tickpack.llm.architecture.model import Model
 from tickpack.llm.scheduler import Settings
@@ -15,6 +16,8 @@ SAMPLER_BYTES_PER_LOGIT = 14  # logits in 16 and 32 bits, probabilities and nois
 SMALL_BUFFERS = 0.12 * GIB
 NON_TORCH, NON_TORCH_WHEN_SPLIT = 0.26 * GIB, 2.2 * GIB  # CUDA's libraries, and NCCL's buffers
 GRAPH_POOL, GRAPH_BYTES_A_LAYER = 0.25 * GIB, 0.19e6  # shared by all CUDA graphs, and each one's own
+EXPERT_GRAPH_FACTOR = 1.8
+ENCODER_BUFFERS = 0.3 * GIB  # the trial step's images
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ def memory(model: Model, gpu: Gpu, layout: Layout, utilization: float, settings:
     sampling = sequences * model.vocabulary * SAMPLER_BYTES_PER_LOGIT + 2 * tokens * model.hidden + SMALL_BUFFERS
     workspace = 2 * tokens * max(layer.workspace(layout) for layer in layers)
     graphs = _graph_sizes(min(2 * sequences, tokens)) + _graph_sizes(sequences)  # of mixed steps, and of decodes
+    graphs *= EXPERT_GRAPH_FACTOR if model.has_experts else 1
+    workspace += ENCODER_BUFFERS * any(isinstance(layer, Encoder) for layer in layers)
     is_alone = (layout.gpus if model.has_experts else layout.tensor_parallel_size) == 1
     return Memory(
         allowed=gpu.memory_gib * GIB * utilization,
@@ -55,7 +60,7 @@ def memory(model: Model, gpu: Gpu, layout: Layout, utilization: float, settings:
     )
 
 
-def _graph_sizes(most_tokens: int) -> int:
+def _graph_sizes(most_tokens: int) -> float:
     """How many sizes of step vLLM records: three small ones, every 8 tokens up to 256, and then every 16."""
     tokens = min(most_tokens, LARGEST_CUDA_GRAPH)
     return 3 + min(tokens, 256) // 8 + max(tokens - 256, 0) // 16

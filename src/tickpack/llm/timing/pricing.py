@@ -10,7 +10,7 @@ from tickpack.llm.timing.gpus import PROFILED, Gpu
 from tickpack.llm.timing.kernels import KERNELS
 from tickpack.llm.timing.preset import load_preset
 
-FAR = 4  # a shape is beyond those measured if it lies outside them by more than this factor
+FAR = 5  # a shape is beyond those measured if it lies outside them by more than this factor
 
 
 class Price(NamedTuple):
@@ -50,7 +50,7 @@ def _correction(gpu: Gpu, name: str) -> tuple[Correction | None, str | None]:
     own = load_preset(gpu.like).corrections
     if found := next((each for each in similar if each in own), None):
         return own[found], None if found == name else "kernels priced from the profiles of similar ones"
-    if KERNELS[name].group == "elementwise":  # the serving runs calibrate these
+    if KERNELS[name].is_minor:
         return None, None
     for other in map(load_preset, PROFILED):
         if found := next((each for each in similar if each in other.corrections), None):

@@ -1,21 +1,53 @@
-"""What a running vLLM server adds to, or saves on, the sum of its kernels.
+"""What a running vLLM server adds to the sum of its kernels, and how far to trust the result.
 
-`benchmarks/llm_accuracy.py` fits these to closed-loop serving runs, and scores them on runs left out of the fit.
+`benchmarks/llm_accuracy.py` fits these figures to serving runs, and scores them on runs that were left out of the fit.
 """
 
 from dataclasses import dataclass
 
+from tickpack.llm.architecture.layout import Layout
+from tickpack.llm.architecture.model import Model
+from tickpack.llm.timing.gpus import Gpu
+
+# `Serving.layer` grows with a step's tokens up to this many. A jump where CUDA graphs end fits the runs as well, but
+# would draw every plan to a budget just below it, which no run had.
+FULL_STEP = 2048
+
 
 @dataclass(frozen=True)
 class Serving:
-    """Times are seconds."""
+    """Times are seconds. The defaults are those before any fit."""
 
-    request: float = 0.0  # the server's own time for a request
+    # The server's own time for a request. Closed-loop runs cannot tell it from `layer`, since all their prompts are
+    # long; with `prompt_token` it makes up the 7 ms by which open-loop runs of short prompts were missed.
+    request: float = 5e-3
     prompt_token: float = 0.0  # and for each token of its prompt
-    eager_layer: float = 0.0  # launching a layer from Python, in a step too large for a CUDA graph
+    layer: float = 0.0  # launches and gaps between a layer's kernels, in a step of FULL_STEP tokens or more
     attention: float = 1.0  # a factor on attention kernels that were timed alone, with equal contexts and a warm L2
 
 
-VLLM = Serving(request=2e-3, prompt_token=4.5e-6, eager_layer=0.2e-3, attention=1.3)
-SLOW_END = 0.15  # steps this much slower cover nine in ten of the left-out runs
-UNMEASURED_ERROR = 0.25  # added for the share of a step that no profile of this GPU covers
+VLLM = Serving(prompt_token=5.6e-6, layer=0.21e-3, attention=1.33)
+LEFT_OUT_ERROR = 0.24  # covers nine in ten of the left-out runs
+UNSERVED_ERROR = 0.1  # added where no serving run had this GPU, this kind of layout or one of these kinds of layer
+UNPROFILED_ERROR = 0.2  # added for the share of a step that no kernel profile of this GPU covers
+SERVED_GPUS = ("h100", "h200", "b200", "rtx-pro-6000", "rtx-4090")
+SERVED_LAYERS = (
+    "embedding",
+    "full attention",
+    "sliding attention",
+    "latent attention",
+    "MLP",
+    "routed experts",
+    "shared experts",
+    "output head",
+)
+
+
+def unserved(model: Model, gpu: Gpu, layout: Layout) -> list[str]:
+    """What this deployment has that none of the serving runs behind `LEFT_OUT_ERROR` had."""
+    kinds = dict.fromkeys(layer.kind for layer, _ in model.layers if layer.active_parameters)
+    return [
+        *[gpu.name] * (gpu.name not in SERVED_GPUS or not gpu.calibrated),
+        *["data parallelism or several nodes"] * (not layout.is_plain),
+        *(kind for kind in kinds if kind not in SERVED_LAYERS),
+    ]
