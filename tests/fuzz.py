@@ -8,7 +8,6 @@ import signal
 import sys
 import time
 import traceback
-import warnings
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -92,7 +91,6 @@ def main():
     parser.add_argument("--out", type=Path, default=Path(".tickpack/fuzz"), help="the folder for failures")
     options = parser.parse_args()
     signal.signal(signal.SIGALRM, give_up)
-    warnings.filterwarnings("ignore", "~ flips all 32 bits")
 
     outcomes, deadline = Counter(), time.monotonic() + options.time
     for seed in itertools.count(options.seed):

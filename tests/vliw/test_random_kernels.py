@@ -15,8 +15,6 @@ from tickpack.vliw.ir import arrays
 from tickpack.vliw.opt.joining import rows
 from tickpack.vliw.passes import ARRAY_PASSES, LOOP_PASSES, run_passes
 
-pytestmark = pytest.mark.filterwarnings("ignore:~ flips all 32 bits")
-
 FAMILIES = {
     "default": (range(40), lambda seed: Trial(random_kernel(seed))),
     "loops": (range(40, 60), lambda seed: Trial(random_kernel(seed), unroll=False)),

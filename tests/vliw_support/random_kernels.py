@@ -216,7 +216,7 @@ class _Writer:
         kinds = {"mix": 8, "lossy": 2, "shift": 3, "divide": 1, "where": 2, "helper": 2, "gather": 3, "arrange": 2}
         match rng.choices(list(kinds), list(kinds.values()))[0]:
             case "mix":
-                return rng.choice(["({0} {2} {1})", "({1} {2} {0})", "(~{0} {2} -{1})"]).format(
+                return rng.choice(["({0} {2} {1})", "({1} {2} {0})", "(~({0} | 0) {2} -constant({1}))"]).format(
                     x, y, rng.choice(_MIXING)
                 )
             case "lossy":

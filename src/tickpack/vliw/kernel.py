@@ -15,7 +15,9 @@ from tickpack.common.errors import TickpackError
 from tickpack.vliw.ir.graph import Graph
 from tickpack.vliw.ir.remarks import collecting
 from tickpack.vliw.lang.definition import Definition, Inputs, Shape, Sizes
-from tickpack.vliw.machine import DEFAULT_MACHINE, Machine, Program, load_machine
+from tickpack.vliw.lang.errors import KernelError
+from tickpack.vliw.machine import DEFAULT_MACHINE, FLOAT_OPERATIONS, Machine, Program, load_machine
+from tickpack.vliw.opt.packing.stores import pack_buffers
 from tickpack.vliw.options import Options
 from tickpack.vliw.records import RecordKey, digest, load_record
 
@@ -42,7 +44,9 @@ class Kernel(Definition):
     """The most words that its programs may use after their buffers, if there is a limit."""
 
     def trace(self, shape: Shape) -> Graph:
-        return self.bind(shape).trace()
+        """The kernel as written, in operations on words alone."""
+        instance = self.bind(shape)
+        return pack_buffers(instance.trace(), instance.buffers, [8 * each.dtype.itemsize for each in instance.storages])
 
     def build(
         self,
@@ -92,9 +96,18 @@ class Kernel(Definition):
     def build_afresh(self, shape: Shape, machine: Machine, options: Options) -> Build:
         from tickpack.vliw.pipeline import compile_graph  # eager mode need not wait for Numba
 
+        graph = self.trace(shape)
+        if not machine.float32:
+            self._refuse_floats(graph, machine)
         with collecting() as remarks:
-            build = compile_graph(self.trace(shape), machine, replace(options, workspace=self.workspace))
+            build = compile_graph(graph, machine, replace(options, workspace=self.workspace))
         return replace(build, remarks=tuple(dict.fromkeys(remarks)))
+
+    def _refuse_floats(self, graph: Graph, machine: Machine) -> None:
+        lines = [node.line for node in graph.nodes() if node.op in FLOAT_OPERATIONS]
+        if lines or any(dtype is not None and dtype.kind == "f" for dtype in self.dtypes.values()):
+            advice = "use the dsp machine, or a machine file with float32 = true"
+            raise KernelError(f"the {machine.name} machine has no float32: {advice}", [*lines, self.line][0])
 
     def record_key(self, shape: Shape, machine: Machine) -> RecordKey:
         return RecordKey(self.name, Path(self.line.file), self.bind(shape).shape, machine)

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, basic_indices
+from hypothesis.extra.numpy import array_shapes, basic_indices, integer_array_indices
+from vliw_support.typed import check_writes
 
 from tickpack.vliw import In, InOut, concatenate, constant, kernel, stack
 from tickpack.vliw.ir.evaluate import evaluate
@@ -74,6 +75,50 @@ def test_array_indices_read_and_write_as_in_numpy(compute, key):
     expected = table.copy()
     expected[key(index)] += 1
     assert (written(update, table, index) == expected).all()
+
+
+@st.composite
+def mixed_indices(draw, shape):
+    """A basic index in which arrays take the place of some entries, and the numbers of those that are computed."""
+    arrays = draw(integer_array_indices(shape, result_shape=array_shapes(min_dims=0, max_dims=2, max_side=3)))
+    key, computed = [], []
+    for size, array in zip(shape, arrays, strict=True):
+        kind = draw(st.sampled_from(["basic", "basic", "list", "computed", "mask"]))
+        if kind == "computed":
+            computed.append(len(key))
+            key.append(np.asarray(array % size, np.uint32))
+        elif kind == "mask" and array.shape == ():
+            key.append(np.arange(size) == array % size)
+        else:
+            key.append(array.tolist() if kind == "list" else draw(st.slices(size) | st.integers(-size, size - 1)))
+        key += [None] * draw(st.booleans())
+    gap = draw(st.integers(0, len(key)))
+    if draw(st.booleans()):  # an ellipsis parts two arrays even where it stands for no axis
+        key.insert(gap, ...)
+        computed = [place + (place >= gap) for place in computed]
+    return key, computed
+
+
+@settings(max_examples=300)
+@given(st.data(), array_shapes(max_dims=5, max_side=4))
+def test_every_mix_of_indices_reads_and_writes_as_in_numpy(data, shape):
+    key, computed = data.draw(mixed_indices(shape))
+    given = np.concatenate([np.zeros(1, np.uint32), *(key[place].ravel() for place in computed)])
+
+    def update(table, out, given):
+        entries, start = list(key), 1
+        for place in computed:
+            entries[place] = given[start : start + key[place].size].reshape(key[place].shape)
+            start += key[place].size
+        index, copy = tuple(entries), table + 1
+        assert table[index].shape == copy[index].shape == np.empty(shape)[tuple(key)].shape
+        out[: table[index].size] = (table[index] ^ copy[index]).ravel()
+        table[index] *= 3
+        if copy[index].size <= 64:
+            copy[index] += 5
+        table ^= copy << 7
+
+    check_writes(update, words(*shape), np.zeros(9 * np.prod(shape), np.uint32), given)
 
 
 def test_the_highest_position_wins_a_scatter():

@@ -121,7 +121,17 @@ def test_any_slice_of_a_copy_can_be_written(data, shape):
     assert ours.tolist() == numpys.tolist()
 
 
-def test_inverting_a_comparison_warns_that_it_is_not_a_logical_not(compute):
-    with pytest.warns(UserWarning, match="never 0") as caught:
-        assert compute(lambda x: where(~((x <= 1) | (x > 5)), 7, 8), [0, 3], size=2) == [7, 7]
-    assert caught[0].filename == __file__
+def test_inverting_a_comparison_negates_it(compute):
+    assert compute(lambda x: where(~((x <= 1) | (x > 5)), 7, 8), [0, 3], size=2) == [8, 7]
+
+
+def test_a_snapshot_may_be_changed_in_place_if_it_is_then_read(compute):
+    def walk(a):
+        x, total = a[:], 0
+        for _ in range(3):
+            x += 1
+            total += x
+            x *= 2
+        return total + a
+
+    assert compute(walk, [0, 1], size=2) == [11, 19]

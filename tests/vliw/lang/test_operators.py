@@ -87,3 +87,23 @@ def test_arange_follows_range(compute):
         *range(3),
         *range(9, 2, -3),
     ]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x + 5) % 2**32,
+        lambda x: x // 2**32 + (x >> 2**32) + (x >> 2**32 + 1),
+        lambda x: (x < 2**32) + 2 * (x >= 2**40) + 4 * (x == 2**32) + 8 * (x < 2**32) + 16 * (x != 2**64),
+        lambda x: np.clip(x, 0, 2**32) + np.minimum(2**33, x),
+    ],
+)
+def test_a_wide_constant_keeps_its_size(compute, function):
+    expected = function(np.array(WORDS, object)) & MASK
+    assert compute(function, WORDS, size=len(WORDS)) == expected.tolist()
+
+
+def test_numpys_uint64_widens_words_and_minus_one_is_all_ones(compute):
+    high = compute(lambda x: x * np.uint64(0xD2511F53) >> np.uint64(32), WORDS, size=len(WORDS))
+    assert high == [word * 0xD2511F53 >> 32 for word in WORDS]
+    assert compute(lambda x: x == -1, [MASK, 1], size=2) == [1, 0]

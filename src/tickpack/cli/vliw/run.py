@@ -69,7 +69,10 @@ def run(
     from tickpack.vliw import load_machine
 
     machine, kernel, shape = load_machine(machine_name), load_kernel(kernel_name, workspace), parse_shape(assignments)
-    given = {name: load_array(path) for name, path in _by_buffer(kernel, "--input", inputs, "Out").items()}
+    given = {
+        name: load_array(path, kernel.dtypes[name])
+        for name, path in _by_buffer(kernel, "--input", inputs, "Out").items()
+    }
     wanted = _by_buffer(kernel, "--output", outputs, "Consumed")
     if kernel.sizes is None:
         shape = {name: len(words) for name, words in given.items()} | shape
@@ -99,9 +102,9 @@ def run(
         target.program.save(emit)
     if memory_file is not None:
         save_image(memory_file, with_workspace(start, target.program.workspace))
-    for buffer in target.instance.buffers:
-        if buffer.name in wanted:
-            save_array(wanted[buffer.name], end[buffer.address : buffer.address + buffer.length])
+    for storage in target.instance.storages:
+        if storage.name in wanted:
+            save_array(wanted[storage.name], storage.elements(end))
     summary = summarise(target.program, start, target.build.graphs.get("trace"))
     baseline = (
         kernel.baseline.cycles

@@ -6,16 +6,19 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.check.requirements import Order, Requirements
 from tickpack.vliw.ir.arrays import Rows
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import Graph, Repeat, Role
-from tickpack.vliw.lang.definition import Instance, as_words
+from tickpack.vliw.lang.definition import Instance
 from tickpack.vliw.lang.errors import KernelError, blaming
+from tickpack.vliw.lang.storage import Storage, as_elements, pack
 
 _EDGES = np.array([0, 1, 2, 31, 32, 2**16 - 1, 2**16, 2**30, 2**31 - 1, 2**31, MASK - 1, MASK], dtype=np.uint32)
+_FLOAT_EDGES = np.array([0.0, -0.0, 1, -1, 0.5, 1e-40, 2**24, 3e38, -3e38, np.inf, -np.inf, np.nan], np.float32)
 _WORDS_AT_ONCE = 1 << 19  # about what the processor's cache holds
 _WORDS_AT_ONCE_IN_LOOPS = 1 << 25  # where the time goes to Python, once for all cases
 _MOST_CASES_AT_ONCE = 4096
@@ -64,11 +67,15 @@ class Sampler:
     ) -> None:
         # Once glibc has freed a block this large, it keeps smaller ones. Else half the time goes to page faults.
         np.empty(_KEPT_BYTES, np.uint8)
-        graph = graph or instance.trace()
+        graph = graph if graph and not any(each.is_narrow for each in instance.storages) else instance.trace()
         self._instance, self._given, self._scramble_outputs = instance, given or {}, scramble_outputs
         self._rng = np.random.default_rng(seed)
         self._requirements = Requirements(graph)
-        self._fallback, self._drawn = 0, 0
+        for each in instance.storages:
+            if each.is_narrow:
+                high = self._requirements.high[each.unpacked.address :][: each.length]
+                np.minimum(high, (1 << 8 * each.dtype.itemsize) - 1, out=high)
+        self._fallback, self._drawn, self._unpacked_size = 0, 0, graph.memory_size
         self._has_loops = any(isinstance(statement, Repeat) for statement in graph.statements)
         self._largest = max([graph.memory_size, *(node.length for node in graph.nodes())])
 
@@ -111,15 +118,21 @@ class Sampler:
             raise TickpackError(f"{error}. No input that was drawn meets the kernel's requirements: {advice}")
 
     def _images(self, count: int, plain: bool) -> Rows:
-        images = self._rng.integers(0, 2**32, (count, self._instance.memory_size), dtype=np.uint32)
-        for buffer in self._instance.buffers:
-            if buffer.role is not Role.OUT:
+        """They are drawn with a word for each narrow element, as the requirements have them, and then packed."""
+        images = self._random_words(count, self._unpacked_size)
+        for each in self._instance.storages:
+            if (buffer := each.unpacked).role is not Role.OUT:
                 span = slice(buffer.address, buffer.address + buffer.length)
-                self._make_extreme(images[plain:, span], self._drawn + plain)
-                self._confine(images[:, span], span)
+                if each.dtype.kind == "f":
+                    images[:, span] = self._floats((count, each.length), self._drawn, plain).view(np.uint32)
+                else:
+                    self._make_extreme(images[plain:, span], self._drawn + plain, each)
+                self._confine(images[:, span], span, each)
         for order in self._requirements.orders:
             self._put_in_order(images, order)
         self._spoil(images[plain:], self._drawn + plain)
+        if any(each.is_narrow for each in self._instance.storages):
+            images = pack(self._instance.storages, images, self._random_words(count, self._instance.memory_size))
         if (generator := self._instance.definition.inputs) is not None:
             with blaming(self._instance.definition.line.file):
                 for image in images:
@@ -127,15 +140,37 @@ class Sampler:
         self._fill(images, self._given)
         return images
 
-    def _make_extreme(self, words: Rows, first_number: int) -> None:
+    def _random_words(self, count: int, size: int) -> Rows:
+        return self._rng.integers(0, 2**32, (count, size), dtype=np.uint32)
+
+    def _styles(self, count: int, first_number: int) -> NDArray[np.int64]:
         """Cases 1 to 4 take each extreme style in every buffer. Later ones mix the styles, and half are left random."""
-        numbers = first_number + np.arange(len(words))
-        styles = np.where(numbers <= 4, numbers, self._rng.integers(1, 7, len(words)) * (numbers % 2))
-        words[styles == 1] = _EDGES[words[styles == 1] % len(_EDGES)]
+        numbers = first_number + np.arange(count)
+        return np.where(numbers <= 4, numbers, self._rng.integers(1, 7, count) * (numbers % 2))
+
+    def _floats(self, shape: tuple[int, int], first_number: int, plain: bool) -> NDArray[np.float32]:
+        """Random bits would make nearly every sum infinite or NaN, so most cases are normally distributed."""
+        floats, styles = self._rng.standard_normal(shape, np.float32), self._styles(shape[0], first_number)
+        styles[:plain] = 0
+        floats[styles == 1] = self._rng.choice(_FLOAT_EDGES, floats[styles == 1].shape)
+        floats[styles == 2] = np.rint(floats[styles == 2] * 4) / 2  # equal numbers, and ties in rounding
+        floats[styles == 3] = abs(floats[styles == 3]) * 100
+        floats[styles == 4] = 0
+        floats[styles == 5] = self._random_words(*floats[styles == 5].shape).view(np.float32)
+        return floats
+
+    def _make_extreme(self, words: Rows, first_number: int, storage: Storage) -> None:
+        styles, edges = self._styles(len(words), first_number), _EDGES
+        if storage.is_narrow:
+            most = (1 << 8 * storage.dtype.itemsize) - 1
+            edges = np.array([0, 1, 2, most // 2, most // 2 + 1, most - 1, most], np.uint32)
+        words[styles == 1] = edges[words[styles == 1] % len(edges)]
         words[styles == 2] %= 16  # equal words, and colliding indices
         words[styles == 3] = MASK
         words[styles == 4] = 0
         words[styles == 5] >>= words[styles == 5] % 32  # every magnitude
+        if storage.dtype.itemsize == 8:
+            words[styles == 2, 1::2] = 0
 
     def _spoil(self, images: Rows, first_number: int) -> None:
         """A promise about gathered words does not cover an entry that no index picks, so some cases break one entry.
@@ -149,8 +184,11 @@ class Sampler:
         spoiled = self._rng.choice(entries, len(rows))
         images[rows, spoiled] = np.where(limits.low[spoiled] > 0, 0, MASK)
 
-    def _confine(self, words: Rows, span: slice) -> None:
+    def _confine(self, words: Rows, span: slice, storage: Storage) -> None:
         limits, fallback = self._requirements, _FALLBACKS[self._fallback]
+        if storage.dtype.kind == "f" and fallback.ceiling < MASK:  # small words would all be nearly 0
+            words[:] = (self._rng.random(words.shape, np.float32) * fallback.ceiling + fallback.floor).view(np.uint32)
+            return
         high = np.maximum(np.minimum(limits.high[span], fallback.ceiling), limits.low[span])
         low = np.minimum(np.maximum(limits.low[span], fallback.floor), high)
         if low.any() or high.min() < MASK:
@@ -158,8 +196,11 @@ class Sampler:
             words[:] = np.where((low <= words) & (words <= high), words, scaled)
         if limits.mask[span].any():
             words[:] = words & ~limits.mask[span] | limits.bits[span]
+        if storage.dtype.itemsize == 8 and fallback.ceiling < MASK:
+            words[:, 1::2] = 0
         if fallback.arrange == "sort":
-            words.sort(axis=1)
+            elements = words if storage.is_narrow else words.view(storage.dtype)
+            elements.sort(axis=1)
         elif fallback.arrange == "permute" and high.max() < MASK:
             words[:] = self._rng.random(words.shape).argsort(axis=1) % (int(high.max()) + 1)
 
@@ -180,12 +221,16 @@ class Sampler:
         images[:, chains] = words
 
     def _fill(self, images: Rows, contents: Mapping[str, Any]) -> None:
-        buffers = {buffer.name: buffer for buffer in self._instance.buffers}
+        storages = {each.name: each for each in self._instance.storages}
         for name, array in contents.items():
-            if name not in buffers:
-                raise TickpackError(f"there is no buffer {name!r:.40}; the buffers are {', '.join(buffers)}")
-            buffer, words = buffers[name], as_words(name, array)
-            if len(words) != buffer.length:
-                raise TickpackError(f"{name} has {buffer.length:,} words at this shape, but was given {len(words):,}")
-            if not (self._scramble_outputs and buffer.role is Role.OUT):
-                images[..., buffer.address : buffer.address + buffer.length] = words
+            if name not in storages:
+                raise TickpackError(f"there is no buffer {name!r:.40}; the buffers are {', '.join(storages)}")
+            storage = storages[name]
+            elements = as_elements(name, array, storage.declared)
+            if len(elements) != storage.length:
+                unit = "words" if storage.declared is None else "elements"
+                raise TickpackError(
+                    f"{name} has {storage.length:,} {unit} at this shape, but was given {len(elements):,}"
+                )
+            if not (self._scramble_outputs and storage.packed.role is Role.OUT):
+                storage.elements(images)[...] = elements

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from tickpack.vliw.ir.facts import MASK
+from tickpack.vliw.lang.arithmetic import binary, maximum, minimum, ordered, promoted, where
 from tickpack.vliw.lang.arranging import along, pad
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.layout import resolve_axis
 from tickpack.vliw.lang.limits import MAX_SCAN_WORDS, MAX_SORT_WORDS
-from tickpack.vliw.lang.values import Operand, Value, arange, as_value, concatenate, maximum, minimum, stack, where
+from tickpack.vliw.lang.making import arange, concatenate, stack
+from tickpack.vliw.lang.reductions import as_count
+from tickpack.vliw.lang.values import Operand, Value
 
 _SHORT_AXIS = 64
 _ENOUGH_ROWS = 8  # to fill a vector
@@ -24,10 +27,10 @@ def accumulate(op: str, x: Value, axis: int | None = 0) -> Value:
     if 0 < length <= _SHORT_AXIS and x.size >= _ENOUGH_ROWS * length:
         totals = [along(x, axis, 0)]
         for position in range(1, length):
-            totals.append(x.binary(op, totals[-1], along(x, axis, position)))
+            totals.append(binary(op, totals[-1], along(x, axis, position)))
         return stack(totals, axis)
     for distance in (1 << power for power in range(max(length - 1, 0).bit_length())):
-        later = x.binary(op, along(x, axis, slice(distance, None)), along(x, axis, slice(-distance)))
+        later = binary(op, along(x, axis, slice(distance, None)), along(x, axis, slice(-distance)))
         x = concatenate([along(x, axis, slice(distance)), later], axis)
     return x
 
@@ -38,7 +41,8 @@ def first_extreme(op: str, x: Value, axis: int | None = None) -> Value:
         return first_extreme(op, x.ravel(), 0)
     axis = resolve_axis(axis, x.ndim)
     positions = arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - 1 - axis))
-    return where(x == x.reduce(op, axis, keepdims=True), positions, MASK).min(axis)
+    is_extreme = x == x.reduce(op, axis, keepdims=True)
+    return as_count(where(is_extreme | (x != x) if x.dtype.kind == "f" else is_extreme, positions, MASK).min(axis))
 
 
 def sort(x: Value, axis: int = -1) -> Value:
@@ -47,8 +51,20 @@ def sort(x: Value, axis: int = -1) -> Value:
         raise KernelError(f"np.sort takes an axis of at most {MAX_SORT_WORDS} words, as it builds a sorting network")
     words = [along(x, axis, position) for position in range(length)]
     for low, high in _network(length):
-        words[low], words[high] = minimum(words[low], words[high]), maximum(words[low], words[high])
+        words[low], words[high] = _in_order(words[low], words[high])
     return stack(words, axis) if words else x
+
+
+def _in_order(a: Value, b: Value) -> tuple[Value, Value]:
+    if a.dtype.kind != "f":
+        return minimum(a, b), maximum(a, b)
+    is_sorted = _sorts_before(a, b)
+    return where(is_sorted, a, b), where(is_sorted, b, a)
+
+
+def _sorts_before(a: Value, b: Value) -> Value:
+    """NaN sorts last."""
+    return binary("|", a < b, (b != b) & (a == a)) if "f" in (a.dtype.kind, b.dtype.kind) else binary("<", a, b)
 
 
 def _network(length: int) -> Iterator[tuple[int, int]]:
@@ -59,13 +75,14 @@ def _network(length: int) -> Iterator[tuple[int, int]]:
             yield from ((low, low + distance) for low in range(length - distance) if low & bit == wanted)
 
 
-def search_sorted(table: Value, keys: Operand, side: str = "left") -> Value:
+def search_sorted(entries: Operand, sought: Operand, side: str = "left") -> Value:
     """For each key, how many entries of a sorted table are below it or, from the right, not above it."""
+    table, keys = ordered(entries, sought)
     if side not in ("left", "right") or table.ndim != 1 or not table.size:
         raise KernelError("np.searchsorted takes a table of one dimension, and the side left or right")
 
     def precedes(entries: Value) -> Value:
-        return entries < keys if side == "left" else entries <= keys
+        return _sorts_before(entries, keys) if side == "left" else ~_sorts_before(keys, entries)
 
     low: Any = 0
     size = len(table)
@@ -73,11 +90,11 @@ def search_sorted(table: Value, keys: Operand, side: str = "left") -> Value:
         half = size // 2
         low += half * precedes(table[low + (half - 1)])
         size -= half
-    return as_value(low + precedes(table[low]))
+    return as_count(low + precedes(table[low]))
 
 
-def convolve(a: Value, v: Operand, mode: str = "full") -> Value:
-    taps, samples = sorted([as_value(v), a], key=len)
+def convolve(a: Operand, v: Operand, mode: str = "full") -> Value:
+    taps, samples = sorted(promoted(v, a), key=len)
     reach = len(taps) - 1
     margins = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}
     if mode not in margins or not samples.ndim == taps.ndim == 1 or not taps.size:
@@ -87,12 +104,12 @@ def convolve(a: Value, v: Operand, mode: str = "full") -> Value:
     return sum(rest, first)
 
 
-def correlate(a: Value, v: Operand, mode: str = "valid") -> Value:
-    taps = as_value(v)
-    return convolve(a, taps[::-1], mode) if len(taps) <= len(a) else correlate(taps, a, mode)[::-1]
+def correlate(a: Operand, v: Operand, mode: str = "valid") -> Value:
+    samples, taps = promoted(a, v)
+    return convolve(samples, taps[::-1], mode) if len(taps) <= len(samples) else correlate(taps, samples, mode)[::-1]
 
 
 def difference(x: Value, n: int = 1, axis: int = -1) -> Value:
     for _ in range(n):
-        x = along(x, axis, slice(1, None)) - along(x, axis, slice(-1))
+        x = binary("^" if x.dtype == bool else "-", along(x, axis, slice(1, None)), along(x, axis, slice(-1)))
     return x

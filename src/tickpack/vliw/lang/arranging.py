@@ -8,9 +8,9 @@ import numpy as np
 
 from tickpack.vliw.ir.graph import Strided
 from tickpack.vliw.lang.errors import KernelError
-from tickpack.vliw.lang.helpers import full
 from tickpack.vliw.lang.layout import resolve_axis
-from tickpack.vliw.lang.values import Value, concatenate
+from tickpack.vliw.lang.making import concatenate, full
+from tickpack.vliw.lang.values import Value
 
 _ALL = slice(None)
 
@@ -20,6 +20,8 @@ def view(function: Callable[..., Any], x: Value, *arguments: Any, **options: Any
     stand_in, flat = np.empty(x.shape, np.uint8), x.ravel()
 
     def same_words(part: Any) -> Value:
+        if not isinstance(part, np.ndarray):  # a function of one number gives a scalar
+            return x
         return flat.strided(Strided(part.ctypes.data - stand_in.ctypes.data, part.shape, part.strides))
 
     result = function(stand_in, *arguments, **options)
@@ -35,7 +37,9 @@ def take(x: Value, indices: Any, axis: int | None = None) -> Value:
     return x.ravel()[indices] if axis is None else along(x, axis, indices)
 
 
-def take_along_axis(x: Value, indices: Any, axis: int = -1) -> Value:
+def take_along_axis(x: Value, indices: Any, axis: int | None = -1) -> Value:
+    if axis is None:
+        return x.ravel()[indices]
     key: list[Any] = list(np.indices(x.shape, sparse=True))
     key[axis] = indices
     return x[tuple(key)]
@@ -73,7 +77,8 @@ def pad(x: Value, pad_width: Any, mode: str = "constant", *, constant_values: An
     pad_positions: Any = np.pad
     for axis, (before, after) in enumerate(np.broadcast_to(pad_width, (x.ndim, 2)).tolist()):
         if mode == "constant":
-            edges = [full((*x.shape[:axis], width, *x.shape[axis + 1 :]), constant_values) for width in (before, after)]
+            shapes = [(*x.shape[:axis], width, *x.shape[axis + 1 :]) for width in (before, after)]
+            edges = [full(shape, constant_values, x.dtype) for shape in shapes]
         else:
             sources = pad_positions(np.arange(x.shape[axis]), (before, after), mode)
             edges = [along(x, axis, ends) for ends in (sources[:before], sources[len(sources) - after :])]

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
 from tickpack.vliw.ir.graph import Buffer, Strided
 from tickpack.vliw.lang.errors import KernelError
+from tickpack.vliw.lang.updates import Update
 
 Words = TypeVar("Words")
 Result = TypeVar("Result")
@@ -35,6 +37,12 @@ class Backend(ABC, Generic[Words]):
     """Elementwise operands have equal lengths, or one word."""
 
     scope = Scope()
+    has_typed_buffers, has_bare_buffers = False, True
+    """Whether the kernel has a buffer whose annotation names a type, and one whose annotation does not."""
+
+    @cached_property
+    def unread_updates(self) -> dict[Update, None]:
+        return {}
 
     def call(self, function: Callable[[], Result]) -> Result:
         """Call `function` with this as the current back end, in a new scope."""
@@ -75,6 +83,10 @@ class Backend(ABC, Generic[Words]):
     def concatenate(self, parts: Sequence[Words]) -> Words: ...
 
     @abstractmethod
+    def regroup(self, words: Words, old_bits: int, new_bits: int) -> Words:
+        """Words that each hold an element of `old_bits`, as the same bytes in elements of `new_bits`."""
+
+    @abstractmethod
     def gather(self, table: Words, index: Words) -> Words: ...
 
     @abstractmethod
@@ -100,8 +112,13 @@ class Backend(ABC, Generic[Words]):
     ) -> State[Words]:
         """Apply `step(iteration number, state)` `count` times."""
 
-    def describe(self, words: Words) -> str:
-        return "known only when the program runs"
+    def peek(self, words: Words) -> NDArray[Any] | None:
+        """The words in the first case, if they are known before the program runs."""
+        return None
+
+
+def is_running() -> bool:
+    return _current.get(None) is not None
 
 
 def current() -> Backend[Any]:

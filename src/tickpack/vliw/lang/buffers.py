@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from operator import add, and_, floordiv, lshift, matmul, mod, mul, or_, rshift, sub, xor
-from typing import Any, ClassVar, Self
+from types import GenericAlias
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tickpack.vliw.ir import graph
 from tickpack.vliw.ir.graph import Role, Strided, run
+from tickpack.vliw.lang import indexing
 from tickpack.vliw.lang import layout as layouts
+from tickpack.vliw.lang.arithmetic import assume, fitted
 from tickpack.vliw.lang.backend import current
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.layout import Shape, contiguous, merged
+from tickpack.vliw.lang.legalise import bits
+from tickpack.vliw.lang.legalise.numbers import UINT32, DType, Limb, Numbers
 from tickpack.vliw.lang.values import Operand, Value, as_value
 
 
-def _in_place(operation: Any) -> Callable[[Any, Operand], Any]:
-    def update(self: Buffer, other: Operand) -> Buffer:
-        self[...] = operation(self, other)
-        return self
+class Memory(NamedTuple):
+    """A buffer as a back end sees it: a narrow element has a word to itself, and one of 64 bits has two."""
 
-    return update
+    buffer: graph.Buffer
+    dtype: DType
+
+    @property
+    def limbs(self) -> int:
+        return bits.limb_count(self.dtype)
 
 
 class Buffer(Value):
@@ -31,55 +38,90 @@ class Buffer(Value):
 
     __slots__ = ("memory",)
     role: ClassVar[Role]
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
-    def __init__(self, buffer: graph.Buffer, shape: Shape | None = None) -> None:
-        super().__init__(None, contiguous((buffer.length,) if shape is None else shape))
-        self.memory = buffer
+    def __init__(self, memory: Memory, shape: Shape | None = None) -> None:
+        shape = (memory.buffer.length // memory.limbs,) if shape is None else shape
+        super().__init__(bits.unknown(memory.dtype), contiguous(shape))
+        self.memory = memory
 
-    def words(self, shape: Shape | None = None) -> Any:
-        return self[...].words(shape)
+    def numbers(self, shape: Shape | None = None) -> Numbers:
+        return self[...].numbers(shape)
 
     def reshape(self, *shape: Any) -> Self:
         """The same buffer, not a snapshot, to be read and written with other dimensions."""
         return type(self)(self.memory, layouts.resolve_shape(shape, self.size))
 
     def _arranged(self, layout: Strided) -> Value:
-        self._check_scope()
-        return Value(*current().read(self.memory, layout)) if layout.length else Value.of(None, layout.shape)
+        self.use()
+        buffer, dtype = self.memory
+        if not layout.length:
+            return Value(bits.unknown(dtype), contiguous(layout.shape))
+        if self.memory.limbs == 1:
+            words, where = current().read(buffer, layout)
+            return Value(bits.from_bits(dtype, Limb(words, buffer.length)), where)
+        # Both halves lie in the snapshot by one layout, if each is taken as every second word of it.
+        words, where = current().read(buffer, _in_pairs(layout))
+        pairs = Strided(where.start // 2, layout.shape, tuple(stride // 2 for stride in where.strides[:-1]))
+        count = pairs.extent[1] + 1
+        halves = (Limb(current().view(words, run(half, count, 2)), count) for half in (0, 1))
+        return Value(bits.from_bits(dtype, *halves), pairs)
 
-    def _gather(self, index: Value | NDArray[Any]) -> Any:
-        if isinstance(index, Value):
-            return current().look_up(self.memory, index.words(), constant=False)
-        return current().look_up(self.memory, index.ravel(), constant=True)
+    def gather(self, positions: Value | NDArray[Any]) -> Numbers:
+        def look_up(index: Value | NDArray[Any]) -> Limb:
+            if isinstance(index, Value):
+                return Limb(current().look_up(self.memory.buffer, index.words(), constant=False), index.size)
+            return Limb(current().look_up(self.memory.buffer, index.ravel(), constant=True), index.size)
+
+        return bits.from_bits(self.dtype, *map(look_up, self._addresses(positions)))
+
+    def _addresses(self, positions: Value | NDArray[Any]) -> list[Any]:
+        """Of each limb."""
+        if self.memory.limbs == 1:
+            return [positions]
+        if isinstance(positions, Value):  # twice the index could be in range by accident
+            assume(positions < self.size, f"an index is out of range for the {self.size} of {self.memory.buffer.name}")
+        return [2 * positions, 2 * positions + 1]
 
     def __setitem__(self, key: Any, value: Operand) -> None:
-        self._check_scope()
+        self.use()
+        buffer = self.memory.buffer
         if self.role is Role.IN:
-            raise KernelError(f"{self.memory.name} is In, so it cannot be written: make it InOut or Consumed")
-        target = self._picked(key)
-        words = self._fitted(as_value(value), target.shape)
-        if words is None:
+            raise KernelError(f"{buffer.name} is In, so it cannot be written: make it InOut or Consumed")
+        if indexing.write_under_mask(self, key, value):
             return
+        target = self.sliced(key) or indexing.positions(self.shape, key)
+        new = self._shaped(fitted(value, self.dtype), target.shape)
+        if 0 in target.shape:
+            return
+        limbs = bits.to_bits(new.numbers())
         if isinstance(target, np.ndarray):
-            target = _as_run(target.ravel()) or as_value(target)
-        if isinstance(target, Strided):
-            current().write(self.memory, merged(target), words)
+            target = _as_run(target.ravel()) or as_value(target, UINT32)
+        if not isinstance(target, Strided):
+            for index, each in zip(self._addresses(target), limbs, strict=True):
+                current().scatter(buffer, index.words(), each.words)
+        elif len(limbs) == 1:
+            current().write(buffer, merged(target), limbs[0].words)
         else:
-            current().scatter(self.memory, target.words(), words)
+            both = bits.interleaved(*(each.stretched(target.length) for each in limbs))
+            current().write(buffer, merged(_in_pairs(target)), both.words)
 
-    def _fitted(self, value: Value, shape: Shape) -> Any:
-        """The words for a target of this shape, or None if it is empty. A flat target takes any value of its size."""
+    def _shaped(self, value: Value, shape: Shape) -> Value:
+        """For a target of this shape. A flat target takes any value of its size."""
         size = contiguous(shape).length
         if value.size == 1 or (value.size == size and len(shape) <= 1):
-            return value.words() if size else None
+            return value
         if len(shape) <= 1:
-            raise KernelError(f"cannot write {layouts.describe(value.shape)} to {size} of {self.memory.name}")
-        fitted = value.broadcast_to(shape)
-        return fitted.words() if size else None
+            raise KernelError(f"cannot write {layouts.describe(value.shape)} to {size} of {self.memory.buffer.name}")
+        return indexing.shaped_for(value, shape)
 
-    __iadd__, __isub__, __imul__, __ifloordiv__, __imod__ = map(_in_place, [add, sub, mul, floordiv, mod])
-    __ixor__, __iand__, __ior__, __ilshift__, __irshift__ = map(_in_place, [xor, and_, or_, lshift, rshift])
-    __ipow__, __imatmul__ = map(_in_place, [pow, matmul])
+    def _in_place(self, operation: Callable[[Value, Operand], Value], other: Operand) -> Value:
+        self[...] = self.fitted_in_place(operation(self, other))
+        return self
+
+
+def _in_pairs(layout: Strided) -> Strided:
+    return Strided(2 * layout.start, (*layout.shape, 2), (*(2 * stride for stride in layout.strides), 1))
 
 
 def _as_run(places: NDArray[Any]) -> Strided | None:
@@ -94,13 +136,13 @@ class In(Buffer):
 
 
 class InOut(Buffer):
-    """The caller's data. Words that the kernel does not write are unchanged at the end."""
+    """The caller's data. Elements that the kernel does not write are unchanged at the end."""
 
     role = Role.INOUT
 
 
 class Out(Buffer):
-    """Anything at the start. The kernel must write every word."""
+    """Anything at the start. The kernel must write every element."""
 
     role = Role.OUT
 

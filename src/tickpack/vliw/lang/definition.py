@@ -3,7 +3,7 @@
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.ir.arrays import Rows
 from tickpack.vliw.ir.graph import Buffer, Graph, Line, Role
+from tickpack.vliw.lang import plain
 from tickpack.vliw.lang.backend import Backend
-from tickpack.vliw.lang.buffers import BY_ROLE
+from tickpack.vliw.lang.buffers import BY_ROLE, Memory
+from tickpack.vliw.lang.constants import buffer_type
 from tickpack.vliw.lang.eager import Eager
 from tickpack.vliw.lang.errors import KernelError, blaming
+from tickpack.vliw.lang.legalise.numbers import DType
 from tickpack.vliw.lang.limits import MAX_MEMORY_WORDS
+from tickpack.vliw.lang.storage import Storage, as_elements, pack, unpack
 from tickpack.vliw.lang.tracing import Tracer
+from tickpack.vliw.lang.updates import LOST_WRITE
 from tickpack.vliw.lang.values import Value
 
 Shape = Mapping[str, Any]
@@ -38,30 +43,41 @@ class Instance(NamedTuple):
 
     definition: "Definition"
     shape: Shape
-    buffers: tuple[Buffer, ...]
+    storages: tuple[Storage, ...]
     parameters: Mapping[str, Any]
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        """In words, as they lie in the machine's memory."""
+        return tuple(each.packed for each in self.storages)
+
+    @property
+    def unpacked(self) -> tuple[Buffer, ...]:
+        """With a word for each narrow element."""
+        return tuple(each.unpacked for each in self.storages)
 
     @property
     def memory_size(self) -> int:
         return sum(buffer.length for buffer in self.buffers)
 
     def trace(self) -> Graph:
-        tracer = Tracer(self.buffers)
+        """The graph over the `unpacked` buffers. `Kernel.trace` goes on to pack them."""
+        tracer = Tracer(self.unpacked)
         self._play(tracer)
         return tracer.finish(self.definition.line)
 
     def run(self, memories: Rows) -> Rows:
         """Run eagerly on each row of `memories`, and return the memories at the end."""
-        eager = Eager(self.buffers, memories)
+        eager = Eager(self.unpacked, unpack(self.storages, memories))
         self._play(eager)
-        return eager.finish(self.definition.line)
+        return pack(self.storages, eager.finish(self.definition.line), memories)
 
     def attempt(self, memories: Rows) -> Attempt:
         """As `run`, but a row that breaks a requirement of the kernel is only marked."""
-        eager = Eager(self.buffers, memories, tolerant=True)
+        eager = Eager(self.unpacked, unpack(self.storages, memories), tolerant=True)
         try:
             self._play(eager)
-            return Attempt(eager.finish(self.definition.line), eager.valid, eager.error)
+            return Attempt(pack(self.storages, eager.finish(self.definition.line), memories), eager.valid, eager.error)
         except KernelError as error:
             if error is not eager.error:
                 raise
@@ -69,11 +85,17 @@ class Instance(NamedTuple):
 
     def _play(self, backend: Backend[Any]) -> None:
         definition = self.definition
-        arguments = (BY_ROLE[buffer.role](buffer) for buffer in self.buffers)  # made once the back end is current
+        backend.has_typed_buffers = any(each.declared is not None for each in self.storages)
+        backend.has_bare_buffers = any(each.declared is None for each in self.storages)
+        # These are made once the back end is current.
+        arguments = (BY_ROLE[each.packed.role](Memory(each.unpacked, each.dtype)) for each in self.storages)
         with blaming(definition.line.file):
             returned = backend.call(lambda: definition.function(*arguments, **self.parameters))
         if returned is not None:
             raise KernelError(f"{definition.name} must write its results to a buffer, not return them", definition.line)
+        for update in backend.unread_updates:
+            if update.shows_elsewhere:
+                raise KernelError(LOST_WRITE, update.line)
 
 
 class Definition:
@@ -84,22 +106,35 @@ class Definition:
         self.line = Line(code.co_filename, code.co_firstlineno)
         arguments = inspect.signature(function).parameters.values()
         self.parameters = {a.name: a.default for a in arguments if a.kind is a.KEYWORD_ONLY}
-        self.roles = {a.name: self._role(a) for a in arguments if a.kind is not a.KEYWORD_ONLY}
+        annotations = {a.name: self._annotation(a) for a in arguments if a.kind is not a.KEYWORD_ONLY}
+        self.roles = {name: role for name, (role, _) in annotations.items()}
+        self.dtypes = {name: dtype for name, (_, dtype) in annotations.items()}
+        """None for a buffer of bare words."""
         named = [*arguments, *(inspect.signature(sizes).parameters.values() if sizes else ())]
         self._whole_numbers = {a.name for a in named if a.annotation in (int, "int")}
         if not self.roles:
             raise KernelError(f"{self.name} has no buffers", self.line)
 
-    def _role(self, argument: inspect.Parameter) -> Role:
+    def _annotation(self, argument: inspect.Parameter) -> tuple[Role, DType | None]:
+        """An annotation may be text, as under `from __future__ import annotations`."""
         annotation = argument.annotation
-        name = annotation.rpartition(".")[2] if isinstance(annotation, str) else getattr(annotation, "__name__", "")
+        if isinstance(annotation, str):
+            name, _, rest = annotation.partition("[")
+            with blaming(self.line.file):
+                named = [self._evaluated(rest[:-1])] if rest else []
+        else:
+            name, named = getattr(annotation, "__name__", ""), list(get_args(annotation))
         for role in BY_ROLE:
-            if role.value == name and argument.kind <= argument.POSITIONAL_OR_KEYWORD:
-                return role
+            if role.value == name.rpartition(".")[2] and argument.kind <= argument.POSITIONAL_OR_KEYWORD:
+                return role, buffer_type(argument.name, named, self.line) if named else None
         raise KernelError(
             f"annotate {argument.name} as In, InOut, Out or Consumed, or put it after a * to make it a parameter",
             self.line,
         )
+
+    def _evaluated(self, text: str) -> Any:
+        function = inspect.unwrap(self.function)
+        return eval(text, {"np": np, **function.__globals__}, dict(inspect.getclosurevars(function).nonlocals))
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -119,16 +154,19 @@ class Definition:
         return self.lay_out(lengths, {name: shape[name] for name in self.parameters}, shape)
 
     def lay_out(self, lengths: Mapping[str, Any], parameters: Mapping[str, Any], shape: Shape) -> Instance:
-        buffers, address = [], 0
+        storages, address, unpacked_address = [], 0, 0
         for name, role in self.roles.items():
             length = lengths.get(name)
             if isinstance(length, bool) or not isinstance(length, int | np.integer) or length < 1:
                 raise TickpackError(f"the length of {name} must be a whole number, 1 or more, not {length!r:.40}")
-            buffers.append(Buffer(name, role, address, operator.index(length)))
-            address += buffers[-1].length
+            length, dtype = operator.index(length), self.dtypes[name]
+            words = length if dtype is None else -(-length * dtype.itemsize // 4)
+            unpacked = Buffer(name, role, unpacked_address, max(length, words))
+            storages.append(Storage(Buffer(name, role, address, words), unpacked, length, dtype))
+            address, unpacked_address = address + words, unpacked_address + unpacked.length
         if address > MAX_MEMORY_WORDS:
             raise TickpackError(f"the buffers of {self.name} are past the limit of {MAX_MEMORY_WORDS:,} words in all")
-        return Instance(self, shape, tuple(buffers), parameters)
+        return Instance(self, shape, tuple(storages), parameters)
 
     def _completed(self, given: Shape, defaults: Mapping[str, Any]) -> dict[str, Any]:
         if unknown := [name for name in given if name not in defaults]:
@@ -143,7 +181,7 @@ class Definition:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> None:
         """Run at once on arrays, and leave the results in the `Out` and `InOut` ones."""
-        if any(isinstance(argument, Value) for argument in (*arguments, *keywords.values())):
+        if plain.hook.get() or any(isinstance(argument, Value) for argument in (*arguments, *keywords.values())):
             return self.function(*arguments, **keywords)  # one kernel calls another
         if len(arguments) > len(self.roles):
             raise TickpackError(f"{self.name} takes {len(self.roles)} buffers; parameters are given by name")
@@ -153,39 +191,37 @@ class Definition:
         arrays = {name: given.pop(name) for name in self.roles}
         results = [name for name, role in self.roles.items() if role in (Role.OUT, Role.INOUT)]
         for name in results:
-            _check_writable(name, arrays[name])
+            _check_writable(name, arrays[name], self.dtypes[name])
         contents = {
-            name: np.zeros(np.size(array), np.uint32) if self.roles[name] is Role.OUT else as_words(name, array)
+            name: as_elements(
+                name, np.zeros(np.size(array), bool) if self.roles[name] is Role.OUT else array, self.dtypes[name]
+            )
             for name, array in arrays.items()
         }
-        lengths = {name: len(words) for name, words in contents.items()}
+        lengths = {name: len(elements) for name, elements in contents.items()}
         instance = self.lay_out(lengths, self._completed(given, self.parameters), {})
-        memory = instance.run(np.concatenate(list(contents.values()))[np.newaxis])[0]
-        for buffer in instance.buffers:
-            if buffer.name in results:
-                _copy_back(arrays[buffer.name], memory[buffer.address : buffer.address + buffer.length])
+        start = np.zeros((1, instance.memory_size), np.uint32)
+        for each in instance.storages:
+            each.elements(start)[0] = contents[each.name]
+        end = instance.run(start)[0]
+        for each in instance.storages:
+            if each.name in results:
+                _copy_back(arrays[each.name], each.elements(end))
         return None
 
 
-def as_words(name: str, values: Any) -> Rows:
-    """An array of integers as flat words. Negative ones become two's complement."""
-    array = np.asarray(values)
-    if array.size and array.dtype.kind not in "iub":
-        raise TickpackError(f"{name} must hold 32-bit integers, not {array.dtype}")
-    if array.size and array.itemsize > 4 and not -(2**31) <= int(array.min()) <= int(array.max()) < 2**32:
-        raise TickpackError(f"{name} holds numbers from {array.min()} to {array.max()}, which do not fit in 32 bits")
-    return array.astype(np.uint32).ravel()
-
-
-def _check_writable(name: str, array: Any) -> None:
-    if isinstance(array, np.ndarray) and array.dtype.kind in "iu" and array.itemsize >= 4 and array.flags.writeable:
+def _check_writable(name: str, array: Any, dtype: DType | None) -> None:
+    if isinstance(array, np.ndarray) and array.flags.writeable:
+        if (array.dtype.kind in "iu" and array.itemsize >= 4) if dtype is None else np.can_cast(dtype, array.dtype):
+            return
+    elif isinstance(array, list) and np.ndim(array) == 1:
         return
-    if not isinstance(array, list) or np.ndim(array) != 1:
-        raise TickpackError(f"{name} gets results, so it must be a writable NumPy array of 32- or 64-bit integers")
+    wanted = "32- or 64-bit integers" if dtype is None else dtype
+    raise TickpackError(f"{name} gets results, so it must be a writable NumPy array of {wanted}")
 
 
-def _copy_back(target: Sequence[int] | Any, words: Rows) -> None:
+def _copy_back(target: Sequence[int] | Any, elements: NDArray[Any]) -> None:
     if isinstance(target, list):
-        target[:] = words.tolist()
+        target[:] = elements.tolist()
     else:
-        np.copyto(np.asarray(target), words.reshape(np.shape(target)), casting="unsafe")
+        np.copyto(np.asarray(target), elements.reshape(np.shape(target)), casting="unsafe")

@@ -90,6 +90,9 @@ class Eager(Backend[Rows]):
     def concatenate(self, parts: Sequence[Rows]) -> Rows:
         return arrays.concatenate(parts)
 
+    def regroup(self, words: Rows, old_bits: int, new_bits: int) -> Rows:
+        return np.ascontiguousarray(words, f"<u{old_bits // 8}").view(f"<u{new_bits // 8}").astype(np.uint32)
+
     def gather(self, table: Rows, index: Rows, name: str = "value") -> Rows:
         advice = f" (where evaluates both arms: {name}.get(indices, default) is the guarded gather)"
         return arrays.gather(table, self._in_range(index, table.shape[1], name, advice))
@@ -133,5 +136,6 @@ class Eager(Backend[Rows]):
             state = step(arrays.row(iteration), state)
         return state
 
-    def describe(self, words: Rows) -> str:
-        return str(words[0])
+    def peek(self, words: Rows) -> Rows:
+        first: Rows = words[0]
+        return first

@@ -2,19 +2,14 @@
 
 import sys
 import traceback
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.ir.graph import Line
 
 _OUR_FOLDER = str(Path(__file__).parent)
-_WARNED: dict[str, dict[Any, Any]] = {}  # by file, so that each line warns once
 
 
 class KernelError(TickpackError):
@@ -34,28 +29,6 @@ def user_line(our_folder: str = _OUR_FOLDER) -> Line:
     while frame.f_back and frame.f_code.co_filename.startswith(our_folder):
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno)
-
-
-def warn(message: str) -> None:
-    """For what is valid, but seldom what its author meant."""
-    line = user_line()
-    warnings.warn_explicit(message, UserWarning, line.file, line.number, registry=_WARNED.setdefault(line.file, {}))
-
-
-def require_words(dtype: Any) -> None:
-    """Refuse a NumPy type in which results would differ from the machine's."""
-    kind = np.dtype(np.uint32 if dtype is None else dtype)
-    if kind == np.uint32:
-        return
-    if kind.kind not in "iu":
-        instead = "use whole numbers in fixed point"
-    elif kind.itemsize > 4:
-        instead = "a * b is a product's low word, and multiply_high(a, b) its high word"
-    elif kind.kind == "i":
-        instead = "+, - and * already suit two's complement; for the rest use signed_less and the other signed_ helpers"
-    else:
-        instead = f"use x & {np.iinfo(kind).max:#x}"
-    raise KernelError(f"the machine has only uint32, not {kind}: {instead}")
 
 
 @contextmanager

@@ -1,74 +1,71 @@
-"""Operations that the machine lacks, written in the language itself. Signed means two's complement."""
+"""Operations on words that the machine lacks, written in the language itself. Signed means two's complement."""
 
-from collections.abc import Sequence
-from typing import Any
-
-from tickpack.vliw.lang.errors import require_words
-from tickpack.vliw.lang.values import Operand, Value, as_value, where
-
-_SIGN = 1 << 31
-
-
-def constant(words: Operand) -> Value:
-    """A list or NumPy array of integers as a value, so that it can be indexed by computed indices."""
-    return as_value(words).copy()
+from tickpack.vliw.ir.facts import SIGN
+from tickpack.vliw.lang.arithmetic import binary, elementwise, where
+from tickpack.vliw.lang.constants import Constant
+from tickpack.vliw.lang.errors import KernelError
+from tickpack.vliw.lang.legalise import integers
+from tickpack.vliw.lang.legalise.numbers import BOOL, UINT32, Strength, anything, holds
+from tickpack.vliw.lang.values import Operand, Value, as_value, lifted
 
 
-def full(shape: int | Sequence[int], word: Operand, dtype: Any = None) -> Value:
-    require_words(dtype)
-    return as_value(word).broadcast_to(shape).copy()
-
-
-def zeros(shape: int | Sequence[int], dtype: Any = None) -> Value:
-    return full(shape, 0, dtype)
+def _words(operand: Operand) -> Value:
+    item = lifted(operand)
+    if isinstance(item, Constant):
+        if item.dtype.kind == "f" or not (item.span[0] >= -SIGN and holds(UINT32, 0, item.span[1])):
+            raise KernelError("this helper takes constants of 32 bits")
+    elif item.dtype not in (UINT32, BOOL) and item.strength is not Strength.WEAK:
+        raise KernelError(
+            f"this helper takes uint32 words: on {item.dtype}, use the plain operator or NumPy's function"
+        )
+    return as_value(item, UINT32)
 
 
 def multiply_high(a: Operand, b: Operand) -> Value:
     """The high word of the unsigned 64-bit product, whose low word is `a * b`."""
-    (a_low, a_high), (b_low, b_high) = ((x & 0xFFFF, x >> 16) for x in map(as_value, (a, b)))
-    middle = a_high * b_low + (a_low * b_low >> 16)
-    return a_high * b_high + (middle >> 16) + (a_low * b_high + (middle & 0xFFFF) >> 16)
-
-
-def count_bits(x: Value) -> Value:
-    x = x - (x >> 1 & 0x55555555)
-    x = (x & 0x33333333) + (x >> 2 & 0x33333333)
-    return (x + (x >> 4) & 0x0F0F0F0F) * 0x01010101 >> 24
+    return elementwise(lambda a, b: anything(UINT32, integers.multiply_high(a.lower, b.lower)), [_words(a), _words(b)])
 
 
 def rotate_left(x: Operand, bits: Operand) -> Value:
-    """Rotate each word by `bits` modulo 32."""
-    x, left = as_value(x), bits % 32 if isinstance(bits, int) else as_value(bits) & 31
-    return (x << left) | (x >> (32 - left))
+    """Rotate each element by `bits`, modulo its width."""
+    return _rotated(as_value(x), bits, "<<", ">>")
 
 
 def rotate_right(x: Operand, bits: Operand) -> Value:
-    x, right = as_value(x), bits % 32 if isinstance(bits, int) else as_value(bits) & 31
-    return (x >> right) | (x << (32 - right))
+    return _rotated(as_value(x), bits, ">>", "<<")
+
+
+def _rotated(x: Value, bits: Operand, forward: str, back: str) -> Value:
+    if x.dtype.kind == "f":
+        raise KernelError("only integers can be rotated: take a float's bits with .view")
+    x = x.converted(UINT32) if x.dtype == BOOL or x.strength is Strength.WEAK else x
+    unsigned, width = x.view(f"u{x.itemsize}"), 8 * x.itemsize
+    count = bits % width if isinstance(bits, int) else as_value(bits, unsigned.dtype) & width - 1
+    return binary("|", binary(forward, unsigned, count), binary(back, unsigned, width - count)).converted(x.dtype)
 
 
 def signed_less(a: Operand, b: Operand) -> Value:
-    return (as_value(a) ^ _SIGN) < (as_value(b) ^ _SIGN)
+    return (_words(a) ^ SIGN) < (_words(b) ^ SIGN)
 
 
 def signed_minimum(a: Operand, b: Operand) -> Value:
-    return where(signed_less(a, b), a, b)
+    return where(signed_less(a, b), _words(a), _words(b))
 
 
 def signed_maximum(a: Operand, b: Operand) -> Value:
-    return where(signed_less(a, b), b, a)
+    return where(signed_less(a, b), _words(b), _words(a))
 
 
 def signed_abs(x: Operand) -> Value:
     """The magnitude as an unsigned word, so -2^31 gives 2^31."""
-    x = as_value(x)
+    x = _words(x)
     return x * (1 - 2 * (x >> 31))
 
 
 def signed_shift_right(x: Operand, bits: Operand) -> Value:
     """Shift in copies of the sign bit. Shifts by 32 or more leave only those."""
-    x = as_value(x)
+    x = _words(x)
     if isinstance(bits, int) and 0 <= bits < 32:
-        return ((x ^ _SIGN) >> bits) - (_SIGN >> bits)
+        return ((x ^ SIGN) >> bits) - (SIGN >> bits)
     sign = -(x >> 31)
     return ((x ^ sign) >> bits) ^ sign

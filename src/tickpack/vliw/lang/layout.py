@@ -45,8 +45,8 @@ def common_shape(*shapes: Shape) -> Shape:
         raise KernelError(f"cannot combine {' with '.join(describe(shape) for shape in shapes if shape)}") from None
 
 
-def describe(shape: Shape) -> str:
-    return f"{' x '.join(map(str, shape))} words" if shape else "one word"
+def describe(shape: Shape, element: str = "word") -> str:
+    return f"{' x '.join(map(str, shape))} {element}s" if shape else f"one {element}"
 
 
 def broadcast(layout: Strided, shape: Shape) -> Strided:

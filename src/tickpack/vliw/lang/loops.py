@@ -8,8 +8,7 @@ from typing import Any
 from tickpack.vliw.lang.backend import State, current
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.limits import MAX_REPEATS
-from tickpack.vliw.lang.state import flatten, rebuild
-from tickpack.vliw.lang.values import Value
+from tickpack.vliw.lang.state import check_types, counter, flatten, rebuild
 
 
 def repeat(n: int, body: Callable[..., Any], state: Any = None) -> Any:
@@ -38,7 +37,9 @@ def repeat(n: int, body: Callable[..., Any], state: Any = None) -> Any:
 
     def step(iteration: Any, packed: State[Any]) -> State[Any]:
         def iterate() -> State[Any]:
-            return pack(body(*[Value.of(iteration, ())] * counts, *[unpack(packed)] * (state is not None)))
+            following = pack(body(*[counter(iteration, count)] * counts, *[unpack(packed)] * (state is not None)))
+            check_types(packed, following)
+            return following
 
         return current().call(iterate)
 

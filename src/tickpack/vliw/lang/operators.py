@@ -1,22 +1,69 @@
-"""How Python's operators and NumPy's functions reach a value. What it cannot do gets an error that says what can."""
+"""How Python's operators and NumPy's functions reach a value. What it cannot do gets an error that says what can.
 
-from __future__ import annotations
+As in NumPy itself, each operator and method stands for a function. `numpy_names` fills the table of what those do, so
+values need not import the code that is written in terms of them.
+"""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, Protocol, Self, TypeVar
 
 import numpy as np
 
-from tickpack.vliw.lang.errors import KernelError, warn
+from tickpack.vliw.lang.errors import KernelError
 
-if TYPE_CHECKING:
-    from tickpack.vliw.lang.values import Operand, Value
+Function = Callable[..., Any]
 
-_EXPONENT = "an exponent must be a Python integer, 0 or more; for 2 ** x, write 1 << x"
+_Value = TypeVar("_Value")
 
 
-def _pair(op: str) -> tuple[Callable[[Any, Operand], Value], Callable[[Any, Operand], Value]]:
-    return lambda self, other: self.binary(op, self, other), lambda self, other: self.binary(op, other, self)
+class _Method(Protocol):
+    """For the type checker: what a value's method gives is a value."""
+
+    def __get__(self, instance: _Value, owner: Any) -> Callable[..., _Value]: ...
+
+
+IMPLEMENTATIONS: dict[Function, Function] = {}
+INSTEAD: dict[Function, str] = {}
+"""Advice on functions that have no implementation."""
+
+
+def call(function: Function, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    """Stand in for a NumPy function that was given a kernel value."""
+    owner = getattr(function, "__self__", None)
+    name = f"np.{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else f"np.{function.__name__}"
+    if function not in IMPLEMENTATIONS:
+        instead = INSTEAD.get(function, "write it with the functions that docs/vliw-language.md lists")
+        raise KernelError(f"{name} does not work on kernel values; {instead}")
+    options = dict(options)
+    out = options.pop("out", None)
+    out = out[0] if isinstance(out, tuple) else out
+    if isinstance(out, np.ndarray):
+        raise KernelError(f"{name} cannot write to an array in place: use a = a + b, or start from tickpack's zeros")
+    try:
+        result = IMPLEMENTATIONS[function](*arguments, **options)
+    except TypeError as error:
+        raise KernelError(f"{name} does not take these arguments on kernel values: {error}") from error
+    if out is not None:
+        out[...] = result
+    return result if out is None else out
+
+
+def _methods(*functions: Function) -> list[_Method]:
+    def method(function: Function) -> Any:
+        return lambda self, *arguments, **options: call(function, (self, *arguments), options)
+
+    return list(map(method, functions))
+
+
+def _operators(function: Function) -> list[_Method]:
+    """As in `a + b`, `b + a` and `a += b`."""
+    forms: list[Any] = [
+        lambda self, other: IMPLEMENTATIONS[function](self, other),
+        lambda self, other: IMPLEMENTATIONS[function](other, self),
+        lambda self, other: self._in_place(IMPLEMENTATIONS[function], other),
+    ]
+    return forms
 
 
 def _refuse(message: str) -> Callable[..., NoReturn]:
@@ -26,98 +73,64 @@ def _refuse(message: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-def _call_numpy(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
-    from tickpack.vliw.lang import numpy_names  # it is written in terms of values, which import this module
-
-    return numpy_names.call(function, arguments, options)
-
-
-def _method(function: Any) -> Callable[..., Value]:
-    return lambda self, *arguments, **options: _call_numpy(function, self, *arguments, **options)
-
-
 class Operators:
     __slots__ = ()
-    is_truth: bool
-    """Whether NumPy would hold these words as booleans."""
 
-    @staticmethod
-    def binary(op: str, a: Any, b: Any) -> Value:
-        raise NotImplementedError
-
-    __add__, __radd__ = _pair("+")
-    __sub__, __rsub__ = _pair("-")
-    __mul__, __rmul__ = _pair("*")
-    __floordiv__, __rfloordiv__ = _pair("//")
-    __mod__, __rmod__ = _pair("%")
-    __xor__, __rxor__ = _pair("^")
-    __and__, __rand__ = _pair("&")
-    __or__, __ror__ = _pair("|")
-    __lshift__, __rlshift__ = _pair("<<")
-    __rshift__, __rrshift__ = _pair(">>")
-    __lt__, __gt__ = _pair("<")
-
-    def __le__(self, other: Operand) -> Value:
-        return self.binary("<", other, self) ^ True
-
-    def __ge__(self, other: Operand) -> Value:
-        return self.binary("<", self, other) ^ True
-
-    def __eq__(self, other: Operand) -> Value:  # type: ignore[override]
-        return self.binary("==", self, other)
-
-    def __ne__(self, other: Operand) -> Value:  # type: ignore[override]
-        return self.binary("==", self, other) ^ True
-
-    def __invert__(self) -> Value:
-        if self.is_truth:
-            warn("~ flips all 32 bits, so of a comparison it is never 0: use (a < b) == 0, or ^ -1 if you mean that")
-        return self ^ -1
-
-    def __pos__(self) -> Value:
-        return self | 0
-
-    def __neg__(self) -> Value:
-        return 0 - self
-
-    def __divmod__(self, other: Operand) -> tuple[Value, Value]:
-        return self // other, self % other
-
-    def __pow__(self, exponent: int) -> Value:
-        if not isinstance(exponent, int | np.integer) or exponent < 0:
-            raise KernelError(_EXPONENT)
-        if exponent < 2:
-            return self | 0 if exponent else self & 0 | 1
-        half = self ** (exponent // 2)
-        return half * half * self if exponent % 2 else half * half
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+    __divmod__, __rdivmod__ = _operators(np.divmod)[:2]
+    __lt__, __gt__ = _operators(np.less)[:2]
+    __le__, __ge__ = _operators(np.less_equal)[:2]
+    __eq__, __ne__ = _operators(np.equal)[0], _operators(np.not_equal)[0]  # type: ignore[assignment]
+    __invert__, __pos__, __neg__, __abs__ = _methods(np.invert, np.positive, np.negative, np.absolute)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        return _call_numpy(ufunc if method == "__call__" else getattr(ufunc, method), *operands, **options)
+        return call(ufunc if method == "__call__" else getattr(ufunc, method), operands, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return _call_numpy(function, *arguments, **options)
+        return call(function, arguments, options)
 
-    argmax, argmin, cumsum, mean, prod = map(_method, [np.argmax, np.argmin, np.cumsum, np.mean, np.prod])
-    clip, diagonal, dot, nonzero, repeat = map(_method, [np.clip, np.diagonal, np.dot, np.nonzero, np.repeat])
-    squeeze, swapaxes, take = map(_method, [np.squeeze, np.swapaxes, np.take])
+    sum, prod, min, max, any, all = _methods(np.sum, np.prod, np.min, np.max, np.any, np.all)
+    argmax, argmin, cumsum, mean, var, std = _methods(np.argmax, np.argmin, np.cumsum, np.mean, np.var, np.std)
+    clip, diagonal, dot, nonzero, repeat = _methods(np.clip, np.diagonal, np.dot, np.nonzero, np.repeat)
+    round, squeeze, swapaxes, take = _methods(np.round, np.squeeze, np.swapaxes, np.take)
 
-    __matmul__ = _method(np.matmul)
+    def reduce(self, op: str, axis: int | tuple[int, ...] | None = None, *, keepdims: bool = False) -> Self:
+        """Combine the elements with `+`, `*`, `^`, `&`, `|`, `min` or `max`: all of them, or along some axes."""
+        total: Self = IMPLEMENTATIONS[Operators.reduce](op, self, axis, keepdims=keepdims)
+        return total
 
-    def __rmatmul__(self, other: Operand) -> Any:
-        return _call_numpy(np.matmul, other, self)
+    def get(self, indices: Any, default: Any = 0) -> Self:
+        """The guarded gather: `default` wherever an index is out of range."""
+        found: Self = IMPLEMENTATIONS[Operators.get](self, indices, default)
+        return found
 
-    __rpow__ = _refuse(_EXPONENT)
+    def __setitem__(self, key: Any, value: Any) -> None:
+        IMPLEMENTATIONS[operator.setitem](self, key, value)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
     __bool__ = _refuse(
         "a kernel value is not known until the program runs, so if, while, and, or, not, min and max cannot test it: "
         "use where(condition, a, b), & and |, minimum or maximum"
     )
     __index__ = __int__ = __float__ = _refuse(
         "a kernel value is not known until the program runs, so it cannot be a Python number, a list's index or a "
-        "slice's bound: use constant(list)[value], or buffer[value + arange(n)]"
+        "slice's bound: use .astype(type), constant(list)[value], or buffer[value + arange(n)]"
     )
-    __truediv__ = __rtruediv__ = _refuse("the machine has no fractions: use //")
-    __abs__ = _refuse("words are unsigned: use signed_abs(x), or maximum(a, b) - minimum(a, b) for a distance")
     __array__ = _refuse(
-        "a kernel value cannot index or be put in a NumPy array: make the array a value with constant(array), "
-        "start from tickpack's zeros(shape), or join values with np.stack"
+        "a kernel value cannot index or be put in a NumPy array, nor go to np.int32 and the like: make the array a "
+        "value with constant(array), start from tickpack's zeros(shape), join with np.stack, or convert with .astype"
     )

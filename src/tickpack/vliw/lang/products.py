@@ -3,12 +3,14 @@
 import functools
 import operator
 
+from tickpack.vliw.lang.arithmetic import binary, common_type, promoted
 from tickpack.vliw.lang.buffers import Buffer
 from tickpack.vliw.lang.errors import KernelError
-from tickpack.vliw.lang.helpers import zeros
 from tickpack.vliw.lang.layout import describe
 from tickpack.vliw.lang.loops import repeat
-from tickpack.vliw.lang.values import Operand, Value, as_value
+from tickpack.vliw.lang.making import zeros
+from tickpack.vliw.lang.reductions import as_count, reduce
+from tickpack.vliw.lang.values import Operand, Value
 
 _MOST_TERMS = 256
 _NARROW_ROW = 8
@@ -20,10 +22,18 @@ def matmul(a: Operand, b: Operand) -> Value:
     if isinstance(a, Buffer) and isinstance(b, Buffer) and a.ndim == b.ndim == 2 and a.shape[1] == len(b) > _MOST_TERMS:
         shape = (len(a), b.shape[1])
         if shape[1] >= _NARROW_ROW and shape[0] * shape[1] <= _MOST_SUMS:
-            sums: Value = repeat(len(b), lambda k, total: total + a[:, k, None] * b[k], zeros(shape))
+            start = zeros(shape).converted(*common_type([a, b]))
+            sums: Value = repeat(len(b), lambda k, total: total + a[:, k, None] * b[k], start)
             return sums
-    right = as_value(b)
-    return _multiply(as_value(a), right)
+    right, left = (as_count(each) if each.dtype == bool else each for each in promoted(b, a))
+    return _multiply(left, right).converted(left.dtype, left.strength)
+
+
+def dot(a: Operand, b: Operand) -> Value:
+    left, right = promoted(a, b)
+    if right.ndim > 2:
+        raise KernelError("np.dot takes at most two dimensions on its right: use @")
+    return matmul(left, right) if left.ndim and right.ndim else binary("*", left, right)
 
 
 def _multiply(a: Value, b: Value) -> Value:
@@ -31,9 +41,13 @@ def _multiply(a: Value, b: Value) -> Value:
     if not (a.ndim and b.ndim and a.shape[-1] == b.shape[-min(b.ndim, 2)]):
         raise KernelError(f"@ cannot multiply {describe(a.shape)} by {describe(b.shape)}")
     if b.ndim == 1:
-        return (a * b).sum(-1)
+        return _total(a * b, -1)
     if a.ndim == 1:
         return _multiply(a[None], b)[..., 0, :].copy()
     if not 0 < a.shape[-1] <= _MOST_TERMS:
-        return (a[..., None] * b[..., None, :, :]).sum(-2)
+        return _total(a[..., None] * b[..., None, :, :], -2)
     return functools.reduce(operator.add, (a[..., k, None] * b[..., None, k, :] for k in range(a.shape[-1])))
+
+
+def _total(products: Value, axis: int) -> Value:
+    return reduce("+", products, axis, products.dtype if products.itemsize < 4 else None)

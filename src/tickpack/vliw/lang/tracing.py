@@ -136,6 +136,9 @@ class Tracer(Backend[Node]):
     def concatenate(self, parts: Sequence[Node]) -> Node:
         return self._node("concat", *parts, length=sum(part.length for part in parts)) if parts[1:] else parts[0]
 
+    def regroup(self, words: Node, old_bits: int, new_bits: int) -> Node:
+        return self._node("regroup", words, data=(old_bits, new_bits), length=words.length * old_bits // new_bits)
+
     def gather(self, table: Node, index: Node) -> Node:
         self._require_index(index, table.length)
         return self._node("gather", table, index, length=index.length)

@@ -1,11 +1,10 @@
-"""Kernel values: arrays of words, held by whichever back end is running."""
+"""Kernel values: typed arrays, whose words are held by whichever back end is running."""
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,41 +13,75 @@ from numpy.typing import NDArray
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.ir.graph import Strided, run
 from tickpack.vliw.lang import layout as layouts
-from tickpack.vliw.lang import reductions
 from tickpack.vliw.lang.backend import current
-from tickpack.vliw.lang.errors import KernelError, require_words
+from tickpack.vliw.lang.constants import Constant, as_constant, element_type
+from tickpack.vliw.lang.errors import KernelError, user_line
 from tickpack.vliw.lang.layout import Shape, contiguous, merged
-from tickpack.vliw.lang.operators import Operators
-from tickpack.vliw.lang.reductions import Axes
-
-Operand: TypeAlias = "Value | int | np.integer[Any] | Sequence[Any] | NDArray[Any]"
-
-_MOST_PIECES = 256
-_MASKED_WRITE = "in place of a[mask] = x, write a[:] = where(mask, x, a)"
+from tickpack.vliw.lang.legalise import bits, integers, operations
+from tickpack.vliw.lang.legalise.numbers import BOOL, INT32, INT64, UINT32, DType, Limb, Numbers, Strength, holds, limb
+from tickpack.vliw.lang.operators import IMPLEMENTATIONS, Operators
+from tickpack.vliw.lang.updates import Update
 
 
 class Value(Operators):
-    """An array of unsigned 32-bit words, with any number of dimensions."""
+    """An array of numbers of one type, with any number of dimensions."""
 
-    __slots__ = ("_base", "_is_slice", "_layout", "_scope", "_whole", "is_truth", "shape", "size")
-    dtype = np.dtype(np.uint32)
+    __slots__ = (
+        "_base",
+        "_layout",
+        "_whole",
+        "dtype",
+        "is_slice",
+        "scope",
+        "shape",
+        "size",
+        "successor",
+        "update",
+        "was_used",
+    )
 
-    def __init__(self, base: Any, layout: Strided, whole: bool = False, is_truth: bool = False) -> None:
-        """The words of `base` that `layout` picks; `whole` says that it picks all of them, in order."""
-        self._base, self._layout, self._whole, self._scope = base, layout, whole, current().scope
-        self.shape, self.size, self.is_truth = layout.shape, math.prod(layout.shape), is_truth
-        self._is_slice = True
+    def __init__(self, base: Numbers, layout: Strided, whole: bool = False) -> None:
+        """The numbers of `base` that `layout` picks; `whole` says that it picks all of them, in order."""
+        self._base, self._layout, self._whole, self.scope = base, layout, whole, current().scope
+        self.dtype, self.shape, self.size = base.dtype, layout.shape, math.prod(layout.shape)
+        self.is_slice, self.was_used = True, False
+        self.update: Update | None = None
+        """The changes in place that made this value."""
+        self.successor: Update | None = None
+        """Those that went to another value, but in NumPy would have changed this one."""
 
     @staticmethod
-    def of(words: Any, shape: Shape, is_truth: bool = False) -> Value:
-        """`words` is a back end's flat array, or None if the shape is empty."""
-        value = Value(words, contiguous(shape), True, is_truth)
-        value._is_slice = False
+    def holding(numbers: Numbers, shape: Shape) -> Value:
+        """A new value. A limb of one word is repeated to fill the shape; that of an empty shape is never read."""
+        layout = contiguous(shape)
+        size = math.prod(shape)
+        if numbers.limbs[0].length < size or numbers.limbs[-1].length < size:
+            numbers = numbers._replace(limbs=tuple(each.stretched(size) for each in numbers.limbs))
+        value = Value(numbers, layout, True)
+        value.is_slice = False
         return value
+
+    @staticmethod
+    def of(words: Any, shape: Shape) -> Value:
+        """A back end's flat array, as `uint32`."""
+        return Value.holding(Numbers(UINT32, (Limb(words, math.prod(shape)),), 0, MASK), shape)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def strength(self) -> Strength:
+        return self._base.strength
+
+    @property
+    def outline(self) -> Numbers:
+        """The type, the range and the count of limbs. The words are not to be read."""
+        return self._base
 
     def __len__(self) -> int:
         return self.shape[0] if self.shape else 1
@@ -59,64 +92,91 @@ class Value(Operators):
         return (self[position] for position in range(len(self)))
 
     def __repr__(self) -> str:
-        contents = current().describe(self.words()) if self.size and not self._scope.ended else "gone"
-        return f"<{layouts.describe(self.shape)}: {contents}>"
+        contents = bits.describe(self.numbers()) if self.size and not self.scope.ended else "gone"
+        return f"<{layouts.describe(self.shape, 'word' if self.dtype == UINT32 else str(self.dtype))}: {contents}>"
+
+    def numbers(self, shape: Shape | None = None) -> Numbers:
+        """The elements in row-major order. Unless there is just one, they are first broadcast to `shape`."""
+        if self.size > 1 and shape is not None and shape != self.shape:
+            return self.broadcast_to(shape).numbers()
+        self.use()
+        if not self.size:  # a stand-in, so that an operation on nothing still works out its type
+            return self._base._replace(limbs=(limb(1),) * len(self._base.limbs))
+        if self._whole:
+            return self._base
+        where = merged(self._layout)
+        return self._base.moved(lambda words: current().view(words, where), self.size)
 
     def words(self, shape: Shape | None = None) -> Any:
-        """The back end's flat array. Unless it is one word, it is first broadcast to `shape`."""
-        if self.size > 1 and shape is not None and shape != self.shape:
-            return self.broadcast_to(shape).words()
-        self._check_scope()
-        return self._base if self._whole else current().view(self._base, merged(self._layout))
+        """The back end's flat array of the elements as `uint32`."""
+        numbers = self.numbers(shape)
+        return (numbers if self.dtype is UINT32 else operations.cast(numbers, UINT32)).lower.words
 
-    def _check_scope(self) -> None:
-        if self._scope.ended:
+    def use(self) -> None:
+        if self.scope.ended:
             raise KernelError("this value belongs to a run or an iteration that has ended: return it in repeat's state")
+        self.was_used = True
+        if self.update:
+            self.update.read()
+        if self.successor:
+            self.successor.shows_elsewhere = True
 
     def _arranged(self, layout: Strided) -> Value:
-        self._check_scope()
-        return Value(self._base, layout, self._whole and merged(layout) == run(0, self.size), self.is_truth)
-
-    @staticmethod
-    def binary(op: str, a: Operand, b: Operand) -> Value:
-        """One of the machine's binary operations, or `min` or `max`."""
-        if op in ("min", "max"):
-            return minimum(a, b) if op == "min" else maximum(a, b)
-        if op in ("//", "%") and isinstance(b, int) and b & MASK == 0:
-            raise KernelError("division by zero")
-        a, b = as_value(a), as_value(b)
-        is_truth = op in ("<", "==") or (a.is_truth and b.is_truth and op in ("&", "|", "^"))
-        return _elementwise(functools.partial(current().binary, op), (a, b), is_truth)
+        self.use()
+        return Value(self._base, layout, self._whole and merged(layout) == run(0, self.size))
 
     def copy(self) -> Value:
-        """The same words, in a value that can be written. It costs nothing."""
+        """The same elements, in a value that can be written. It costs nothing."""
         value = self._arranged(self._layout)
-        value._is_slice = False
+        value.is_slice = False
         return value
 
-    def astype(self, dtype: Any) -> Value:
-        kind = np.dtype(dtype).kind
-        if kind == "b":
-            return self.copy() if self.is_truth else self != 0
-        if not (self.is_truth and kind in "iu" and np.dtype(dtype).itemsize >= 4):
-            require_words(dtype)
-        value = self.copy()
-        value.is_truth = False
-        return value
+    # Types
 
-    view = astype
+    def astype(self, dtype: Any, *, copy: bool = True) -> Value:
+        dtype = element_type(dtype)
+        if self.dtype == BOOL and dtype in (INT32, INT64) and not current().has_typed_buffers:
+            dtype = UINT32  # among bare words, a comparison counts as a word
+        return self.converted(dtype).copy()
+
+    def converted(self, dtype: DType, strength: Strength = Strength.FIRM) -> Value:
+        """As `astype`, but it may be this value itself."""
+        if dtype == self.dtype and strength is self.strength:
+            return self
+        if dtype == self.dtype:
+            value = self.copy()
+            value._base = value._base._replace(strength=strength)
+            return value
+        return Value.holding(operations.cast(self.numbers(), dtype)._replace(strength=strength), self.shape)
+
+    def view(self, dtype: Any) -> Value:
+        """The same bytes as another type. A change of width changes the last axis."""
+        dtype = element_type(dtype)
+        if BOOL in (dtype, self.dtype):
+            if dtype == BOOL != self.dtype or (dtype.itemsize > 1 and current().has_typed_buffers):
+                raise KernelError(f"cannot view {self.dtype} as {dtype}: use .astype")
+            return self.astype(dtype)
+        shape = self.shape
+        if dtype.itemsize != self.itemsize:
+            if not shape or shape[-1] * self.itemsize % dtype.itemsize:
+                raise KernelError(f"to view {self.dtype} as {dtype}, the last axis must hold a whole number of them")
+            shape = (*shape[:-1], shape[-1] * self.itemsize // dtype.itemsize)
+        numbers = self.numbers()
+        viewed = Value.holding(bits.reinterpret(numbers, dtype) if self.size else bits.unknown(dtype), shape)
+        viewed.is_slice = True
+        return viewed
 
     # Arranging
 
     def reshape(self, *shape: Any) -> Value:
-        """The same words in row-major order. One size may be -1."""
+        """The same elements in row-major order. One size may be -1."""
         return self.strided(contiguous(layouts.resolve_shape(shape, self.size)))
 
     def strided(self, layout: Strided) -> Value:
-        """The words at these row-major positions, which must be in range."""
+        """The elements at these row-major positions, which must be in range."""
         line = merged(self._layout)
         if len(line.shape) > 1:
-            return Value.of(self.words() if self.size else None, (self.size,), self.is_truth)._arranged(layout)
+            return Value.holding(self.numbers(), (self.size,))._arranged(layout)
         [step] = line.strides
         return self._arranged(Strided(line.at(layout.start), layout.shape, tuple(s * step for s in layout.strides)))
 
@@ -127,7 +187,7 @@ class Value(Operators):
         return self.ravel().copy()
 
     def transpose(self, *axes: Any) -> Value:
-        axes = layouts.spread(axes)
+        axes = () if axes == (None,) else layouts.spread(axes)
         order = [layouts.resolve_axis(axis, self.ndim) for axis in axes] or range(self.ndim)[::-1]
         if sorted(order) != list(range(self.ndim)):
             raise KernelError(f"transpose needs each of {self.ndim} axes once, not {axes}")
@@ -144,226 +204,89 @@ class Value(Operators):
             raise KernelError(f"cannot fit {layouts.describe(self.shape)} into {layouts.describe(shape)}")
         return self._arranged(layouts.broadcast(self._layout, shape))
 
-    # Indexing
+    # Reading and writing
 
     def __getitem__(self, key: Any) -> Value:
-        index = self._picked(key)
-        if isinstance(index, Strided):
-            return self._arranged(index)
-        return Value.of(self._gather(index) if index.size else None, index.shape)
+        layout = self.sliced(key)
+        picked: Value = self._arranged(layout) if layout else IMPLEMENTATIONS[operator.getitem](self, key)
+        return picked
 
-    def _picked(self, key: Any) -> Strided | Value | NDArray[Any]:
-        """What an index picks: a layout over the same words, or else flat positions, computed or constant."""
-        if type(key) is Value and len(self.shape) == 1 and self.size and not key.is_truth:
-            return key  # the usual gather, often in a long loop
-        entries = key if isinstance(key, tuple) else (key,)
-        layout, arrays = layouts.sliced(self._layout, entries)
-        return _positions(self.shape, entries) if arrays else layout
+    def sliced(self, key: Any) -> Strided | None:
+        """What the index picks from the same words, unless it holds arrays."""
+        if isinstance(key, Value):
+            return None
+        layout, arrays = layouts.sliced(self._layout, key if isinstance(key, tuple) else (key,))
+        return None if arrays else layout
 
-    def _gather(self, index: Value | NDArray[Any]) -> Any:
-        if isinstance(index, Value):
-            return current().gather(self.words(), index.words())
-        return current().take(self.words(), index.ravel())
+    def gather(self, positions: Value | NDArray[Any]) -> Numbers:
+        """The elements at these flat positions, computed or constant. There is at least one."""
+        if isinstance(positions, Value):
+            return self.numbers().moved(lambda words: current().gather(words, positions.words()), positions.size)
+        return self.numbers().moved(lambda words: current().take(words, positions.ravel()), positions.size)
 
-    def get(self, indices: Operand, default: Operand = 0) -> Value:
-        """The guarded gather: `default` wherever an index is out of range."""
-        if self.ndim != 1:
-            raise KernelError("get works on one dimension")
-        inside = as_value(indices) < len(self)
-        return where(inside, self[inside * indices] if self.size else 0, default)
+    def become(self, written: Value) -> None:
+        """Take the elements of a value of the same size. Slices taken earlier keep the old ones."""
+        self._base, self._layout, self._whole = written.numbers(), contiguous(self.shape), True
+        self.dtype = written.dtype
+        if self.update:
+            self.update.changed(user_line())
 
-    def __setitem__(self, key: Any, value: Operand) -> None:
-        """Become a new array of words, with these changed. Slices taken earlier keep the old ones."""
-        self._check_scope()
-        if self._is_slice:
-            raise KernelError(
-                "this is a snapshot of another array, so writing it would not change that one: "
-                "index the array itself once, as in a[i, j] = x, or write to a .copy()"
-            )
-        if self._scope is not current().scope:
-            raise KernelError("repeat's body cannot write a value from outside it: pass it in the state")
-        if _holds_values(key):
-            raise KernelError(f"only a buffer can be written at a computed index; {_MASKED_WRITE}")
-        places = np.arange(self.size).reshape(self.shape)[key]
-        if places.size:
-            new = as_value(value).broadcast_to(places.shape)
-            if isinstance(key, tuple) and all(isinstance(entry, slice) and entry.step is None for entry in key):
-                written = _framed(self[...], new, key)
-            else:
-                sources = np.arange(self.size)
-                sources[places.ravel()] = self.size + np.arange(places.size)
-                written = _merge(self.ravel(), new.ravel(), sources)
-            self._base, self._layout, self._whole = written.words(), contiguous(self.shape), True
-            self.is_truth = False
+    def _in_place(self, operation: Callable[[Value, Operand], Value], other: Operand) -> Value:
+        """`x += y` and its kin make a new value, of the type that NumPy would keep."""
+        if not self.shape or not self.size:  # NumPy's scalars are not changed in place either
+            return operation(self, other)
+        backend = current()
+        update = self.update
+        if not (update and (update.is_unread or (update.is_carried and not self.was_used))):
+            update = Update(backend.unread_updates, self.is_slice or self.scope is not backend.scope)
+        result = self.fitted_in_place(operation(self, other)).copy()
+        self.successor, result.update = update, update
+        update.changed(user_line())
+        return result
 
-    def fill(self, word: Operand) -> None:
-        self[...] = word
-
-    # Reductions
-
-    def sum(self, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
-        require_words(dtype)
-        return self.reduce("+", axis, keepdims=keepdims)
-
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        return self.reduce("min", axis, keepdims=keepdims)
-
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        return self.reduce("max", axis, keepdims=keepdims)
-
-    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        return self.reduce("|", axis, keepdims=keepdims) != 0
-
-    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        return (self == 0).reduce("|", axis, keepdims=keepdims) == 0
-
-    def reduce(self, op: str, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        """Combine the words with `+`, `*`, `^`, `&`, `|`, `min` or `max`: all of them, or along some axes."""
-        return reductions.reduce(op, self, axis, keepdims).astype(np.uint32)
+    def fitted_in_place(self, result: Value) -> Value:
+        is_counted = self.dtype == BOOL and result.dtype.kind != "f"  # a comparison counts as 0 or 1
+        if is_counted or result.dtype == self.dtype:
+            return result
+        is_incidental = result.strength is Strength.IMPLIED and self.itemsize >= 4
+        if not (is_incidental or np.can_cast(result.dtype, self.dtype, "same_kind")):
+            raise KernelError(f"cannot put a result of {result.dtype} in {self.dtype} in place: convert with .astype")
+        return result.converted(self.dtype)
 
 
-def _framed(old: Value, new: Value, block: tuple[slice, ...], axis: int = 0) -> Value:
-    """`old` with `new` in this block. Joined axis by axis, all rows are alike, so they can be a loop."""
-    if axis == len(block):
-        return new
-    start, stop, _ = block[axis].indices(old.shape[axis])
-    before, own, after = (old[(slice(None),) * axis + (slice(*ends),)] for ends in pairwise((0, start, stop, None)))
-    return concatenate([before, _framed(own, new, block, axis + 1), after], axis)
+Operand: TypeAlias = Value | int | float | np.generic | Sequence[Any] | NDArray[Any]
 
 
-def _merge(old: Value, new: Value, sources: NDArray[Any]) -> Value:
-    """Pick from `old` and `new` as if they were end to end: as a few long runs if it can, which vectorise."""
-    is_new = sources >= len(old)
-    starts = np.flatnonzero(np.diff(sources - np.arange(len(old)), prepend=len(old) * -2) | np.diff(is_new, prepend=0))
-    if len(starts) > _MOST_PIECES:
-        return concatenate([old, new])[sources]
-    runs = zip(is_new[starts], sources[starts].tolist(), np.diff(starts, append=len(old)).tolist(), strict=True)
-    return concatenate([(new[at - len(old) :] if fresh else old[at:])[:length] for fresh, at, length in runs])
+def holds_values(operand: Any) -> bool:
+    return isinstance(operand, Value) or (isinstance(operand, list | tuple) and any(map(holds_values, operand)))
 
 
-def _elementwise(operation: Any, values: Sequence[Value], is_truth: bool = False) -> Value:
-    shape = layouts.common_shape(*[value.shape for value in values])
-    return Value.of(None if 0 in shape else operation(*[value.words(shape) for value in values]), shape, is_truth)
-
-
-def as_value(operand: Operand) -> Value:
-    """A snapshot of a buffer, a value as it is, or integers (alone, in lists or in an array) modulo 2^32."""
+def lifted(operand: Operand | Constant) -> Value | Constant:
+    """A snapshot of a buffer, a value as it is, a list of values stacked, or else a constant."""
     if isinstance(operand, Value):
         return operand if type(operand) is Value else operand[...]
-    if isinstance(operand, int | np.integer | np.bool_):
-        return Value.of(current().constant(int(operand) & MASK), (), isinstance(operand, bool | np.bool_))
-    if _holds_values(operand):
-        return stack(list(operand))
-    is_whole = isinstance(operand, np.ndarray) and operand.dtype.kind in "iub"
-    words = np.asarray(operand if is_whole else _integers(operand) & MASK).astype(np.uint32)
-    is_truth = getattr(operand, "dtype", None) == np.bool_
-    return Value.of(current().literal(words.ravel()) if words.size else None, words.shape, is_truth)
+    if isinstance(operand, Constant):
+        return operand
+    if holds_values(operand):
+        stacked: Value = IMPLEMENTATIONS[np.stack](operand)
+        return stacked
+    return as_constant(operand)
 
 
-def _holds_values(operand: Any) -> bool:
-    return isinstance(operand, Value) or (isinstance(operand, list | tuple) and any(map(_holds_values, operand)))
-
-
-def _integers(operand: Any) -> NDArray[Any]:
-    """As Python's integers, which neither overflow nor turn into floats."""
-    array = np.array(list(operand) if isinstance(operand, bytes) else operand, dtype=object)
-    for item in array.flat:
-        if not isinstance(item, int | np.integer | np.bool_):
-            raise KernelError(f"the machine has only whole numbers, not {item!r:.40}: use int() or .astype(int)")
-    return np.array([int(item) for item in array.flat], dtype=object).reshape(array.shape)
-
-
-def _positions(shape: Shape, key: Sequence[Any]) -> Value | NDArray[Any]:
-    """The flat positions that an index with arrays in it picks: a NumPy array if they are all constant."""
-    layout, arrays = layouts.sliced(contiguous(shape), key)
-    first, last = min(arrays), max(arrays)
-    if last - first >= len(arrays):
-        raise KernelError("array indices must stand side by side: transpose first")
-    indices = {axis: _axis_index(entry, layout.shape[axis]) for axis, entry in arrays.items()}
-    computed = [axis for axis, index in indices.items() if isinstance(index, Value)]
-    if len(shape) > 1:
-        for axis in computed:  # the flat position alone could be in range by accident
-            assume(indices[axis] < layout.shape[axis], f"an index is out of range for its axis of {layout.shape[axis]}")
-    depth = len(layouts.common_shape(*(index.shape for index in indices.values())))
-    terms = []
-    for axis, (size, stride) in enumerate(zip(layout.shape, layout.strides, strict=True)):
-        index = indices[axis] if axis in indices else arange(size) if computed else np.arange(size)
-        behind = len(layout.shape) - 1 - max(axis, last) + (depth if axis < first else 0)
-        terms.append((index if stride == 1 else index * stride).reshape(index.shape + (1,) * behind))
-    total: Value | NDArray[Any] = sum(terms[1:], terms[0])
-    return total + layout.start if layout.start else total
-
-
-def _axis_index(entry: Any, size: int) -> Any:
-    if _holds_values(entry):
-        index = as_value(entry)
-        if index.is_truth and index.shape[:1] == (size,) and size > 2:
-            raise KernelError(f"a comparison gives indices 0 and 1, not a mask; {_MASKED_WRITE}")
-        if index.size and not size:
-            raise KernelError("no index is in range for 0 words")
-        return index
-    if np.asarray(entry).dtype == np.bool_:
-        if np.shape(entry) != (size,):
-            raise KernelError(f"a constant mask needs one entry for each of the {size} words of its axis")
-        return np.flatnonzero(entry)
-    constants = _integers(entry)
-    for constant in constants.flat:
-        if not -size <= constant < size:
-            raise KernelError(f"index {constant} is out of range for {size} words")
-    return constants.astype(np.int64) % max(size, 1)
-
-
-def where(condition: Operand, a: Operand, b: Operand) -> Value:
-    """`a` where the condition is not 0, else `b`. Both are evaluated."""
-    return _elementwise(current().select, [as_value(condition), as_value(a), as_value(b)])
-
-
-def minimum(a: Operand, b: Operand) -> Value:
-    return where(as_value(a) < b, a, b)
-
-
-def maximum(a: Operand, b: Operand) -> Value:
-    return where(as_value(a) < b, b, a)
-
-
-def arange(*bounds: int, dtype: Any = None) -> Value:
-    """The words of Python's `range(stop)` or `range(start, stop[, step])`."""
-    require_words(dtype)
-    numbers = range(*bounds)
-    layout = contiguous((len(numbers),))
-    value = Value.of(current().arange(len(numbers)) if numbers else None, layout.shape)
-    value = value if numbers.step == 1 else value * numbers.step
-    return value + numbers.start if numbers.start else value
-
-
-def assume(condition: Operand, complaint: str = "the assumption does not hold") -> None:
-    """Promise that no word of `condition` is 0. Eager mode checks it, and the optimiser may rely on it."""
-    if isinstance(condition, int) and not condition:
-        raise KernelError(complaint)
-    value = as_value(condition)
-    if value.size:
-        current().assume(value.words(), complaint)
-
-
-def concatenate(parts: Sequence[Operand], axis: int = 0) -> Value:
-    """The parts end to end along an axis. A single word counts as an array of one."""
-    values = [value if value.shape else value[None] for value in map(as_value, parts)]
-    if not values:
-        raise KernelError("there is nothing to concatenate")
-    axis = layouts.resolve_axis(axis, values[0].ndim)
-    if len({(value.ndim, value.shape[:axis], value.shape[axis + 1 :]) for value in values}) > 1:
-        raise KernelError(f"cannot join {' and '.join(layouts.describe(value.shape) for value in values):.100}")
-    swap = [axis, *range(axis), *range(axis + 1, values[0].ndim)]
-    values = [value.transpose(*swap) for value in values]
-    pieces = [value.words() for value in values if value.size]
-    shape = (sum(map(len, values)), *values[0].shape[1:])
-    joined = Value.of(current().concatenate(pieces) if pieces else None, shape)
-    return joined.transpose(np.argsort(swap).tolist()).copy()
-
-
-def stack(parts: Sequence[Operand], axis: int = 0) -> Value:
-    """The parts, broadcast to one shape, along a new axis."""
-    values = [as_value(part) for part in parts]
-    shape = layouts.common_shape(*(value.shape for value in values))
-    axis = layouts.resolve_axis(axis, len(shape) + 1)
-    return concatenate([value.broadcast_to(shape).reshape(*shape[:axis], 1, *shape[axis:]) for value in values], axis)
+def as_value(operand: Operand | Constant, dtype: DType | None = None) -> Value:
+    """The operand in this type. By default a constant has NumPy's type for it, but among bare words is words."""
+    item = lifted(operand)
+    if isinstance(item, Value):
+        return item if dtype is None or dtype == item.dtype else item.converted(dtype)
+    strength = Strength.FIRM
+    if dtype is None and item.dtype != BOOL and item.can_be_words and not current().has_typed_buffers:
+        dtype = UINT32
+    elif dtype is None:
+        dtype, strength = item.dtype, item.strength
+        if dtype.kind in "iu" and not holds(dtype, *item.span):
+            raise KernelError(f"no type holds the constant {max(item.span, key=abs)}: the widest have 64 bits")
+    if not item.array.ndim and dtype.kind in "iu" and item.dtype.kind != "f":
+        numbers = integers.constant(int(item.array), dtype)
+    else:
+        numbers = operations.constants(item.wrapped(dtype).ravel()) if item.array.size else bits.unknown(dtype)
+    return Value.holding(numbers._replace(strength=strength), item.shape)
