@@ -19,6 +19,8 @@ from tickpack.llm.scheduler import Prompt, Scheduler, Settings
 from tickpack.llm.sim import read_trace
 
 LLAMA_8B, LLAMA_70B = "meta-llama/Llama-3.1-8B", "meta-llama/Llama-3.1-70B"
+QWEN_30B, DEEPSEEK = "Qwen/Qwen3-30B-A3B", "deepseek-ai/DeepSeek-V3"
+SERVERS = [(LLAMA_8B, "h100", 1), (QWEN_30B, "h200", 1), (DEEPSEEK, "h200", 8)]  # a model, a GPU and how many
 AZURE, MOONCAKE = "azure_conversation.csv", "mooncake_conversation.jsonl.gz"
 
 
@@ -107,13 +109,15 @@ def as_mooncake(path, scratch):
     return target
 
 
-def peer(command, path, replicas, scratch):
+def peer(command, path, replicas, scratch, server=SERVERS[0]):
+    model, gpu, gpus = server
     worker = {
-        "parallelism": {"replicas": replicas},
+        "parallelism": {"replicas": replicas} | ({"tensor": gpus, "moe_tensor": gpus} if gpus > 1 else {}),
         "scheduler": {"max_batched_tokens": 8192, "max_sequences": 1024},
         "kv_cache": {"block_size": 16},
     }
-    engine = {"mode": "aggregated", "model": "meta-llama/Meta-Llama-3.1-8B", "hardware": "h100_sxm", "backend": "vllm"}
+    name = model.replace("/Llama", "/Meta-Llama")
+    engine = {"mode": "aggregated", "model": name, "hardware": f"{gpu}_sxm", "backend": "vllm"}
     traffic = {
         "source": {"type": "trace", "paths": [str(as_mooncake(path, scratch))]},
         "load": {"type": "trace_timestamps"},
@@ -134,6 +138,17 @@ def traces(arguments, scratch):
                 show(f"  AISimulate, {theirs[0] / ours[0]:.1f} times as long", theirs)
 
 
+def experts(arguments, scratch):
+    path = arguments.traces / AZURE
+    for server in SERVERS[1:]:
+        model, gpu, gpus = server
+        ours = tickpack("simulate", path, "--model", model, "--gpu", gpu, "-tp", gpus, "--block-size", 16, repeats=2)
+        show(f"{model} on {gpus} x {gpu}", ours)
+        if arguments.peer:
+            theirs = peer(arguments.peer, path, 1, scratch, server)
+            show(f"  AISimulate, {theirs[0] / ours[0]:.1f} times as long", theirs)
+
+
 def scale(arguments, scratch):
     """The Azure trace, played again and again."""
     trace = read_trace(arguments.traces / AZURE)
@@ -149,12 +164,12 @@ def scale(arguments, scratch):
 
 
 def plan(arguments, scratch):
-    for name, model in [(AZURE, LLAMA_70B), (MOONCAKE, LLAMA_8B)]:
-        show(f"plan, {name}", tickpack("plan", arguments.traces / name, "--model", model, "--gpu", "h100"))
+    for name, model, gpu in [(AZURE, LLAMA_70B, "h100"), (MOONCAKE, LLAMA_8B, "h100"), (AZURE, DEEPSEEK, "h200")]:
+        show(f"plan, {name}, {model}", tickpack("plan", arguments.traces / name, "--model", model, "--gpu", gpu))
 
 
 def main():
-    parts = {part.__name__: part for part in (scheduler, traces, scale, plan)}
+    parts = {part.__name__: part for part in (scheduler, traces, experts, scale, plan)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", type=Path)
     parser.add_argument("--peer")

@@ -7,12 +7,13 @@ from tickpack.llm.architecture.reading import read_model
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
 
-NOT_IN_TRANSFORMERS = {"deepseek_ref", "internlm3", "kimi_k2", "mimo", "nemotron-nas"}
+NOT_IN_TRANSFORMERS = {"deepseek_ref", "internlm2", "internlm3", "kimi_k2", "mimo", "nemotron-nas"}
 GEMMA4 = {"hidden_size_per_layer_input": 0, "attention_k_eq_v": True, "num_global_key_value_heads": 2}
 CHANGES = {
     "deepseek_v2": {"num_experts_per_tok": 6, "q_lora_rank": None, "first_k_dense_replace": 1},
     "gemma4": GEMMA4 | {"enable_moe_block": True, "num_experts": 16, "top_k_experts": 2, "moe_intermediate_size": 700},
     "granitemoehybrid": {"layer_types": ["mamba"] * 5 + ["attention"]},
+    "hunyuan_v1_dense": {"head_dim": 128},
     "llama4": {"interleave_moe_layer_step": 2},
     "ministral": {"head_dim": 128},
     "nemotron": {"num_key_value_heads": 8},
@@ -34,7 +35,7 @@ def test_the_language_model_has_the_parameters_that_transformers_gives_it(family
     kind = type(transformers.AutoConfig.for_model(family).get_text_config())
     sizes = {} if family == "nemotron_h" else {"num_hidden_layers": 6}
     config = kind(**sizes | CHANGES.get(family, {}))
-    written = config.to_dict() | CHANGES.get(family, {}) | {"model_type": family}
+    written = config.to_dict() | {"model_type": family}
     assert read_model(family, written).parameters == pytest.approx(built(config), rel=1e-3)
 
 

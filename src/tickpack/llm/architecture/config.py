@@ -63,6 +63,12 @@ class Config:
             raise TickpackError(f"{self.source}: {keys[0]} has {len(entries)} entries, which is fewer than the layers")
         return entries[index] if entries else None
 
+    def with_values(self, values: dict[str, Any]) -> "Config":
+        """What is asked of the result counts as asked of this config."""
+        changed = Config(self.values | values, self.source)
+        changed.asked = self.asked
+        return changed
+
     def refusal(self, feature: str) -> TickpackError:
         return TickpackError(f"{self.source} has {feature}, which is not modelled")
 

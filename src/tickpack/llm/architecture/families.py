@@ -8,6 +8,7 @@ from tickpack.llm.architecture.hybrids import (
     Reader,
     by_layer_type,
     granite_hybrid_mlp,
+    kimi_hybrid,
     nemotron_h_layer,
     plain_attention,
     searched_block,
@@ -53,6 +54,7 @@ GEMMA3 = GEMMA | {
 }
 ONE_SHARED = {"mlp.shared_experts": "mlp.shared_expert"}
 SPARSE_BLOCK = {"mlp.experts": "block_sparse_moe.experts"}
+KIMI_MODULES = SPARSE_BLOCK | {"mlp.shared_experts": "block_sparse_moe.shared_experts"}
 LLAMA4_MODULES = {
     "mlp": "feed_forward",
     "mlp.experts": "feed_forward.experts",
@@ -72,12 +74,13 @@ DEEPSEEK_V4_MODULES = {
 
 # By `model_type`, less any `_text` at its end.
 _FAMILIES = {
-    "llama mistral ministral ministral3 phi3 granite glm glm4 seed_oss internlm3": Family([attention, mlp]),
-    "cohere smollm3": Family([attention, mlp], TIED),
+    "llama mistral ministral ministral3 phi3 granite glm glm4 glm4v": Family([attention, mlp]),
+    "cwm internlm2 internlm3 olmo seed_oss stablelm": Family([attention, mlp]),
+    "cohere smollm3 ernie4_5": Family([attention, mlp], TIED),
     "cohere2": Family([attention, mlp], TIED | {"sliding_window_pattern": 4}),
-    "olmo2 olmo3": Family([widely_normed_attention, mlp]),
-    "exaone4": Family([normed_attention, mlp]),
-    "phi nemotron": Family([attention, plain_mlp]),
+    "olmo2 olmo3": Family([widely_normed_attention, mlp], {"sliding_window_pattern": 4}),
+    "exaone4 hunyuan_v1_dense": Family([normed_attention, mlp]),
+    "phi nemotron apertus arcee gpt_neox": Family([attention, plain_mlp]),
     "starcoder2": Family([attention, plain_mlp], TIED),
     "muse_glimmer": Family([partial(attention, head_norms=True, gated=True), mlp]),
     "qwen2 qwen2_vl qwen2_5_vl mimo": Family([attention, mlp], QWEN),
@@ -89,21 +92,22 @@ _FAMILIES = {
     "gemma": Family([attention, mlp], TIED | {"head_dim": 256}),
     "gemma2": Family([attention, mlp], GEMMA | {"sliding_window_pattern": 2}),
     "gemma3": Family([normed_attention, mlp], GEMMA3),
-    "gemma4": Family(
+    "gemma4 gemma4_unified": Family(
         [gemma4_attention, mlp_and_experts],
         GEMMA | {"global_head_dim": 512},
         {"mlp.experts": "experts", "mlp.shared_experts": "mlp"},
     ),
-    "mixtral phimoe granitemoe": Family([attention, experts], modules=SPARSE_BLOCK),
+    "mixtral phimoe granitemoe granitemoeshared": Family([attention, experts], modules=SPARSE_BLOCK),
     "minimax_m2": Family([widely_normed_attention, experts], modules=SPARSE_BLOCK),
     "olmoe": Family([widely_normed_attention, experts]),
     "gpt_oss": Family([attention, experts], {"head_dim": 64, "sliding_window": 128, "sliding_window_pattern": 2}),
-    "glm4_moe glm4v_moe step3p7": Family([normed_attention, experts_or_mlp]),
+    "glm4_moe glm4v_moe step3p7 exaone_moe hy_v3 solar_open": Family([normed_attention, experts_or_mlp]),
     "llama4": Family([llama4_attention, experts_or_mlp], {"n_shared_experts": 1}, LLAMA4_MODULES),
     "mimo_v2_flash": Family([mimo_attention, experts_or_mlp]),
-    "deepseek_v2 deepseek_v3 kimi_k2 glm4_moe_lite mistral4": Family([latent_attention, experts_or_mlp]),
+    "deepseek_v2 deepseek_v3 kimi_k2 glm4_moe_lite mistral4 sarvam_mla": Family([latent_attention, experts_or_mlp]),
     "deepseek_v32 glm_moe_dsa": Family([sparse_latent_attention, experts_or_mlp]),
     "deepseek_v4 deepseek_ref": Family([compressed_attention, experts, hyper_connections], modules=DEEPSEEK_V4_MODULES),
+    "kimi_linear": Family([kimi_hybrid, experts_or_mlp], modules=KIMI_MODULES),
     "glm5_next": Family([glm_hybrid, experts_or_mlp, hyper_connections]),
     "nemotron_h": Family([nemotron_h_layer], modules=NEMOTRON_MODULES),
     "nemotron-nas": Family([searched_block]),

@@ -7,8 +7,9 @@ from tickpack.llm.architecture.config import Config
 from tickpack.llm.architecture.layers.attention import full_attention
 from tickpack.llm.architecture.layers.base import Layer
 from tickpack.llm.architecture.layers.experts import EXPERTS, experts
+from tickpack.llm.architecture.layers.latent import latent_attention
 from tickpack.llm.architecture.layers.mlp import Mlp, mlp
-from tickpack.llm.architecture.layers.recurrent import mamba2
+from tickpack.llm.architecture.layers.recurrent import kimi_delta_attention, mamba2
 
 Reader = Callable[[Config, int], list[Layer]]  # gives the layers at one depth of the decoder
 NEMOTRON_LETTERS = {"M": "mamba", "*": "attention", "-": "mlp", "E": "moe"}
@@ -32,6 +33,13 @@ def by_layer_type(**readers: Reader) -> Reader:
 
 def plain_attention(config: Config, index: int, **traits: bool) -> list[Layer]:
     return [full_attention(config, **traits)]
+
+
+def kimi_hybrid(config: Config, index: int) -> list[Layer]:
+    """Its list of linear layers counts from 1."""
+    is_listed = index + 1 in (config.section("linear_attn_config").get(list, "kda_layers") or [])
+    is_linear = is_listed or config.of_layer(index, "layer_types") == "linear_attention"
+    return (kimi_delta_attention if is_linear else latent_attention)(config, index)
 
 
 def nemotron_pattern(config: Config) -> list[str]:

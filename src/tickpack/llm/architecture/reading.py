@@ -75,8 +75,11 @@ def _layers(outer: Config, config: Config, family: Family, depth: int) -> Iterat
     """Each with what its modules' names start with."""
     first, last = vocabulary_layers(config, config.flag("tie_word_embeddings"))
     yield from (("", layer) for layer in [*encoders(outer, config.hidden), *first])
+    exceptions = config.section("per_layer_config")  # keyed by depths, which may be padded with zeros
+    by_depth = {key.lstrip("0") or "0": exceptions.section(key).values for key in exceptions.values}
     for index in range(depth):
-        yield from ((f"layers.{index}.", layer) for reader in family.readers for layer in reader(config, index))
+        own = config.with_values(by_depth.get(str(index), {}))
+        yield from ((f"layers.{index}.", layer) for reader in family.readers for layer in reader(own, index))
     yield from (("", layer) for layer in last)
 
 

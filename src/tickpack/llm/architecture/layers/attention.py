@@ -118,4 +118,4 @@ def mimo_attention(config: Config, index: int) -> list[Layer]:
     if not config.of_layer(index, "hybrid_layer_pattern"):
         return [full_attention(config)]
     own = {key.removeprefix("swa_"): value for key, value in config.values.items() if key.startswith("swa_")}
-    return [replace(full_attention(Config(config.values | own, config.source)), window=config.size("sliding_window"))]
+    return [replace(full_attention(config.with_values(own)), window=config.size("sliding_window"))]
