@@ -120,3 +120,10 @@ def test_a_diff_shows_what_changed():
     change = Diff(scalar, profile(Program([{"valu": [("+", 0, 8, 8)]}]), []))
     assert change.verdict() == "B is 7 cycles faster (8.00x): 1 against 8."
     assert change.to_dict()["change"]["operations"] == {"alu +": -8, "valu +": 1}
+
+
+def test_a_chain_goes_through_the_workspace():
+    far = 1 << 20
+    bundles = [{"load": [("const", 0, far)]}, *[{"store": [("store", 0, 1)]}, {"load": [("load", 1, 0)]}] * 3]
+    found = profile(Program(bundles, workspace=far), [0])
+    assert found.dataflow.critical_path == 7

@@ -85,7 +85,7 @@ def follow(trace: Trace, detailed: bool = True) -> Dataflow:
     detailed_cycles = int(np.searchsorted(trace.first_issue, limit, side="right")) - 1 if detailed else 0
     count = int(trace.first_issue[detailed_cycles]) if detailed else 0
     found = _Findings(
-        words=np.zeros((machine.scratch + len(trace.memory), 4), dtype=np.int64),
+        words=np.zeros((machine.scratch + len(trace.memory) + trace.table.program.workspace, 4), dtype=np.int64),
         live_changes=np.zeros(trace.cycles + 1, dtype=np.int32),
         issues=Issues(*np.zeros((len(Issues._fields), count), dtype=np.int32)),
         producers=np.empty(count * 3 * machine.lanes, dtype=np.int32),
