@@ -17,10 +17,11 @@ from typing import Any, NamedTuple
 
 from tickpack.common.errors import TickpackError
 from tickpack.common.files import MEGABYTE
+from tickpack.common.table_cells import COMMA, POINT
 
 MAX_BYTES, MAX_COLUMNS, MAX_CELLS = 4096 * MEGABYTE, 20_000, 1_000_000_000
 SEPARATORS, ENCODINGS = ",;\t|", ["utf-8", "cp1252"]  # a byte-order mark can also name UTF-16
-SAMPLE_ROWS = 100
+SAMPLE_ROWS, TOTAL = 100, re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 
 
 class Layout(NamedTuple):
@@ -28,17 +29,29 @@ class Layout(NamedTuple):
     locate: Callable[[int], str]  # from a row's index to where the user finds it, such as "line 12"
     is_text: list[bool]  # false for a column that the file itself types, so that its numbers need no notation
     separator: str | None = None
+    notation: str = POINT  # the likeliest, whose plain numbers are read at SQL's speed
 
 
 def read_content(path: Path) -> bytes:
     """Parquet, or UTF-8 text with one kind of line end."""
-    if (content := _unzipped(path)).startswith(b"PAR1"):
+    with path.open("rb") as file:
+        source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        size = path.stat().st_size
+        chunks = islice(iter(lambda: source.read(size + MEGABYTE), b""), MAX_BYTES // (size + MEGABYTE) + 1)
+        try:
+            if size > MAX_BYTES or len(content := b"".join(chunks)) > MAX_BYTES:
+                raise TickpackError(f"{path} is larger than the limit of {MAX_BYTES // MEGABYTE:,} MB for a table")
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise TickpackError(f"{path} is a damaged gzip file: {error}") from None
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise TickpackError(f"{path} is a workbook or a zip file: save the table as CSV")
+    if content.startswith(b"PAR1"):
         return content
     if not content.isascii():
         from bs4.dammit import UnicodeDammit
 
         content = (UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or "").encode()
-    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 
 def load(database: Any, path: Path, content: bytes, copy: Path, keep_empty_rows: bool) -> Layout:
@@ -53,23 +66,8 @@ def load(database: Any, path: Path, content: bytes, copy: Path, keep_empty_rows:
         content = re.sub(rb"(?m)^ *(//|#|```).*" if is_json else rb"(?m)^ *```.*", b"", content)
     if is_json:
         return _load_json(database, path, copy, content, keep_empty_rows)
-    copy.write_bytes(content.rstrip(b" \n"))
-    return _load_csv(database, path, copy, content.count(b"\n"), keep_empty_rows)
-
-
-def _unzipped(path: Path) -> bytes:
-    with path.open("rb") as file:
-        source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-        try:
-            chunks = islice(iter(lambda: source.read(MEGABYTE), b""), MAX_BYTES // MEGABYTE + 1)
-            content = b"".join(chunks) if path.stat().st_size <= MAX_BYTES else None
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise TickpackError(f"{path} is a damaged gzip file: {error}") from None
-    if content is None or len(content) > MAX_BYTES:
-        raise TickpackError(f"{path} is larger than the limit of {MAX_BYTES // MEGABYTE:,} MB for a table")
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise TickpackError(f"{path} is a workbook or a zip file: save the table as CSV")
-    return content
+    copy.write_bytes(content.rstrip(b" \n") if content[-2:].isspace() else content)
+    return _load_csv(database, path, copy, content.count(b"\n") if len(content) > MAX_CELLS else 0, keep_empty_rows)
 
 
 def _columns(path: Path, n_rows: int, names: list[str]) -> str:
@@ -84,10 +82,11 @@ def _rows_of_object(frame: dict[str, Any]) -> list[dict[str, Any]]:
     """The rows of one object that holds a whole table, as pandas' `to_json` writes it. It raises for any other."""
     if frame.keys() - {"index"} == {"columns", "data"}:
         return [dict(zip(frame["columns"], row, strict=True)) for row in frame["data"]]
-    if all(map(str.isdigit, frame)):  # its keys are the rows' numbers
+    columns = {name: dict(enumerate(cells)) if isinstance(cells, list) else cells for name, cells in frame.items()}
+    labels = dict.fromkeys(chain.from_iterable(map(dict.keys, columns.values())))
+    if all(map(str.isdigit, frame)) and not all(str(label).isdigit() for label in labels):  # it lists rows
         return list(frame.values())
-    columns = (column.values() if isinstance(column, dict) else list.copy(column) for column in frame.values())
-    return [dict(zip(frame, row, strict=True)) for row in zip(*columns, strict=True)]
+    return [{name: cells.get(label) for name, cells in columns.items()} for label in labels]
 
 
 def _load_json(database: Any, path: Path, copy: Path, content: bytes, keep_empty_rows: bool) -> Layout:
@@ -114,8 +113,7 @@ def _load_json(database: Any, path: Path, copy: Path, content: bytes, keep_empty
     _columns(path, sum(count for _, _, count in shapes), names)
     pointers = [["/" + name.replace("~", "~0").replace("/", "~1") for name in names]]
     fields = ", ".join(f"fields[{index + 1}] AS c{index}" for index in range(len(names)))
-    extracted = "SELECT json_extract_string(json, ?) AS fields FROM objects"
-    database.execute(f"CREATE TABLE cells AS SELECT {fields} FROM ({extracted})", pointers)
+    database.execute(f"CREATE TABLE cells AS SELECT {fields} FROM (SELECT json ->> ? AS fields FROM objects)", pointers)
     types = database.execute(f"SELECT json_type(json, ?) FROM objects LIMIT {SAMPLE_ROWS}", pointers).fetchall()
     database.execute("DROP TABLE objects")
     return Layout(names, locate, ["VARCHAR" in column for column in zip(*(row for (row,) in types), strict=True)])
@@ -160,7 +158,9 @@ def _load_csv(database: Any, path: Path, copy: Path, n_lines: int, keep_empty_ro
         fit = not all(_is_number(name) or not name for name in names), len(names) > 1, agreeing, len(names)
         return fit, separator, line, names
 
-    (has_words, *_), separator, header_line, names = max(map(header, SEPARATORS), key=lambda found: found[0])
+    (has_words, has_several, *_), separator, header_line, names = max(
+        map(header, SEPARATORS), key=lambda found: found[0]
+    )
     names = list(dropwhile(lambda name: not name, names[::-1]))[::-1]
     columns, width = _columns(path, n_lines, names), len(names)
 
@@ -172,31 +172,28 @@ def _load_csv(database: Any, path: Path, copy: Path, n_lines: int, keep_empty_ro
     def locate(row: int) -> str:
         return f"line {next(islice(rows(), row, None))[0]}"
 
-    def read(file: Path, separator: str, skip: int) -> None:
-        database.execute(
-            f"""CREATE TABLE cells AS FROM read_csv(?, delim = ?, skip = ?, columns = ?, auto_detect = false,
-                    header = false, quote = '"', escape = '"', new_line = '\\n', hive_partitioning = false)
-                WHERE {keep_empty_rows} OR trim(concat({columns}), ' \t') <> ''""",
-            [str(file), separator, skip, dict.fromkeys(columns.split(", "), "VARCHAR")],
-        )
-
+    read = f"""CREATE TABLE cells AS FROM read_csv(?, delim = ?, skip = ?, columns = ?, auto_detect = false,
+        header = false, quote = '"', escape = '"', new_line = '\\n', hive_partitioning = false)
+        WHERE {keep_empty_rows} OR trim(concat({columns}), ' \t') <> ''"""
+    types = dict.fromkeys(columns.split(", "), "VARCHAR")
     try:
-        read(copy, separator, header_line)
+        database.execute(read, [str(copy), separator, header_line, types])
     except InvalidInputException:
         _rewrite_rows(path, rows(strict=True), copy.with_suffix(".tidy"), width, header_line)
-        read(copy.with_suffix(".tidy"), ",", 0)
+        database.execute(read, [str(copy.with_suffix(".tidy")), ",", 0, types])
+
+    def rows_where(condition: str, *cells: str) -> list[int]:
+        return list(chain(*database.execute(f"SELECT rowid FROM cells WHERE {condition} LIMIT 2", cells).fetchall()))
+
+    for row in rows_where(f"concat(trim(c0), '|', trim(c{width - 1})) = ?", f"{names[0]}|{names[-1]}"):
+        if has_words and has_several:
+            raise TickpackError(f"{path}, {locate(row)}: this repeats the header; delete it")
     last = len(database.table("cells")) - 1
-    repeats = f"SELECT rowid FROM cells WHERE coalesce(trim(c0), '') = ? AND trim(c{width - 1}) = ? LIMIT 1"
-    for (row,) in database.execute(repeats, [names[0], names[-1]]).fetchall() if has_words and width > 1 else ():
-        raise TickpackError(f"{path}, {locate(row)}: this repeats the header; delete it")
     for index, cell in enumerate(chain(*database.sql(f"FROM cells WHERE rowid = {last}").fetchall())):
-        is_total = re.fullmatch(r"\s*(grand )?(totals?|sum):?\s*", cell or "", re.IGNORECASE)
-        if (
-            is_total
-            and len(database.execute(f"SELECT 1 FROM cells WHERE c{index} = ? LIMIT 2", [cell]).fetchall()) == 1
-        ):
+        if TOTAL.fullmatch(cell or "") and rows_where(f"c{index} = ?", cell) == [last]:
             raise TickpackError(f"{path}, {locate(last)}: this looks like a row of totals; delete it")
-    return Layout(names, locate, [True] * width, separator)
+    has_commas = any(re.fullmatch(r"-?\d+,\d+", cell) for _, record in islice(rows(), SAMPLE_ROWS) for cell in record)
+    return Layout(names, locate, [True] * width, separator, COMMA if has_commas and separator != "," else POINT)
 
 
 def _rewrite_rows(path: Path, rows: Iterator[tuple[int, list[str]]], tidy: Path, width: int, header_line: int) -> None:

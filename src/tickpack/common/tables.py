@@ -17,9 +17,9 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import compress
+from itertools import chain
 from pathlib import Path
-from typing import Any, NoReturn, TextIO, cast
+from typing import Any, NoReturn, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,10 +31,11 @@ from tickpack.common.table_cells import COMMA, POINT, Kind
 
 GROUP_WIDTH = 32  # a query costs time for every column of its table, so a wide one is read in groups
 CAST = "CASE WHEN cell IS NULL OR cell::VARCHAR = 'NA' THEN 'nan' ELSE try_cast(cell AS DOUBLE) END"
+AS_POINT = {POINT: "cell", COMMA: "replace(replace(cell, '.', '!'), ',', '.')"}
 # What cells that can be cast tell of their column. 1.500 may be thousands, and 007 or 1E3 a code, but 1.5 is plain.
-NOTHING, DOUBT, SHOWS_POINT = range(3)
-EVIDENCE = f"""max(CASE WHEN contains(cell, '.') THEN {SHOWS_POINT} - (cell LIKE '%.___' AND cell NOT LIKE '0.%')::INT
-    WHEN cell LIKE '0_%' OR cell LIKE '%E%' OR cell LIKE '%e%' OR contains(cell, '_') THEN {DOUBT} ELSE 0 END)"""
+NOTHING, DOUBT, SHOWS_MARK = range(3)
+EVIDENCE = f"""max(CASE WHEN contains(cell, '.') THEN {SHOWS_MARK} - (cell LIKE '%.___' AND cell NOT LIKE '0.%'
+    OR cell LIKE '% ')::INT WHEN cell LIKE '0_%' OR cell GLOB '*[Ee_ ]*' THEN {DOUBT} ELSE {NOTHING} END)"""
 
 
 def read_table(path: str | Path, keep_empty_rows: bool = False) -> "Table":
@@ -52,15 +53,20 @@ class Table:
         self._database = duckdb.connect(config=settings).execute("SET enable_progress_bar = false")
         with self._querying(duckdb.Error, csv.Error):
             self._layout = table_formats.load(self._database, path, content, scratch / "table", keep_empty_rows)
+            places = range(len(self._layout.names))
+            self._groups = [places[first : first + GROUP_WIDTH] for first in places[::GROUP_WIDTH]]
+            for n, group in enumerate(self._groups if len(self._groups) > 1 else ()):
+                self._database.execute(f"CREATE TABLE cells_{n} AS SELECT c{', c'.join(map(str, group))} FROM cells")
         self.names = [unicodedata.normalize("NFC", name.strip()) for name in self._layout.names]
         self._types = [str(type_) for type_ in self._database.table("cells").types]
         self._rows: int = len(self._database.table("cells"))
         self._counts, self._places = Counter(self.names), {name: index for index, name in enumerate(self.names)}
         self._plain: dict[int, tuple[NDArray[np.float64] | None, int]] = {}
         self._shown: dict[Kind, set[str | None]] = {}
-        self._sources, self._text = {"cells"}, (cast(str, None), np.empty(0, object))
+        self._text: tuple[str | None, NDArray[np.object_]] = None, np.empty(0, object)
         if self._rows == 0:
             raise TickpackError(f"{path} has a header but no rows")
+        (self._first_row,) = self._database.sql("SELECT trim(COLUMNS(*)::VARCHAR) FROM cells LIMIT 1").fetchall()
 
     def __len__(self) -> int:
         return self._rows
@@ -68,9 +74,8 @@ class Table:
     def find(self, *spellings: str) -> str | None:
         """The name of the first of these columns that exists, whatever its letter case, spaces and punctuation."""
         for spelling in spellings:
-            if spelling in self._places:
-                return spelling
-            matches = [name for name in self.names if _simplified(name) == _simplified(spelling)]
+            similar = (name for name in self.names if _simplified(name) == _simplified(spelling))
+            matches = [spelling] if spelling in self._places else list(similar)
             if len(matches) > 1:
                 raise TickpackError(f"{self.path} has several columns that could be {spelling!r}: {matches}")
             if matches:
@@ -79,8 +84,7 @@ class Table:
 
     def column(self, *spellings: str) -> str:
         """Like `find`, for a column that must exist."""
-        name = self.find(*spellings)
-        if name is None:
+        if (name := self.find(*spellings)) is None:
             shown = ", ".join(map(repr, self.names[:50])) + ", ..." * (len(self.names) > 50)
             raise TickpackError(f"{self.path} has no column {' or '.join(map(repr, spellings))}; it has {shown}")
         return name
@@ -100,9 +104,9 @@ class Table:
 
     def kind(self, name: str) -> Kind:
         """What a column is meant to hold. Its stray cells, if any, are named when it is converted."""
-        if (type_ := self._types[self._index(name)]).startswith(("TIMESTAMP", "DATE")):
+        if self._types[self._index(name)].startswith(("TIMESTAMP", "DATE")):
             return "time"
-        return "number" if type_ != "BOOLEAN" and self.is_plain(name) else table_cells.kind_of(self.text(name).tolist())
+        return "number" if self.is_plain(name) else table_cells.kind_of(self.text(name).tolist())
 
     def notation(self, name: str, kind: Kind) -> str | None:
         """The notation that the column shows or, failing that, the one that all the others show."""
@@ -129,14 +133,14 @@ class Table:
         if kind == "time" and self._types[self._index(name)].startswith(("TIMESTAMP", "DATE")):
             return np.asarray(self._fetch("coalesce(epoch_us(cell) / 1e6, 'nan')", self._index(name))[0])
         plain, evidence = self._plain_numbers(name)
-        if kind == "number" and plain is not None and (evidence == NOTHING or notation in (None, POINT)):
+        is_as_cast = evidence == NOTHING or notation in (None, self._layout.notation)
+        if kind == "number" and plain is not None and is_as_cast:
             return plain.copy()
 
         def fail(row: int, fault: str) -> NoReturn:
-            self.fail(row, f"{cells[row][:60]!r} in column {name!r} {fault}")
+            self.fail(row, f"{self.text(name)[row][:60]!r} in column {name!r} {fault}")
 
-        cells = self.text(name).tolist()
-        return np.array(table_cells.read(cells, kind, notation or self.notation(name, kind), fail))
+        return np.array(table_cells.read(self.text(name).tolist(), kind, notation or self.notation(name, kind), fail))
 
     def numbers(self, name: str, whole: bool = False) -> NDArray[np.float64]:
         """A column as floats. If `whole`, the mark in 1,234 or 1.234 parts thousands."""
@@ -149,56 +153,47 @@ class Table:
         return np.asarray((self.values(name, "time") * 1e6).round().astype("datetime64[us]"))
 
     def lists(self, name: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """A column of lists of whole numbers, as `(values, starts)`: row i holds `values[starts[i] : starts[i + 1]]`.
-
-        An empty cell is an empty list. Numbers from 2**63 up, such as hashes, wrap around.
-        """
+        """Lists of whole numbers, wrapped to 64 bits: row i holds `values[starts[i] : starts[i + 1]]`, maybe none."""
         index, items = self._index(name), "try_cast(cell::VARCHAR AS HUGEINT[])"
         is_good = f"list_count({items}) = len({items}) AND NOT contains(cell::VARCHAR, '.')"
-        is_empty = f"lower(trim(coalesce(cell::VARCHAR, ''))) IN {table_cells.NO_VALUE}"
+        is_empty = f"trim(coalesce(cell::VARCHAR, '')) IN {tuple(table_cells.NO_VALUE - {None})}"
         good, lengths = self._fetch(f"coalesce({is_good}, {is_empty}), coalesce(len({items}), 0)", index)
         self.require(np.asarray(good), f"{name!r} is not a list of whole numbers, like [1, 2]")
         (values,) = self._fetch(f"(unnest({items}) & {2**64 - 1})::UBIGINT", index)
         return np.asarray(values).view(np.int64), np.concatenate([[0], np.cumsum(lengths)])
 
     def _index(self, name: str) -> int:
-        name = self.column(name)
-        if self._counts[name] > 1:
+        if self._counts[name := self.column(name)] > 1:
             raise TickpackError(f"{self.path} has {self._counts[name]} columns named {name!r}")
         return self._places[name]
 
     def _shown_notation(self, name: str, kind: Kind) -> str | None:
         if self.is_plain(name) or not self._layout.is_text[self._index(name)]:
-            return POINT if self._plain_numbers(name)[1] == SHOWS_POINT and kind == "number" else None
+            return self._layout.notation if self._plain_numbers(name)[1] == SHOWS_MARK and kind == "number" else None
         return table_cells.shown_notation(self.text(name).tolist(), kind)
 
     def _plain_numbers(self, name: str) -> tuple[NDArray[np.float64] | None, int]:
         """The column, if SQL can be trusted to cast it, and what its cells tell. Its group is converted with it."""
         if (index := self._index(name)) not in self._plain:
-            group = self._group(index)
-            hopeful = list(compress(group, map(np.ma.count, self._fetch(CAST, *group, limit=1))))
-            texts = [member for member in hopeful if self._layout.is_text[member]]
-            evidence = {member: int(most[0]) for member, most in zip(texts, self._fetch(EVIDENCE, *texts), strict=True)}
+            group = self._groups[index // GROUP_WIDTH]
+            convert, tell = (sql.replace("cell", AS_POINT[self._layout.notation]) for sql in (CAST, EVIDENCE))
+            hopeful = [each for each in group if table_cells.kind_of([self._first_row[each]]) == "number"]
+            texts = [each for each in hopeful if self._layout.is_text[each]]
+            unsure = [each for each in texts if not table_cells.shown_notation([self._first_row[each]], "number")]
+            evidence = dict.fromkeys(texts, SHOWS_MARK)
+            evidence |= zip(unsure, chain(*self._fetch(tell, *unsure)), strict=True)
             self._plain |= dict.fromkeys(group, (None, DOUBT))
-            for member, column in zip(hopeful, self._fetch(CAST, *hopeful), strict=True):
+            for member, column in zip(hopeful, self._fetch(convert, *hopeful), strict=True):
                 if evidence.get(member) != DOUBT and not np.ma.is_masked(column):
                     self._plain[member] = np.asarray(column), evidence.get(member, NOTHING)
         return self._plain[index]
 
-    def _group(self, index: int) -> range:
-        return range(len(self.names))[index - index % GROUP_WIDTH :][:GROUP_WIDTH]
-
-    def _fetch(self, select: str, *indices: int, limit: int | str = "ALL") -> list[Any]:
+    def _fetch(self, select: str, *indices: int) -> list[Any]:
         """Select with each of these columns, all of one group, in the place of `cell`. NULL comes back masked."""
-        if not indices:
-            return []
-        group, selected = self._group(indices[0]), ", ".join(select.replace("cell", f"c{index}") for index in indices)
-        source = "cells" if len(self.names) <= GROUP_WIDTH else f"cells_{group.start}"
+        selected = ", ".join(select.replace("cell", f"c{index}") for index in indices)
+        source = f"cells_{max(indices, default=0) // GROUP_WIDTH}" if len(self._groups) > 1 else "cells"
         with self._querying():
-            if source not in self._sources:
-                self._database.execute(f"CREATE TABLE {source} AS SELECT c{', c'.join(map(str, group))} FROM cells")
-                self._sources.add(source)
-            return list(self._database.sql(f"SELECT {selected} FROM {source} LIMIT {limit}").fetchnumpy().values())
+            return list(self._database.sql(f"SELECT {selected} FROM {source}").fetchnumpy().values()) if indices else []
 
     @contextmanager
     def _querying(self, *faults: type[Exception]) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tickpack.trees.frames import is_missing
 
 MERGED_SHARE = 0.01  # of different cells; a few times in nanoseconds may meet in one float by chance
 _DIGITS, _WHOLE = re.compile(r"\d+([eE_]\d+)?"), re.compile(r"(\d+)(\.0+)?")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_is_number = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE).fullmatch
 
 
 def name_of(cell: Any) -> str:
@@ -34,9 +35,9 @@ def are_codes(cells: Sequence[str]) -> bool:
 
     Padded amounts and times in nanoseconds do neither.
     """
-    names = set(cells)
-    if not all(map(_DIGITS.fullmatch, names)):
+    if not all(map(_DIGITS.fullmatch, cells)):
         return False
+    names = set(cells)
     merged = len(names) - len(set(map(float, names)))
     return merged > MERGED_SHARE * len(names) or (2 * len(names) <= len(cells) and any(map(is_spelt_as_code, names)))
 
@@ -47,7 +48,7 @@ def plain_codes(categories: Sequence[str], is_ordered: bool = False) -> tuple[fl
     No number may be one category's name and another's code, or encoded rows could not be told from others. So numbers
     stand for themselves if they can, and otherwise for their places and a half.
     """
-    numbers = [float(name) for name in map(as_code, categories) if _NUMBER.fullmatch(name)]
+    numbers = [float(as_code(name)) for name in filter(_is_number, categories)]
     if not numbers:
         return None
     with np.errstate(over="ignore"):
@@ -63,17 +64,24 @@ class Codebook:
 
     def __init__(self, categories: Sequence[str], codes: Sequence[float]) -> None:
         self._codes = dict(zip(categories, codes, strict=True))
-        self._respell = speller(categories, as_code)
-        self.has_numbers = any(_NUMBER.fullmatch(as_code(name)) for name in categories)
-        self._fractions = [code for code in codes if code % 1]
+        self.has_numbers = any(map(_is_number, categories))
+
+    @cached_property
+    def _respell(self) -> Callable[[str], str]:
+        return speller(self._codes, as_code)
+
+    @cached_property
+    def _fractions(self) -> list[float]:
+        """The codes that cannot be taken for names."""
+        return [code for code in self._codes.values() if code % 1]
 
     def encode(self, cells: Sequence[Any]) -> NDArray[np.float64]:
-        names = {cell: name_of(cell) for cell in set(cells)}
-        codes = {
-            cell: self._codes.get(name if name in self._codes else self._respell(name), np.nan)
-            for cell, name in names.items()
-        }
+        distinct = set(cells)
+        codes = {cell: self._codes[cell] if cell in self._codes else self._code_of(name_of(cell)) for cell in distinct}
         return np.fromiter(map(codes.__getitem__, cells), np.float64, len(cells))
+
+    def _code_of(self, name: str) -> float:
+        return self._codes.get(name if name in self._codes or not self.has_numbers else self._respell(name), np.nan)
 
     def encode_floats(self, cells: NDArray[np.floating]) -> NDArray[np.floating]:
         """Like `encode`, but codes stay as they are."""

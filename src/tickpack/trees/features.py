@@ -147,8 +147,7 @@ class Features:
 
 def kind_of(names: Sequence[str | None]) -> Kind:
     """Like a table's kinds, but codes are text, and so is a column with no values, which may get any later."""
-    filled = [name for name in names if name and name.lower() not in table_cells.NO_VALUE]
-    kind = table_cells.kind_of(filled[:: 1 + len(filled) // table_cells.SAMPLED_CELLS])
+    filled, kind = table_cells.filled_cells(names), table_cells.kind_of(names)
     return "text" if kind == "number" and (not filled or are_codes(filled)) else kind
 
 

@@ -1,7 +1,6 @@
 """A fitted forest as a few flat arrays. It predicts without scikit-learn."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tickpack.common.errors import TickpackError
 from tickpack.trees.features import Features, Matrix
+from tickpack.trees.threads import thread_pool
 
 PAIRS_PER_THREAD = 20_000  # fewer (row, tree) pairs than this do not pay for a thread
 PAIRS_PER_WALK, VOTES_PER_CHUNK = 1 << 23, 1 << 16  # these bound the memory of a spread or quantile
@@ -195,17 +195,15 @@ class Forest:
         X = self._encode(X)
         threads = max(1, min(threads, X.shape[0] * self.n_trees // PAIRS_PER_THREAD))
         shares = _slices(X.shape[0], min(PAIRS_PER_WALK // self.n_trees, -(-X.shape[0] // threads)))
-        with ThreadPoolExecutor(threads) as pool:
+        with thread_pool(threads) as pool:
             result = np.concatenate(list((pool.map if threads > 1 else map)(summarise, shares)))
         return result[:, 0] if not self.classes and self.values.shape[1] == 1 else result
 
     def _walk(self, X: Matrix, mean: Floats, leaves: NDArray[np.int64], threads: int) -> None:
         if threads > 1 and (threads := min(threads, X.shape[0] * self.n_trees // PAIRS_PER_THREAD)) > 1:
-            mine, *shares = _slices(X.shape[0], -(-X.shape[0] // threads))
-            with ThreadPoolExecutor(threads) as pool:
-                others = pool.map(lambda rows: self._walk(X[rows], mean[rows], leaves[rows], 1), shares)
-                self._walk(X[mine], mean[mine], leaves[mine], 1)
-                list(others)
+            shares = _slices(X.shape[0], -(-X.shape[0] // threads))
+            with thread_pool(threads) as pool:
+                list(pool.map(lambda rows: self._walk(X[rows], mean[rows], leaves[rows], 1), shares))
         elif not _walker()(
             (self.nodes, self.missing_right, self.value_index, self.roots, self.values), X, mean, leaves
         ):

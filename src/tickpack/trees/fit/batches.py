@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from tickpack.trees.fit.sampling import Sampling
 from tickpack.trees.grow.state import Grown, Inputs, Rules, Targets, Workspace
 from tickpack.trees.grow.tree import grow_trees
+from tickpack.trees.threads import thread_pool
 
 ROWS_PER_BATCH = 12_000  # rows times trees: few, so that a batch stays in the cache and threads end together
 TASKS_PER_WORKER = 4  # few, because each task sent to a cluster carries the training data
@@ -52,7 +52,7 @@ def grow_forest(job: Job, seeds: NDArray[np.uint64], n_jobs: int | None, verbose
     elif workers == 1:
         yield from map(_Grower(job), job.batches(seeds))
     else:
-        pool = ThreadPoolExecutor(workers)  # joblib looks for results every 10 ms, which is a whole small fit
+        pool = thread_pool(workers)  # joblib looks for results every 10 ms, which is a whole small fit
         try:
             yield from pool.map(_Grower(job), job.batches(seeds, workers))
         finally:

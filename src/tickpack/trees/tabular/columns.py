@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,16 +172,11 @@ def _folded(cell: str) -> str:
 
 def _slips(cells: Cells) -> dict[str, str]:
     """Each rare spelling of a common category, with the usual one. Common ones, like AAA and Aaa, stay apart."""
-    spellings: dict[str, list[tuple[str, int]]] = {}
-    for cell, count in Counter(cells).most_common():
-        if cell and len(cell) >= MIN_FOLDED_LENGTH:
-            spellings.setdefault(_folded(cell), []).append((cell, count))
-    return {
-        cell: usual
-        for (usual, most), *others in spellings.values()
-        for cell, count in others
-        if most >= MIN_USUAL_ROWS and count <= max(1, SLIP_SHARE * most)
-    }
+    counts = Counter(cell for cell in cells if cell and len(cell) >= MIN_FOLDED_LENGTH)
+    common = takewhile(lambda item: item[1] >= MIN_USUAL_ROWS, counts.most_common())
+    usual = {_folded(cell): cell for cell, _ in reversed(list(common))}
+    pairs = ((cell, usual.get(_folded(cell), cell)) for cell in (counts if usual else ()))
+    return {cell: like for cell, like in pairs if cell != like and counts[cell] <= max(1, SLIP_SHARE * counts[like])}
 
 
 def _respelled(cells: list[Any], categories: tuple[str, ...]) -> list[Any]:
