@@ -25,13 +25,14 @@ from tickpack.cli.vliw.arguments import (
 )
 from tickpack.cli.vliw.arrays import load_array, save_array
 from tickpack.cli.vliw.target import Target, build_target, load_kernel, users_code
-from tickpack.cli.vliw.verify import affordable, describe_mismatch
+from tickpack.cli.vliw.verify import affordable, describe_mismatch, describe_oracles
 from tickpack.common.errors import TickpackError
 
 if TYPE_CHECKING:
     from tickpack.vliw import Kernel
     from tickpack.vliw.check.differential import Verdict
     from tickpack.vliw.check.inputs import Cases
+    from tickpack.vliw.check.numpy_oracle import Opinion
     from tickpack.vliw.ir.arrays import Rows
     from tickpack.vliw.report import Summary
 
@@ -62,7 +63,7 @@ def run(
     no_records: NoRecordsFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compile a kernel, simulate it, and check it against eager mode.
+    """Compile a kernel, simulate it, and check it against eager mode and NumPy.
 
     Example: tickpack vliw run tree-hash rounds=16 batch=256 --emit program.json
     """
@@ -80,10 +81,18 @@ def run(
     graphs = _dumped_graphs(target, dump or [])
     verdict = _check(target, given, seed)
 
+    from tickpack.vliw.check.numpy_oracle import consult_numpy
+
+    opinion = consult_numpy(target.instance, verdict.sample)
+
     report: dict[str, Any] = {"kernel": kernel_name, "shape": dict(target.instance.shape), "machine": machine.name}
-    report |= {"correct": verdict.passed, "cases": verdict.cases, "bundles": len(target.program)}
+    report |= {
+        "correct": verdict.passed and not opinion.disagrees,
+        "cases": verdict.cases,
+        "bundles": len(target.program),
+    }
     report |= {"hand_laid_out": kernel.hand_laid_out, "record": target.build.record and str(target.build.record)}
-    report |= {"workspace": target.program.workspace}
+    report |= {"workspace": target.program.workspace, "oracles": describe_oracles(verdict, opinion)}
     report |= {"graphs": graphs} if graphs else {}
     if not as_json:
         sys.stdout.writelines(f"# after {name}\n{text}\n" for name, text in graphs.items())
@@ -92,6 +101,10 @@ def run(
         if as_json:
             print_json(report | {"mismatch": mismatch})
         raise TickpackError(f"the build is wrong, first in {mismatch['first_wrong_pass']}: {mismatch['description']}")
+    if opinion.disagrees:
+        if as_json:
+            print_json(report)
+        raise TickpackError(str(opinion))
 
     from tickpack.vliw.report import summarise  # these need Numba, for which bad input should not wait
     from tickpack.vliw.sim.images import save_image, with_workspace
@@ -115,7 +128,7 @@ def run(
         speedup = baseline and baseline / summary.cycles
         print_json(report | asdict(summary) | {"baseline": baseline, "speedup": speedup})
     else:
-        _print_summary(target, summary, baseline, verdict.cases)
+        _print_summary(target, summary, baseline, verdict.cases, opinion)
 
 
 def _by_buffer(kernel: Kernel, flag: str, words: list[str] | None, refused_role: str) -> dict[str, str]:
@@ -155,7 +168,7 @@ def _cases(target: Target, given: Mapping[str, Rows], count: int, seed: int) -> 
         yield from Sampler(target.instance, seed).batches(count - 1)
 
 
-def _print_summary(target: Target, summary: Summary, baseline: int | None, cases: int) -> None:
+def _print_summary(target: Target, summary: Summary, baseline: int | None, cases: int, opinion: Opinion) -> None:
     rows = {
         "cycles": f"{summary.cycles:,}",
         "speed-up": baseline and f"{baseline / summary.cycles:.1f}x over the starter's {baseline:,}",
@@ -166,6 +179,7 @@ def _print_summary(target: Target, summary: Summary, baseline: int | None, cases
         "program": f"{len(target.program):,} bundles",
         "workspace": target.program.workspace and f"{target.program.workspace:,} words after the buffers",
         "tuning": target.build.record and f"replayed from {target.build.record.name}; --no-records builds without it",
+        "NumPy": str(opinion),
         "verdict": f"PASS: the simulator matches eager mode on {cases:,} input{'s' * (cases > 1)}",
     }
     print(f"{target.title} on the {target.program.machine.name} machine")

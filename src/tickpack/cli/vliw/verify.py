@@ -21,7 +21,8 @@ from tickpack.cli.vliw.target import build_target, load_kernel, load_program, ti
 
 if TYPE_CHECKING:
     from tickpack.vliw import Program
-    from tickpack.vliw.check.differential import Mismatch
+    from tickpack.vliw.check.differential import Mismatch, Verdict
+    from tickpack.vliw.check.numpy_oracle import Opinion
     from tickpack.vliw.lang.definition import Instance
     from tickpack.vliw.pipeline import Build
 
@@ -99,6 +100,7 @@ def _check(
     from tickpack.vliw.check.differential import compare_on
     from tickpack.vliw.check.hazards import double_writes
     from tickpack.vliw.check.inputs import Sampler
+    from tickpack.vliw.check.numpy_oracle import consult_numpy
     from tickpack.vliw.sim import save_image
 
     # Other people's programs may rely on what the kernel's generator puts in an Out buffer.
@@ -106,7 +108,7 @@ def _check(
     with progress("Verifying") as report:
         verdict = compare_on(instance, program, batches, lambda done: report(done, cases))
     doubles = [] if verdict.first is None else double_writes(program, verdict.first.starts[0])
-    mismatch = None
+    opinion, mismatch = consult_numpy(instance, verdict.sample), None
     if verdict.mismatch is not None:
         save_image(failure_file, verdict.mismatch.start)
         mismatch = describe_mismatch(instance, verdict.mismatch, build) | {"saved": str(failure_file)}
@@ -114,11 +116,17 @@ def _check(
         "shape": dict(instance.shape),
         "cases": verdict.cases,
         "cycles": verdict.cycles,
-        "correct": verdict.passed and all(double.space == "memory" for double in doubles),
+        "correct": verdict.passed and not opinion.disagrees and all(double.space == "memory" for double in doubles),
         "mismatch": mismatch,
+        "oracles": describe_oracles(verdict, opinion),
         "overwritten": {b.name: b.role.value for b in instance.buffers if b.name in verdict.overwritten},
         "double_writes": [double._asdict() for double in doubles],
     }
+
+
+def describe_oracles(verdict: Verdict, opinion: Opinion) -> dict[str, Any]:
+    eager = {"finding": "agrees" if verdict.passed else "disagrees", "cases": verdict.cases}
+    return {"eager": eager, "numpy": opinion.as_json()}
 
 
 def describe_mismatch(instance: Instance, mismatch: Mismatch, build: Build | None) -> dict[str, Any]:
@@ -133,6 +141,8 @@ def _print_check(heading: str, check: dict[str, Any]) -> None:
     outcome = f"wrong on input {check['cases']:,}" if mismatch else f"right on {check['cases']:,} inputs"
     cycles = f", {check['cycles']:,} cycles" if check["cycles"] else ""
     print(f"{heading}: {outcome}{cycles}")
+    if check["oracles"]["numpy"]["cases"]:
+        print(f"  {check['oracles']['numpy']['summary']}")
     if mismatch:
         print(f"  {mismatch['description']}")
         if mismatch["first_wrong_pass"]:

@@ -15,6 +15,8 @@ from tickpack.vliw.lang.definition import Instance
 from tickpack.vliw.machine import Program
 from tickpack.vliw.sim import Fault, simulate_many
 
+_SAMPLE = 8
+
 
 class Mismatch(NamedTuple):
     """A failing case. After a fault there is no differing word, so the last four fields are None."""
@@ -25,8 +27,8 @@ class Mismatch(NamedTuple):
     """What eager mode leaves."""
     buffer: str | None = None
     position: int | None = None
-    expected: int | None = None
-    actual: int | None = None
+    expected: float | None = None
+    actual: float | None = None
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Verdict:
     """Of the first case."""
     first: Cases | None = None
     """The first case, before and after it ran on the simulator."""
+    sample: list[Cases] = field(default_factory=list)
+    """The first few cases, before and after they ran in eager mode."""
     overwritten: set[str] = field(default_factory=set)
     """The `In` and `Consumed` buffers that changed."""
     mismatch: Mismatch | None = None
@@ -65,6 +69,8 @@ def compare_on(
             break
         if verdict.first is None:
             verdict.cycles, verdict.first = int(cycles[0]), Cases(starts[:1], actual[:1])
+        if (room := _SAMPLE - verdict.cases) > 0:
+            verdict.sample.append(Cases(starts[:room].copy(), ends[:room].copy()))
         for buffer in instance.buffers:
             if buffer.role in (Role.IN, Role.CONSUMED) and (_of(buffer, actual) != _of(buffer, starts)).any():
                 verdict.overwritten.add(buffer.name)
@@ -108,13 +114,15 @@ def _wrong_cases(instance: Instance, expected: Rows, actual: Rows) -> NDArray[np
 
 def _mismatch(instance: Instance, start: Rows, end: Rows, actual: Rows) -> Mismatch:
     buffer = next(b for b in _binding(instance) if (_of(b, end) != _of(b, actual)).any())
-    positions = np.flatnonzero(_of(buffer, end) != _of(buffer, actual))
+    storage = instance.storages[instance.buffers.index(buffer)]
+    should_be, are = (_of(buffer, np.ascontiguousarray(memory)).view(storage.dtype) for memory in (end, actual))
+    positions = np.flatnonzero(should_be.view(f"u{should_be.itemsize}") != are.view(f"u{are.itemsize}"))
     position = int(positions[0])
-    address = buffer.address + position
-    wanted, found = int(end[address]), int(actual[address])
+    address = buffer.address + position * are.itemsize // 4
+    wanted, found = should_be[position].item(), are[position].item()
     verb = "is an input, but was overwritten with" if buffer.role is Role.IN else "is"
     description = (
         f"{buffer.name}[{position}] (address {address}) {verb} {found} and should be {wanted}; "
-        f"{len(positions):,} of its {buffer.length:,} words differ"
+        f"{len(positions):,} of its {storage.length:,} {'words' if storage.declared is None else 'elements'} differ"
     )
     return Mismatch(description, start, end, buffer.name, position, wanted, found)

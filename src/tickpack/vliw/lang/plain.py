@@ -121,4 +121,8 @@ def repeat(n: Any, body: Callable[..., Any], state: Any = None) -> Any:
     for i in range(n):
         result = body(*[i] * (len(required) > len(carried)), *carried)
         carried = carried and [result]
+        if any(
+            type(part) is int and part.bit_length() > 64 for part in (result if type(result) is tuple else [result])
+        ):
+            raise OverflowError("repeat's state is a Python integer that does not wrap: start it as a NumPy one")
     return carried[0] if carried else None
