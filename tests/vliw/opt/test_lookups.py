@@ -1,7 +1,7 @@
 import pytest
 from vliw_support.builds import checked, final_ops
 
-from tickpack.vliw import Consumed, In, InOut, Out, constant, gallery, kernel, repeat, where, zeros
+from tickpack.vliw import Consumed, In, InOut, Out, constant, gallery, kernel, maximum, repeat, where, zeros
 from tickpack.vliw.machine import Machine
 
 BRANCHES = {
@@ -133,6 +133,31 @@ def test_selects_become_arithmetic_when_flow_binds():
         x[:] = word
 
     assert checked(clamp, x=512).cycles < 0.7 * checked(clamp, off=["balance"], x=512).cycles
+
+
+def test_selects_on_any_word_become_arithmetic_too():
+    @kernel
+    def by_selects(a: InOut, b: In):
+        def step(state):
+            return where(state[1], state[1], state[0]), where(state[1], state[0] % maximum(state[1], 1), 0)
+
+        a[:] = repeat(20, step, (a[:], b[:]))[0]
+
+    @kernel
+    def by_masks(a: InOut, b: In):
+        def step(state):
+            return state[1] + state[0] * (state[1] == 0), state[0] % (state[1] + (state[1] == 0))
+
+        a[:] = repeat(20, step, (a[:], b[:]))[0]
+
+    assert checked(by_selects, a=256, b=256).cycles < 1.1 * checked(by_masks, a=256, b=256).cycles
+
+
+def test_tables_take_the_workspace_only_if_it_is_not_limited():
+    shape = {"heap": 1023, "words": 256, "leaves": 256, "room": 1, "branch": "lowest bit"}
+    free, limited = (checked(kernel(long_descent.function, workspace=most), **shape) for most in (None, 0))
+    assert (free.program.workspace > 0, limited.program.workspace) == (True, 0)
+    assert free.cycles < limited.cycles
 
 
 def test_children_may_be_wanted_for_only_some_records():

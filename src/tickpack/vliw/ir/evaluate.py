@@ -78,7 +78,7 @@ class _Run:
                 self.varying[entry].append(node)
 
     def words(self, buffer: Buffer) -> Rows:
-        if buffer.role is not Role.TEMPORARY:
+        if buffer.role is not Role.TEMPORARY and buffer.address < self.memory.shape[1]:
             return self.memory[:, buffer.address : buffer.address + buffer.length]
         if buffer not in self.temporaries:
             self.temporaries[buffer] = np.full((len(self.memory), buffer.length), _JUNK, np.uint32)

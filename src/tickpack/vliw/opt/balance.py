@@ -1,22 +1,24 @@
 """Move work between engines until they fill together.
 
-A function of one bit is one select, and of two bits three. A select on a bit is a multiply-add. A multiply-add is two
-operations that the alu can do.
+A function of one bit is one select, and of two bits three. A select on a bit is a multiply-add, and on any other word
+a comparison too. A multiply-add is two operations that the alu can do.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from tickpack.vliw.ir.bodies import LoopBody, bodies
 from tickpack.vliw.ir.cost import critical_path, estimate
 from tickpack.vliw.ir.facts import MASK
-from tickpack.vliw.ir.graph import BINARY, Graph, Node, operands
+from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, Graph, Node, operands
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.algebra import Algebra
 from tickpack.vliw.opt.uses import Depths, find_users
 from tickpack.vliw.options import Options
 
 _PATTERN = 32  # vectors, over which a trade that is made in part repeats
+_FOLDING_DEPTH = 3  # operations between a select's condition and its arm
 _PATH_MARGIN = 0.8  # trades lengthen chains, so none is made once the engines are this near the critical path
 
 
@@ -25,7 +27,7 @@ class _Trade(NamedTuple):
 
     node: Node
     rebuild: Callable[[Algebra, Node], Node]
-    operations: int
+    operations: float
     selects: int = 0
     fused: int = 0
 
@@ -41,7 +43,11 @@ def balance(graph: Graph, machine: Machine, options: Options) -> Graph:
     def between_flow_and_arithmetic(body: LoopBody) -> Iterator[_Trade]:
         cost = estimate(body.nodes, body.stores, machine)
         is_flow_idle = cost.flow_cycles < flow_share * cost.arithmetic_cycles
-        return _select_trades(graph, body.nodes) if is_flow_idle else _arithmetic_trades(body.nodes)
+        return (
+            _select_trades(graph, body.nodes)
+            if is_flow_idle
+            else _arithmetic_trades(Algebra(graph.builder), body.nodes)
+        )
 
     def unfusings(body: LoopBody) -> Iterator[_Trade]:
         return (_Trade(node, _unfused, 1, fused=-1) for node in body.nodes if _may_unfuse(node))
@@ -128,12 +134,35 @@ def _select_trades(graph: Graph, nodes: list[Node]) -> Iterator[_Trade]:
                 yield _Trade(node, _as_selects, -1, 2, -1)  # where the first bit is 0, it is the second as it stands
 
 
-def _arithmetic_trades(nodes: list[Node]) -> Iterator[_Trade]:
-    for node in nodes:
-        if node.op == "select" and _is_bit(node.args[0]):
-            _, chosen, other = node.args
-            is_free = chosen.length == other.length == 1 or (other.op == "const" and other.data == 0)
-            yield _Trade(node, _as_arithmetic, 1 if is_free else 2, -1, 1)
+def _arithmetic_trades(algebra: Algebra, nodes: list[Node]) -> Iterator[_Trade]:
+    selects = [node for node in nodes if node.op == "select" and node.args[0].length > 1]
+    sharers = Counter(node.args[0] for node in selects)
+    for node in selects:
+        condition, chosen, other = node.args
+        test = 0 if _is_bit(condition) else 1 / sharers[condition]
+        at_zero = _if_zero(algebra, chosen, condition) if test else None
+        if at_zero is other:
+            yield _Trade(node, _as_arithmetic, 0, -1)
+        else:
+            subtracted = at_zero or other
+            is_free = max(other.length, (at_zero or chosen).length) == 1 or subtracted.facts.high == 0
+            yield _Trade(node, _as_arithmetic, test + (1 if is_free else 2), -1, 1)
+
+
+def _if_zero(algebra: Algebra, node: Node, condition: Node) -> Node | None:
+    """The constant that `node` is wherever `condition` is 0, if folding a few operations shows one."""
+
+    def folded(value: Node, depth: int) -> Node:
+        if value is condition:
+            return algebra.builder.const(0)
+        if value.op not in ELEMENTWISE or not depth:
+            return value
+        args = tuple(folded(arg, depth - 1) for arg in value.args)
+        divides_by_zero = value.op in ("//", "%") and args[1].facts.high == 0
+        return value if args == value.args or divides_by_zero else algebra.make(value.op, *args)
+
+    result = folded(node, _FOLDING_DEPTH)
+    return result if result.op == "const" else None
 
 
 def _as_selects(algebra: Algebra, node: Node) -> Node:
@@ -152,10 +181,16 @@ def _as_selects(algebra: Algebra, node: Node) -> Node:
 
 
 def _as_arithmetic(algebra: Algebra, select: Node) -> Node:
-    bit, chosen, other = select.args
+    builder, (bit, chosen, other) = algebra.builder, select.args
+    if not _is_bit(bit):
+        if at_zero := _if_zero(algebra, chosen, bit):
+            step = algebra.make("-", other, at_zero)
+            is_zero = builder.node("==", bit, builder.const(0))
+            return chosen if step.facts.high == 0 else builder.node("madd", is_zero, step, chosen)
+        bit = builder.node("<", builder.const(0), bit)
     if other.op == "const" and other.data == 0:
-        return algebra.builder.node("*", bit, chosen)
-    return algebra.builder.node("madd", bit, algebra.make("-", chosen, other), other)
+        return builder.node("*", bit, chosen)
+    return builder.node("madd", bit, algebra.make("-", chosen, other), other)
 
 
 def _may_unfuse(node: Node) -> bool:

@@ -21,13 +21,14 @@ Places = dict[Layout, list[range]]
 
 
 class DeadMemory:
-    """Consumed buffers and the words that the kernel overwrites only after all its reads.
+    """Consumed buffers and the words that the kernel overwrites only after all its reads; else the workspace.
 
     A loop writes results while it still gathers, so if the kernel `may_roll` only the last of them can hold a table.
     """
 
-    def __init__(self, graph: Graph, machine: Machine, *, may_roll: bool) -> None:
+    def __init__(self, graph: Graph, machine: Machine, *, may_roll: bool, has_workspace: bool) -> None:
         lanes = self.lanes = machine.lanes
+        self.has_workspace = has_workspace
         self.most_held, self.may_roll = machine.scratch // 3, may_roll
         # A gather from two halves seems to read all that lies between them, which only straight code can bear.
         self.may_split = not may_roll and not any(isinstance(each, Repeat) for each in graph.statements)
@@ -62,24 +63,50 @@ class DeadMemory:
                 low, high = reach(site.gather)
                 price[low : high + 1] = np.maximum(price[low : high + 1], _BUSY if site in loaded else _SOURCE)
         places: Places = {}
-        held = 0
+        held, end = 0, len(price)
         for layout in sorted(layouts, key=lambda layout: -layout.length):
-            is_split = self.may_split and layout.top_bits and not self._cheapest(price, layout, layout.length)
-            for length in [layout.length // 2] * 2 if is_split else [layout.length]:
-                words = self._cheapest(price, layout, length)
-                held += int((price[words.start : words.stop] >= _RESULT).sum())
-                if not words or held > self.most_held:
-                    return layout
-                price[words.start : words.stop] = _BUSY
-                places.setdefault(layout, []).append(words)
+            place = self._in_dead_memory(price, layout)
+            prices = np.concatenate([price[words.start : words.stop] for words in place])
+            waiting = int((prices >= _RESULT).sum())
+            is_good = not self.has_workspace or prices.sum() <= _RESULT * len(prices)
+            if all(place) and held + waiting <= self.most_held and is_good:
+                held += waiting
+                for words in place:
+                    price[words.start : words.stop] = _BUSY
+            elif self.has_workspace:
+                place = [range(end, end + self._padded(layout, layout.length))]
+                end = place[0].stop
+            else:
+                return layout
+            places[layout] = place
         return places
+
+    def workspace(self, places: Places) -> int:
+        """The words after the buffers that these places need."""
+        ends = (words.stop + self._overrun(layout) for layout, place in places.items() for words in place)
+        return max([len(self.price), *ends]) - len(self.price)
+
+    def _in_dead_memory(self, price: NDArray[np.int64], layout: Layout) -> list[range]:
+        """Whole if it fits, or else in halves. A range is empty if that part finds no room."""
+        whole = self._cheapest(price, layout, layout.length)
+        if whole or not self.may_split or not layout.top_bits:
+            return [whole]
+        first, rest = self._cheapest(price, layout, layout.length // 2), price.copy()
+        rest[first.start : first.stop] = _BUSY
+        return [first, self._cheapest(rest, layout, layout.length // 2)]
+
+    def _padded(self, layout: Layout, length: int) -> int:
+        """A nested layout's holes are stored too, in whole vectors."""
+        return length + -length % self.lanes * layout.is_nested
+
+    def _overrun(self, layout: Layout) -> int:
+        """The load of the last record must stay in memory."""
+        return self.lanes - layout.width if layout.width > 1 else 0
 
     def _cheapest(self, price: NDArray[np.int64], layout: Layout, length: int) -> range:
         """The cheapest `length` free words, or none."""
-        overrun = self.lanes - layout.width if layout.width > 1 else 0  # a vload of the last record must stay in memory
-        if layout.is_nested:
-            length += -length % self.lanes  # its holes are stored too, in whole vectors
-        totals = np.concatenate([[0], np.cumsum(price[: max(len(price) - overrun, 0)])])
+        length = self._padded(layout, length)
+        totals = np.concatenate([[0], np.cumsum(price[: max(len(price) - self._overrun(layout), 0)])])
         costs = totals[length:] - totals[:-length]
         if len(costs) == 0 or costs.min() >= _BUSY:
             return range(0)

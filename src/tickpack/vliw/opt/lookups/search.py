@@ -1,6 +1,7 @@
 """Try the engines' prices over a wide range, and keep the plan whose graph has the best estimate."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import product
 
 from tickpack.vliw.ir.cost import critical_path, estimate_graph
@@ -35,7 +36,7 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
     if not sites:
         return graph
     chooser = Chooser(sites, machine, graph.memory_size, tabulate=options.on("tables"))
-    dead = DeadMemory(graph, machine, may_roll=has_long_work(graph))
+    dead = DeadMemory(graph, machine, may_roll=has_long_work(graph), has_workspace=options.workspace is None)
 
     def place(plan: Plan, seating: Seating) -> Places | Layout:
         layouts = dict.fromkeys(seat.layout for seat in seating.values())
@@ -52,7 +53,7 @@ def lower_lookups(graph: Graph, machine: Machine, options: Options, measure: Cal
     tried = sorted(plans, key=rough_cycles)[: max(2, _NODE_VISITS // len(graph.nodes()))]
     indices = [weights for _, weights in rewriter.indices.values()]
     graphs = [
-        rewriter.rewrite(plan, seating, places)
+        replace(rewriter.rewrite(plan, seating, places), workspace=dead.workspace(places))
         for plan in tried
         for seating in (seatings(plan, indices, machine.lanes) if options.on("layouts") else [end_to_end(plan)])
         if not isinstance(places := place(plan, seating), Layout)
