@@ -11,7 +11,7 @@ from tickpack.vliw import DEFAULT_MACHINE, Machine, load_machine
 from tickpack.vliw.check.differential import compare_on, wrong_passes
 from tickpack.vliw.check.inputs import Sampler
 from tickpack.vliw.ir.graph import Role
-from tickpack.vliw.lang import tracing
+from tickpack.vliw.lang import traced_loops
 from tickpack.vliw.options import Options, Tuning
 from vliw_support import numpy_twin
 from vliw_support.random_kernels import random_kernel
@@ -32,7 +32,7 @@ class Trial(NamedTuple):
     """If not, even a short `repeat` stays a loop, and no iteration is left over to hide a fault of the loop."""
 
     def check(self):
-        with nullcontext() if self.unroll else patch.object(tracing, "_MOST_COPIES", 1):
+        with nullcontext() if self.unroll else patch.object(traced_loops, "_MOST_COPIES", 1):
             kernel = load(self.source)
             instance = kernel.bind({})
             cases = Sampler(instance).draw(8)

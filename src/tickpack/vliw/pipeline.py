@@ -11,7 +11,7 @@ from tickpack.vliw.backend.assemble import Assembly, assemble
 from tickpack.vliw.backend.emit import emit
 from tickpack.vliw.check.dataflow import check_dataflow
 from tickpack.vliw.check.effects import check_effects
-from tickpack.vliw.ir.graph import Buffer, Graph
+from tickpack.vliw.ir.graph import Buffer, Graph, has_branches
 from tickpack.vliw.ir.remarks import Remark
 from tickpack.vliw.ir.words import Code
 from tickpack.vliw.machine import Machine, Program
@@ -24,9 +24,11 @@ class Build:
     program: Program
     layout: tuple[Buffer, ...]
     cycles: int
-    """No branch depends on the data, so every run takes as many."""
+    """Of every run. If the program `branches`, only a guess, by which builds of one kernel can be compared."""
     graphs: Graphs = field(default_factory=dict)
     """The graph as traced, and after each pass that ran."""
+    branches: bool = False
+    """Whether the data decide how often a loop runs."""
     notices: tuple[str, ...] = ()
     record: Path | None = None
     """The tuning record that was replayed."""
@@ -66,7 +68,7 @@ def _checked(assembly: Assembly, graphs: Graphs) -> Build:
     program, tags, cycles = emit(assembly)
     check_effects(assembly.code, program.machine.lanes)
     check_dataflow(assembly.code, program, tags)
-    return Build(program, assembly.code.buffers, cycles, graphs)
+    return Build(program, assembly.code.buffers, cycles, graphs, bool(graphs) and has_branches(graphs["trace"]))
 
 
 def _check_names(options: Options) -> None:

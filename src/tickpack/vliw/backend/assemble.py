@@ -24,7 +24,7 @@ from tickpack.vliw.backend.spill import spill
 from tickpack.vliw.backend.spill_slots import SpillSlots
 from tickpack.vliw.ir.cost import least_cycles
 from tickpack.vliw.ir.graph import GATHERS, Graph
-from tickpack.vliw.ir.words import Block, Code
+from tickpack.vliw.ir.words import Block, Code, Trips
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.options import Options
 
@@ -167,6 +167,7 @@ def assemble(code: Code, machine: Machine, options: Options, *, chain_addresses:
 
 def _schedule(scheduler: Scheduler, room: int, options: Options) -> Schedule:
     placement, loop = scheduler.schedule(room), scheduler.problem.region.whole_loop
-    if loop and room and placement.length and options.on("overlap") and options.on("interleave"):
+    may_overlap = loop and loop.trips in (Trips.FIXED, Trips.COUNTED_FROM_TWO)
+    if loop and may_overlap and room and placement.length and options.on("overlap") and options.on("interleave"):
         return overlap(scheduler.problem, placement, loop, room)
     return Schedule(scheduler.problem, placement)

@@ -61,7 +61,9 @@ def derive_constants(region: Region, machine: Machine, load_share: float | None)
             share = max(spare, 0) / len(links)
             on_flow |= {op for number, op in enumerate(links) if int((number + 1) * share) > int(number * share)}
     # Each chain starts from its base. The alu can start them all at once, if the distances wait outside a loop.
-    links |= {op: _Link(op.sources[0], signed(op.constant)) for op in heads[: most_steps * bool(region.loops)]}
+    links |= {
+        op: _Link(op.sources[0], signed(op.constant)) for op in heads[: most_steps * (region.before_loop is not None)]
+    }
     _rewrite(region, links, on_flow)
 
 

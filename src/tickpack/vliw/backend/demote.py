@@ -21,9 +21,7 @@ def to_demote(regions: list[Region], room: int) -> list[Block]:
     prices: Counter[Block] = Counter()
     for region in regions:
         prices.update(dict.fromkeys(used[region] & {*region.live_in, *region.live_out}, weights[region]))
-    counters = {
-        block for region in regions for loop in region.loops for block in loop.jump.blocks() + loop.step.blocks()
-    }
+    counters = {word.block for region in regions for loop in region.loops for op in loop.control for word in op.sources}
     chosen: dict[Block, None] = {}
     for region in sorted(regions, key=weights.__getitem__, reverse=True):
         lasting = [block for block in {**region.live_in, **region.live_out} if block not in chosen]

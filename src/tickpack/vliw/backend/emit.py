@@ -2,14 +2,14 @@
 
 from tickpack.vliw.backend.assemble import Assembly
 from tickpack.vliw.backend.schedule import Schedule
-from tickpack.vliw.ir.words import Body, Loop, Op, Tag, Tags
+from tickpack.vliw.ir.words import Body, Loop, Op, Tag, Tags, Trips
 from tickpack.vliw.machine import Bundle, Origin, Program, Slot
 
 _Row = list[tuple[str, Slot, Tag]]
 
 
 def emit(assembly: Assembly) -> tuple[Program, Tags, int]:
-    """The program, what each slot stands for, and the cycles that it takes."""
+    """The program, what each slot stands for, and the cycles that it takes if each loop runs as often as its count."""
     emitter = _Emitter(assembly)
     emitter.body(assembly.code.body)
     bundles: list[Bundle] = []
@@ -42,11 +42,23 @@ class _Emitter:
     def body(self, body: Body) -> None:
         for part in body:
             if isinstance(part, Loop):
-                self.loop(part)
+                (self.loop if part.step else self.branch)(part)
             else:
                 self.rows += self.run(next(self.schedules))
 
+    def branch(self, loop: Loop) -> None:
+        """A conditional jumps over its body, and a loop with no counter back to its start."""
+        start, earlier_repeats = len(self.rows), self.repeated_cycles
+        self.rows += [[]] * (loop.trips is Trips.IF)
+        self.body(loop.body)
+        if loop.trips is Trips.IF:
+            self.rows[start] = [("flow", (*self.slot(loop.jump), len(self.rows)), Tag(loop.jump))]
+        else:
+            self.rows.append([("flow", (*self.slot(loop.jump), start), Tag(loop.jump))])
+            self.repeated_cycles += (loop.count - 1) * (len(self.rows) - start + self.repeated_cycles - earlier_repeats)
+
     def loop(self, loop: Loop) -> None:
+        assert loop.step is not None
         start, jumps, earlier_repeats = len(self.rows), loop.count - 1, self.repeated_cycles
         step = "alu", self.slot(loop.step), Tag(loop.step)
         epilogue: list[_Row] = []

@@ -3,14 +3,19 @@
 from collections import Counter
 
 from tickpack.vliw.ir.depend import meets_any, merge_spans
-from tickpack.vliw.ir.words import Access, Block, Body, Loop, Op, Run, runs
+from tickpack.vliw.ir.words import Access, Block, Body, Loop, Op, Run, Trips, runs
 
 
-def hoist(body: Body, budget: int) -> None:
-    """Hoisted values take up to `budget` words throughout their loop."""
+def hoist(body: Body, budget: int, *, in_loop: bool = False) -> None:
+    """Hoisted values take up to `budget` words throughout their loop.
+
+    Only constants leave a conditional, and only on their way out of a loop around it.
+    """
     for index, part in enumerate(body):
         if isinstance(part, Loop):
-            hoist(part.body, budget)
+            hoist(part.body, budget, in_loop=in_loop or part.trips is not Trips.IF)
+            if part.trips is Trips.IF and not in_loop:
+                continue
             before = body[index - 1]
             assert isinstance(before, list)
             before += _relabelled(_take_invariants(part, budget), before)
@@ -28,6 +33,8 @@ def _relabelled(hoisted: Run, before: Run) -> Run:
 
 def _take_invariants(loop: Loop, budget: int) -> Run:
     own = [op for part in loop.body if isinstance(part, list) for op in part]
+    if loop.trips is Trips.IF:
+        own = [op for op in own if op.line.overhead == "constant" and op.dest and op.dest.block not in loop.states]
     everything = [(op, loops) for run, loops in runs(loop.body, (loop,)) for op in run]
     writers = _invariant_writers(own, everything)
 
@@ -62,7 +69,7 @@ def _invariant_writers(own: Run, everything: list[tuple[Op, tuple[Loop, ...]]]) 
     writers: dict[Block, list[Op]] = {}
     readers: dict[Block, list[Block]] = {}
     read: set[Block] = set()
-    varying = [loops[-1].step.sources[0].block for _, loops in everything]
+    varying = [loop.step.sources[0].block for loop in {loops[-1] for _, loops in everything} if loop.step]
     for op, _ in everything:
         if op.dest is not None:
             writers.setdefault(op.dest.block, []).append(op)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from tickpack.vliw.ir.words import Block, Body, Loop, Run, runs
+from tickpack.vliw.ir.words import Block, Body, Loop, Run, Trips, runs
 
 
 @dataclass(eq=False)
@@ -12,7 +12,7 @@ class Region:
 
     run: Run
     loops: tuple[Loop, ...]
-    before_loop: Run | None = None  # the run that leads into its innermost loop
+    before_loop: Run | None = None  # the run that leads into its innermost loop, unless that is a conditional
     live_in: dict[Block, None] = field(default_factory=dict)  # ordered sets, so that builds repeat
     live_out: dict[Block, None] = field(default_factory=dict)
 
@@ -42,12 +42,12 @@ def regions(body: Body) -> list[Region]:
     for index, region in enumerate(found):
         for loop in region.loops:
             extent[loop] = extent.get(loop, (index, index))[0], index
-            region.before_loop = found[extent[loop][0] - 1].run
+            region.before_loop = None if loop.trips is Trips.IF else found[extent[loop][0] - 1].run
 
     first: dict[Block, int] = {}
     last: dict[Block, int] = {}
     for index, region in enumerate(found):
-        control = [op for loop in region.loops for op in (loop.jump, loop.step)]
+        control = [op for loop in region.loops for op in loop.control]
         for op in (*region.run, *control):
             for block in op.blocks():
                 first.setdefault(block, index)

@@ -7,7 +7,7 @@ def prune(body: Body) -> None:
     writers: dict[Block, list[Op]] = {}
     pending: list[Op] = []
     for run, loops in runs(body):
-        pending += [loop.step for loop in loops]
+        pending += [op for loop in loops for op in loop.control]
         for op in run:
             if op.dest is None:
                 pending.append(op)

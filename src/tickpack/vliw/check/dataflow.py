@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from tickpack.vliw.check.memory_order import TimedAccess, first_disorder
-from tickpack.vliw.ir.words import Block, Body, Code, Loop, Op, Tag, Tags
+from tickpack.vliw.ir.words import Block, Body, Code, Loop, Op, Tag, Tags, Trips, runs
 from tickpack.vliw.machine import INSTRUCTIONS, WORD_MASK, Machine, Program, Role, Slot
 
 ITERATIONS = 3
@@ -59,9 +59,13 @@ class _Intent:
                     self._execute(op, loop, iteration)
                 continue
             self.loops[part.jump] = part
+            if part.trips is Trips.IF:
+                self._execute(part.jump, loop, iteration)
+                self._run(part.body, part, 0)
+                continue
             for inner in range(min(part.count, ITERATIONS)):
                 self._run(part.body, part, inner)
-                self._execute(part.step, part, inner)
+                self._execute(part.step or part.jump, part, inner)
 
     def _words(self, block: Block) -> Names:
         if block not in self._contents:
@@ -135,14 +139,29 @@ class _Replay:
         return following
 
     def _jump(self, index: int, slot: Slot, loop: Loop) -> int:
-        """A jump that tests the word that this bundle's step counts down leaves when the step has run `count` times."""
-        if slot[:2] != ("flow", "cond_jump") or len(slot) != 4 or not 0 <= slot[3] <= index:
+        """A loop is left after `ITERATIONS` at most. A conditional's body is run, as skipping it only leaves words be."""
+        if slot[:2] != ("flow", "cond_jump") or len(slot) != 4 or (slot[3] > index) != (loop.trips is Trips.IF):
             self.fail("is not the loop's jump")
+        if loop.step is None:
+            test = self.intent.by_op[loop.jump][self.runs[Tag(loop.jump)]]
+            self.runs[Tag(loop.jump)] += 1
+            test.lanes_done = 1
+            self._read(slot[2], 1, test.reads[0])
+            if loop.trips is Trips.IF:
+                self._check_skipped(range(index + 1, slot[3]), loop)
+            goes_on = loop.trips is Trips.IF or test.iteration + 1 == min(loop.count, ITERATIONS)
+            return index + 1 if goes_on else int(slot[3])
         if Tag(loop.step) not in self.tags[index].get(loop.step.engine, ()):
             self.fail("is apart from the loop's step")
         step = self.intent.by_op[loop.step][self.runs[Tag(loop.step)] - 1]
         self._read(slot[2], 1, step.reads[0])
         return index + 1 if step.iteration + 1 == min(loop.count, ITERATIONS) else int(slot[3])
+
+    def _check_skipped(self, bundles: range, conditional: Loop) -> None:
+        skipped = {tag.op for index in bundles for row in self.tags[index].values() for tag in row}
+        inside = [(*run, *(op for loop in loops for op in loop.control)) for run, loops in runs(conditional.body)]
+        if skipped != {op for ops in inside for op in ops}:
+            self.fail("does not skip just the conditional's body")
 
     def _slot(self, engine: str, slot: Slot, tag: Tag) -> None:
         op, lane = tag

@@ -12,7 +12,7 @@ from tickpack.vliw.check.dataflow import DataflowError, describe
 from tickpack.vliw.check.symbolic_memory import SymbolicMemory
 from tickpack.vliw.ir.facts import ARITHMETIC
 from tickpack.vliw.ir.graph import Role
-from tickpack.vliw.ir.words import Access, Block, Body, Code, Loop, Op, runs
+from tickpack.vliw.ir.words import Access, Block, Body, Code, Loop, Op, Trips, runs
 
 ITERATIONS = 2
 """Of each loop: enough to take every stride and to carry every value once."""
@@ -25,7 +25,10 @@ def check_effects(code: Code, lanes: int) -> None:
     assert code.lowered is not None, "call Code.remember before the back end changes the code"
     spans = [(buffer.address, buffer.address + buffer.length - 1) for buffer in code.buffers]
     spans += [span for body in (code.lowered, code.body) for _, span in _unfollowed(body)]
-    wanted, found = (_Execution(SymbolicMemory(spans), lanes).run(body) for body in (code.lowered, code.body))
+    before, after = (_Execution(SymbolicMemory(spans), lanes) for _ in range(2))
+    wanted, found = before.run(code.lowered), after.run(code.body)
+    if before.tested != after.tested:
+        raise DataflowError("the back end changed what a jump tests")
     for buffer in code.buffers:
         end = buffer.address + buffer.length - 1
         if buffer.role is not Role.CONSUMED and (at := found.first_difference(wanted, buffer.address, end)) is not None:
@@ -57,6 +60,8 @@ class _Execution:
     def __init__(self, memory: SymbolicMemory, lanes: int) -> None:
         self.memory, self.lanes = memory, lanes
         self.scratch: dict[Block, list[int]] = {}
+        self.tested: list[list[list[int]]] = []
+        """What each jump has tested. Every body is run, whatever that is."""
         self.addresses: dict[Op, int] = {}
 
     def run(self, body: Body, iteration: int = 0) -> SymbolicMemory:
@@ -70,10 +75,13 @@ class _Execution:
 
     def _loop(self, loop: Loop) -> None:
         for iteration in range(min(loop.count, ITERATIONS)):
+            before = self._operands(loop.jump)
             self.run(loop.body, iteration)
-            if self._operands(loop.jump) != [[loop.count - 1 - iteration]]:
+            self.tested.append(before if loop.trips is Trips.IF else self._operands(loop.jump))
+            if loop.trips is Trips.FIXED and self.tested[-1] != [[loop.count - 1 - iteration]]:
                 raise DataflowError(f"the counter of {describe(loop.jump)} does not make {loop.count:,} iterations")
-            self._execute(loop.step, iteration)
+            if loop.step:
+                self._execute(loop.step, iteration)
         if loop.count > ITERATIONS:
             self.memory.skip(span for op, span in _unfollowed([[], loop, []]) if op.engine == "store")
 

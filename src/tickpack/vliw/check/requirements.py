@@ -17,6 +17,7 @@ Positions = NDArray[np.int64]
 
 _SIGN = 1 << 31
 _MOST_STEPS = 20_000
+_FEW_ROUNDS = 32  # of a loop whose count is data; a random word would be billions
 
 
 class Need(NamedTuple):
@@ -54,6 +55,8 @@ class Requirements:
         self._added: set[Line] = set()
         for condition in graph.assumptions:
             self._spread(list(self._conditions(condition, _every(condition), True)))
+        lasts = filter(None, (loop.last_iteration for loop in self._loops.values()))
+        self._spread([Need(last, _every(last), high=_FEW_ROUNDS) for last in lasts])
 
     def add(self, line: Line) -> bool:
         """Add the indices and divisors on this line, and say whether there were any.
@@ -101,6 +104,10 @@ class Requirements:
         match node.op:
             case "view" | "take":
                 return [need._replace(node=node.args[0], positions=_sources(node, positions))]
+            case "inside" | "bounded":
+                return [_of(node.args[0], need)]
+            case "counter" if last := self._loops[node.data[0]].last_iteration:
+                return [_of(last, need._replace(low=0))]
             case "concat":
                 starts = np.cumsum([0, *(part.length for part in node.args)])
                 inside = [(part, positions - start) for part, start in zip(node.args, starts, strict=False)]
@@ -121,7 +128,9 @@ class Requirements:
         """Needs under which these words are all true, or all false."""
         op, args = node.op, node.args
         positions = positions if node.length > 1 else _every(node)
-        if op in ("view", "take"):
+        if op == "inside":
+            yield from self._conditions(args[0], positions, truth)
+        elif op in ("view", "take"):
             yield from self._conditions(args[0], _sources(node, positions), truth)
         elif op == "reduce" and node.data in (("&", "min") if truth else ("|", "max", "+")):
             yield from self._conditions(args[0], _every(args[0]), truth)

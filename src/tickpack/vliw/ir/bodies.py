@@ -16,7 +16,7 @@ class LoopBody(NamedTuple):
 
     @property
     def executions(self) -> int:
-        return math.prod(loop.count for loop in self.loops)
+        return math.prod(loop.typical_count for loop in self.loops)
 
 
 def bodies(graph: Graph) -> list[LoopBody]:

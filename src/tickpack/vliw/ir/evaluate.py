@@ -22,6 +22,7 @@ from tickpack.vliw.ir.graph import (
     Store,
     Write,
     flatten,
+    has_branches,
     operands,
     run,
 )
@@ -36,9 +37,11 @@ class BrokenGraph(Exception):
 def evaluate(graph: Graph, memories: ArrayLike) -> Rows:
     """The memory that `graph` leaves, for one image or for each row of a table of images."""
     images = np.array(memories, dtype=np.uint32, order="C")
-    execution = _Run(graph, images.reshape(-1, graph.memory_size))
-    execution.reach(0)
-    execution.execute(graph.statements)
+    cases = images.reshape(-1, graph.memory_size)
+    for memory in cases[:, np.newaxis] if has_branches(graph) else [cases]:
+        execution = _Run(graph, memory)
+        execution.reach(0)
+        execution.execute(graph.statements)
     return images
 
 
@@ -68,7 +71,7 @@ class _Run:
             if node.op == "memory":
                 self.snapshots[node.data[1]].append(node)
                 loops[node] = loops_at.get(node.data[1], frozenset())
-            elif node.op in ("counter", "carried"):
+            elif node.op in ("counter", "carried", "inside"):
                 loops[node] = loops_at[node.data[0]]
             elif node.op == "result":
                 loops[node] = loops_at[node.data[0]] - {node.data[0]}
@@ -110,7 +113,7 @@ class _Run:
     def repeat(self, loop: Repeat) -> None:
         self.depth += 1
         state = [self.value(node) for node in loop.initial]
-        for iteration in range(loop.count):
+        for iteration in range(0 if loop.guard and not self.value(loop.guard).any() else loop.count):
             for node in self.varying[loop.entry]:
                 self.values.pop(node, None)
             self.states["counter", loop.entry, loop.count] = arrays.row(iteration)
@@ -118,6 +121,8 @@ class _Run:
             self.reach(loop.entry)
             self.execute(loop.body)
             state = [self.value(node) for node in loop.following]
+            if loop.again and not self.value(loop.again).any():
+                break
         self.states |= {("result", loop.entry, k): words for k, words in enumerate(state)}
         self.depth -= 1
 
@@ -156,7 +161,7 @@ class _Run:
                 return arrays.row(_JUNK)
             case "arange":
                 return arrays.row(np.arange(node.length))
-            case "offset":
+            case "offset" | "inside":
                 return args[0]
             case "window":
                 return arrays.gather(args[0], _shifted(np.arange(node.length), args[1]) % np.uint32(node.length))

@@ -97,7 +97,7 @@ def infer(op: str, operands: Sequence[Facts], data: Any) -> Facts:
             return known(0, data - 1)
         case "counter":
             return known(0, data[1] - 1)
-        case "view" | "take" | "gather" | "window":
+        case "view" | "take" | "gather" | "window" | "inside":
             return operands[0]
         case "concat":
             return reduce(join, operands)

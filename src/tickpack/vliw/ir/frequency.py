@@ -25,8 +25,8 @@ def frequencies(graph: Graph) -> dict[Node | Statement, int]:
     for node in graph.nodes():
         if node.op == "memory":
             around[node] = at_point.get(node.data[1], frozenset())
-        elif node.op in ("counter", "carried", "result"):
+        elif node.op in ("counter", "carried", "result", "inside"):
             around[node] = (outside if node.op == "result" else at_point)[node.data[0]]
         else:
             around[node] = frozenset().union(*(around[arg] for arg in node.args))
-    return {each: math.prod(loop.count for loop in loops) for each, loops in around.items()}
+    return {each: math.prod(loop.typical_count for loop in loops) for each, loops in around.items()}

@@ -14,6 +14,7 @@ that follows them all.
 | `take` | x | a tuple of positions | the words of x at those positions |
 | `concat` | any | | the operands end to end |
 | `bounded` | x | `(low, high)` | x, promised to lie in that range |
+| `inside` | x | `(entry,)` | x, in that conditional: what is computed from it cannot be moved before the guard |
 | `either` | any | `(choices, n)` | equal operands; each n words come from the next choice, in a cycle |
 | `BINARY` | a, b | | as the machine's `alu` |
 | `select` | c, a, b | | a where c is not 0, else b |
@@ -159,7 +160,10 @@ class Scatter:
 
 @dataclass(frozen=True, eq=False)
 class Repeat:
-    """Run `body` `count` times, at least twice. The point `entry` starts each iteration; `point` follows all."""
+    """Run `body` `count` times, or fewer if the data say so. The point `entry` starts each iteration; `point` follows all.
+
+    A conditional has a count of 1 and a `guard`. Any other has a count of at least 2.
+    """
 
     entry: int
     point: int
@@ -168,11 +172,31 @@ class Repeat:
     body: tuple[Statement, ...]
     following: tuple[Node, ...]  # the state for the next iteration, with the lengths of `initial`
     line: Line
+    guard: Node | None = None
+    """One word, from before the loop. If it is 0 the body does not run, and the results are `initial`."""
+    again: Node | None = None
+    """From the end of an iteration. If it is all 0 the loop ends. Where one of several words is 0, it stays so, and
+    the state no longer changes at that position."""
+
+    @property
+    def typical_count(self) -> int:
+        """For weighing the body's cost."""
+        return min(self.count, _TYPICAL_COUNT) if self.again else self.count
+
+    @property
+    def last_iteration(self) -> Node | None:
+        """The number of the last, if that is computed before the loop."""
+        if self.again and self.again.op == "<" and self.again.args[0].data == (self.entry, self.count):
+            return self.again.args[1]
+        return None
 
 
 Store = Write | Scatter
 Statement = Write | Scatter | Repeat
 
+UNBOUNDED = 1 << 32
+"""The count of a loop that only its data end."""
+_TYPICAL_COUNT = 16
 _UNPLACED = 1 << 30  # the first address of temporaries, far past any memory
 
 
@@ -274,6 +298,11 @@ def flatten(statements: Iterable[Statement]) -> Iterator[Statement]:
             yield from flatten(statement.body)
 
 
+def has_branches(graph: Graph) -> bool:
+    """Whether the data choose which statements run."""
+    return any(isinstance(each, Repeat) and (each.guard or each.again) for each in flatten(graph.statements))
+
+
 def stores(statements: Iterable[Statement]) -> list[Store]:
     return [statement for statement in flatten(statements) if not isinstance(statement, Repeat)]
 
@@ -284,7 +313,7 @@ def operands(statement: Statement) -> tuple[Node, ...]:
         return (statement.value, statement.offset) if statement.offset else (statement.value,)
     if isinstance(statement, Scatter):
         return (statement.index, statement.value)
-    return statement.initial + statement.following
+    return *statement.initial, *statement.following, *filter(None, (statement.guard, statement.again))
 
 
 def substitute(statement: Statement, new: Callable[[Node], Node]) -> Statement:
@@ -297,6 +326,8 @@ def substitute(statement: Statement, new: Callable[[Node], Node]) -> Statement:
         initial=tuple(map(new, statement.initial)),
         body=tuple(substitute(inner, new) for inner in statement.body),
         following=tuple(map(new, statement.following)),
+        guard=statement.guard and new(statement.guard),
+        again=statement.again and new(statement.again),
     )
 
 

@@ -28,11 +28,14 @@ class _Printer:
     def statements(self, statements: Iterable[Statement], indent: str) -> Iterator[str]:
         for statement in statements:
             if isinstance(statement, Repeat):
-                yield from self.values(statement.initial, indent)
-                yield f"{indent}@{statement.entry}: repeat {statement.count} from ({self._names(statement.initial)})"
+                guard, again = ([node] if node else [] for node in (statement.guard, statement.again))
+                yield from self.values([*statement.initial, *guard], indent)
+                head = f"if {self._names(guard)}" if guard else "repeat" if again else f"repeat {statement.count}"
+                yield f"{indent}@{statement.entry}: {head} from ({self._names(statement.initial)})"
                 yield from self.statements(statement.body, indent + "  ")
-                yield from self.values(statement.following, indent + "  ")
-                yield f"{indent}@{statement.point}: next ({self._names(statement.following)})"
+                yield from self.values([*statement.following, *again], indent + "  ")
+                test = f" while {self._names(again)}" if again else ""
+                yield f"{indent}@{statement.point}: next ({self._names(statement.following)}){test}"
                 continue
             yield from self.values(operands(statement), indent)
             where = self.name(statement.index) if isinstance(statement, Scatter) else _positions(statement.where)

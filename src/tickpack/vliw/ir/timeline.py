@@ -44,7 +44,7 @@ class Timeline:
     def _ready(self, node: Node) -> int:
         if node.op == "memory":
             return self.time[node.data[1]]
-        if node.op in ("counter", "carried"):
+        if node.op in ("counter", "carried", "inside"):
             return self.time[node.data[0]]
         if node.op == "result":
             return self.time[self.repeats[node.data[0]].point]
@@ -55,7 +55,9 @@ class Timeline:
         before = self.time[statement.point] - 1
         if isinstance(statement, Repeat):
             entering = self.time[statement.entry] - 1
-            return [*((node, entering) for node in statement.initial), *((n, before) for n in statement.following)]
+            uses = [(node, entering) for node in (*statement.initial, statement.guard)]
+            uses += [(node, before) for node in (*statement.following, statement.again)]
+            return [(node, time) for node, time in uses if node]
         place = statement.offset if isinstance(statement, Write) else statement.index
         return [(node, before) for node in (statement.value, place) if node]
 

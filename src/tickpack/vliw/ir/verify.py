@@ -27,7 +27,7 @@ from tickpack.vliw.ir.graph import (
 _COMPILERS_OWN = (Role.TABLE, Role.TEMPORARY)
 _ARITY = {
     **dict.fromkeys(["const", "literal", "arange", "junk", "memory", "counter", "carried", "result"], 0),
-    **dict.fromkeys(["view", "take", "bounded", "reduce", "totals", "offset", "field"], 1),
+    **dict.fromkeys(["view", "take", "bounded", "reduce", "totals", "offset", "inside", "field"], 1),
     **dict.fromkeys([*BINARY, *GATHERS, "child", "window"], 2),
     **dict.fromkeys(["select", "madd"], 3),
 }
@@ -123,14 +123,14 @@ class _Verifier:
             self.loops_at[statement.point] = self.open
 
     def _repeat(self, loop: Repeat, name: str) -> None:
-        _require(loop.count >= 2, name, "repeats fewer than twice")
+        _require((loop.count == 1) == bool(loop.guard), name, "is neither a loop nor a conditional")
         same = [node.length for node in loop.initial] == [node.length for node in loop.following]
         _require(same, name, "its state changes length")
-        self._values(loop.initial)
+        self._values([*loop.initial, *filter(None, [loop.guard])])
         self.repeats[loop.entry] = loop
         self.loops_at[loop.entry] = self.open = (*self.open, loop.entry)
         self.statements(loop.body)
-        self._values(loop.following)
+        self._values([*loop.following, *filter(None, [loop.again])])
         self.open = self.open[:-1]
 
     def _buffer(self, buffer: Buffer, subject: object) -> None:
@@ -158,6 +158,8 @@ class _Verifier:
         if node.op == "memory":
             self._buffer(node.data[0], node)
             point = node.data[1]
+        elif node.op == "inside":
+            point = node.data[0]
         elif node.op in ("counter", "carried", "result"):
             _require(node.data[0] in self.repeats, node, "its loop has not started")
             loop = self.repeats[node.data[0]]

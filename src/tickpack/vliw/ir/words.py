@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -105,18 +106,36 @@ _VECTOR_RESULTS = {
 }
 
 
+class Trips(Enum):
+    """What decides how often a loop's body runs."""
+
+    FIXED = "its count, at least 2"
+    COUNTED = "a word computed before it"
+    COUNTED_FROM_TWO = "the same, known to be at least 2"
+    WHILE = "a word computed in each iteration"
+    IF = "a word computed before it, which skips it unless it is 0"
+
+
 @dataclass(eq=False)
 class Loop:
-    """`body`, then `jump` and `step`, `count` times over; at least twice.
+    """`body`, then `jump` back unless the word that it tests is 0. For `Trips.IF`, `jump` comes first and goes past.
 
-    `jump` tests a counter that the code before has set to `count - 1`, and `step` takes one from it. A block that
-    keeps a value from one iteration to the next is first written before the loop.
+    If there is a `step`, that word is a counter which starts at the number of iterations less one, and `step` takes one
+    from it. A block that keeps a value from one iteration to the next is first written before the loop.
     """
 
     count: int
+    """Unless its trips are fixed, only a guess."""
     body: Body
     jump: Op
-    step: Op
+    step: Op | None
+    trips: Trips = Trips.FIXED
+    states: frozenset[Block] = frozenset()
+    """The blocks that it hands to the code after it."""
+
+    @property
+    def control(self) -> list[Op]:
+        return [self.jump, self.step] if self.step else [self.jump]
 
 
 Run = list[Op]
@@ -140,7 +159,7 @@ class Code:
 
 def _copied(body: Body) -> Body:
     return [
-        replace(part, body=_copied(part.body), jump=part.jump.copy(), step=part.step.copy())
+        replace(part, body=_copied(part.body), jump=part.jump.copy(), step=part.step and part.step.copy())
         if isinstance(part, Loop)
         else [op.copy() for op in part]
         for part in body

@@ -28,6 +28,7 @@ def _public(ours: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result
 arange = _public(making.arange)
 assume = _public(arithmetic.assume)
 concatenate = _public(making.concatenate)
+cond = _public(loops.cond)
 constant = _public(making.constant)
 full = _public(making.full)
 maximum = _public(arithmetic.maximum)
@@ -43,6 +44,7 @@ signed_minimum = _public(helpers.signed_minimum)
 signed_shift_right = _public(helpers.signed_shift_right)
 stack = _public(making.stack)
 where = _public(arithmetic.where)
+while_loop = _public(loops.while_loop)
 zeros = _public(making.zeros)
 
 __all__ = [
@@ -55,6 +57,7 @@ __all__ = [
     "arange",
     "assume",
     "concatenate",
+    "cond",
     "constant",
     "full",
     "maximum",
@@ -70,5 +73,6 @@ __all__ = [
     "signed_shift_right",
     "stack",
     "where",
+    "while_loop",
     "zeros",
 ]

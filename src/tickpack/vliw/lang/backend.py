@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -37,6 +37,8 @@ class Backend(ABC, Generic[Words]):
     """Elementwise operands have equal lengths, or one word."""
 
     scope = Scope()
+    stores = 0
+    """How many times it has been asked to change a buffer."""
     has_typed_buffers, has_bare_buffers = False, True
     """Whether the kernel has a buffer whose annotation names a type, and one whose annotation does not."""
 
@@ -111,6 +113,30 @@ class Backend(ABC, Generic[Words]):
         self, count: int, step: Callable[[Words, State[Words]], State[Words]], state: State[Words]
     ) -> State[Words]:
         """Apply `step(iteration number, state)` `count` times."""
+
+    @abstractmethod
+    def repeat_up_to(
+        self, count: Words, step: Callable[[Words, State[Words]], State[Words]], state: State[Words]
+    ) -> State[Words]:
+        """The same for a count that is data. Here and below, a step keeps the state's forms."""
+
+    @abstractmethod
+    def loop_while(self, step: Callable[[State[Words]], State[Words]], state: State[Words]) -> State[Words]:
+        """Apply `step` while any word of the state's last part is 1."""
+
+    @abstractmethod
+    def conditional(
+        self, flag: Words, function: Callable[[], State[Words]], default: State[Words] | None
+    ) -> State[Words]:
+        """What `function` gives if the flag is not 0. Else `default` if that has the same forms, or any words."""
+
+    @abstractmethod
+    def masked(self, masks: Mapping[int, Words], function: Callable[[], Result]) -> Result:
+        """Call it so that no element faults whose word is 0 in the mask for its length."""
+
+    @abstractmethod
+    def dry_run(self, function: Callable[[], Result]) -> Result:
+        """Call it for the forms of its result, with no effect and no fault."""
 
     def peek(self, words: Words) -> NDArray[Any] | None:
         """The words in the first case, if they are known before the program runs."""

@@ -15,12 +15,12 @@ from tickpack.vliw.lang import plain
 from tickpack.vliw.lang.backend import Backend
 from tickpack.vliw.lang.buffers import BY_ROLE, Memory
 from tickpack.vliw.lang.constants import buffer_type
-from tickpack.vliw.lang.eager import Eager
+from tickpack.vliw.lang.eager_loops import Eager
 from tickpack.vliw.lang.errors import KernelError, blaming
 from tickpack.vliw.lang.legalise.numbers import DType
 from tickpack.vliw.lang.limits import MAX_MEMORY_WORDS
 from tickpack.vliw.lang.storage import Storage, as_elements, pack, unpack
-from tickpack.vliw.lang.tracing import Tracer
+from tickpack.vliw.lang.traced_loops import Tracer
 from tickpack.vliw.lang.updates import LOST_WRITE
 from tickpack.vliw.lang.values import Value
 

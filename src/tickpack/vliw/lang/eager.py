@@ -1,6 +1,7 @@
 """The back end that computes at once with NumPy, on many cases side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ from numpy.typing import NDArray
 from tickpack.vliw.ir import arrays
 from tickpack.vliw.ir.arrays import Rows
 from tickpack.vliw.ir.graph import Buffer, Line, Role, Strided
-from tickpack.vliw.lang.backend import Backend, State, unwritten_read, unwritten_word
+from tickpack.vliw.lang.backend import Backend, unwritten_read, unwritten_word
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.layout import contiguous, merged
 
 _ONE = arrays.row(1)
 
 
-class Eager(Backend[Rows]):
+class StraightEager(Backend[Rows]):
     """Runs on a copy of each row of `memories`.
 
     A case that breaks a requirement of the kernel raises a `KernelError`. With `tolerant`, it is instead struck from
@@ -28,6 +29,9 @@ class Eager(Backend[Rows]):
         self.valid = np.ones(len(memories), dtype=bool)
         self.error: KernelError | None = None
         self._tolerant = tolerant
+        self._running: NDArray[np.bool_] | None = None
+        """In control flow that depends on the data: a column that says which cases get here."""
+        self._masks: Mapping[int, Rows] = {}
         self._written = {b: np.zeros_like(self.contents[b]) for b in buffers if b.role is Role.OUT}
 
     def finish(self, line: Line) -> Rows:
@@ -38,16 +42,31 @@ class Eager(Backend[Rows]):
         return np.concatenate(list(self.contents.values()), axis=1)
 
     def _fail(self, broken: NDArray[np.bool_], message: str, line: Line | None = None) -> None:
+        if not (broken := self._live(broken)).any():
+            return
         self.error = self.error or KernelError(message, line)
         self.valid &= ~broken.any(axis=1)
         if not (self._tolerant and self.valid.any()):
             raise self.error
 
+    def _live(self, words: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Those of these words that are really computed: in a case that gets here, and an element that goes on."""
+        if (mask := self._masks.get(words.shape[1])) is not None:
+            words = words & (mask != 0)
+        return words if self._running is None else words & self._running
+
+    def _stored(self, words: Rows, old: Callable[[], Rows]) -> Rows:
+        """What to store, so that the cases that do not get here keep the words that they have."""
+        self.stores += 1
+        return words if self._running is None or self._running.all() else np.where(self._running, words, old())
+
     def _in_range(self, index: Rows, length: int, name: str, advice: str = "") -> Rows:
         if index.max() < length:
             return index
         outside = index >= length
-        self._fail(outside, f"index {index[outside][0]} is out of range for the {length} words of {name}{advice}")
+        if (live := self._live(outside)).any():
+            first = np.broadcast_to(index, live.shape)[live][0]
+            self._fail(live, f"index {first} is out of range for the {length} words of {name}{advice}")
         return np.where(outside, 0, index)
 
     def _one_word(self, buffer: Buffer, index: Rows) -> slice | None:
@@ -112,29 +131,26 @@ class Eager(Backend[Rows]):
         return words
 
     def write(self, buffer: Buffer, where: Strided, words: Rows) -> None:
-        arrays.write(self.contents[buffer], where, words)
-        if where.length == buffer.length:
+        if where.length == buffer.length and (self._running is None or self._running.all()):
             self._written.pop(buffer, None)
-        elif buffer in self._written:
-            arrays.write(self._written[buffer], where, _ONE)
+        for target, new in self._targets(buffer, words):
+            arrays.write(target, where, self._stored(new, partial(arrays.read, target, where)))
 
     def scatter(self, buffer: Buffer, index: Rows, words: Rows) -> None:
         if word := self._one_word(buffer, index):
-            self.contents[buffer][:, word] = words
+            self.contents[buffer][:, word] = self._stored(words, lambda: self.contents[buffer][:, word])
             return
         index = self._in_range(index, buffer.length, buffer.name)
-        arrays.scatter(self.contents[buffer], index, words)
-        if buffer in self._written:
-            arrays.scatter(self._written[buffer], index, _ONE)
+        for target, new in self._targets(buffer, words):
+            arrays.scatter(target, index, self._stored(new, partial(arrays.gather, target, index)))
+
+    def _targets(self, buffer: Buffer, words: Rows) -> list[tuple[Rows, Rows]]:
+        """The buffer's contents and, if it is kept, the record of which words are written; with what each gets."""
+        return [(self.contents[buffer], words), *([(self._written[buffer], _ONE)] if buffer in self._written else [])]
 
     def assume(self, condition: Rows, complaint: str) -> None:
         if not condition.all():
             self._fail(condition == 0, f"{complaint}, at position {int(condition.argmin()) % condition.shape[1]}")
-
-    def repeat(self, count: int, step: Callable[[Rows, State[Rows]], State[Rows]], state: State[Rows]) -> State[Rows]:
-        for iteration in range(count):
-            state = step(arrays.row(iteration), state)
-        return state
 
     def peek(self, words: Rows) -> Rows:
         first: Rows = words[0]

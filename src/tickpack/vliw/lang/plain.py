@@ -118,7 +118,7 @@ def signed_shift_right(x: Any, bits: Any) -> Any:
 def repeat(n: Any, body: Callable[..., Any], state: Any = None) -> Any:
     carried = [] if state is None else [state]
     required = [each for each in inspect.signature(body).parameters.values() if each.default is each.empty]
-    for i in range(n):
+    for i in range(np.asarray(n).item()):
         result = body(*[i] * (len(required) > len(carried)), *carried)
         carried = carried and [result]
         if any(
@@ -126,3 +126,22 @@ def repeat(n: Any, body: Callable[..., Any], state: Any = None) -> Any:
         ):
             raise OverflowError("repeat's state is a Python integer that does not wrap: start it as a NumPy one")
     return carried[0] if carried else None
+
+
+def while_loop(condition: Callable[..., Any], body: Callable[..., Any], state: Any = None) -> Any:
+    """With an array as the condition, NumPy still computes the elements that have finished, and may fault on them."""
+    arguments = [] if state is None else [state]
+    going = np.asanyarray(condition(*arguments)) != 0
+    while going.any():
+        new = body(*arguments)
+        if going.size > 1 and isinstance(state, tuple | list):
+            new = type(state)(where(going, *pair) for pair in zip(new, arguments[0], strict=True))
+        elif going.size > 1:
+            new = where(going, new, arguments[0])
+        arguments = arguments and [new]
+        going = going & (np.asanyarray(condition(*arguments)) != 0)
+    return arguments[0] if arguments else None
+
+
+def cond(flag: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any) -> Any:
+    return (if_true if flag else if_false)(*operands)

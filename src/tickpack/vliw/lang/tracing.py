@@ -1,8 +1,7 @@
 """The back end that records a kernel as a graph, just as it is written."""
 
-import copy
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,42 +15,26 @@ from tickpack.vliw.ir.graph import (
     Graph,
     Line,
     Node,
-    Repeat,
     Role,
     Scatter,
     Statement,
     Strided,
     Write,
-    flatten,
 )
-from tickpack.vliw.lang.backend import Backend, State, unwritten_read, unwritten_word
+from tickpack.vliw.lang.backend import Backend, Result, unwritten_read, unwritten_word
 from tickpack.vliw.lang.errors import KernelError, user_line
 from tickpack.vliw.lang.known import KnownWords
 from tickpack.vliw.lang.layout import merged
 from tickpack.vliw.lang.limits import MAX_TRACED_OPERATIONS
-from tickpack.vliw.lang.state import adapted
 
-Step = Callable[[Node, State[Node]], State[Node]]
-
-# A loop's body is unrolled to about this many vector operations, which hides the cost of its start and its end.
-_BODY_WORK = 600
-_MOST_COPIES = 32
 _MOST_WORK_IN_A_NODE = 32  # longer values get loops of their own
 _SCALAR_WORK = 0.25  # copies of a scalar operation may be joined into vectors
-_MOST_SETTLING_ITERATIONS = 8
-_MOST_CHECKS, _OPERATIONS_IN_CHECKS = 64, 2000  # a small body is called more often, in search of Python state
+_CONSTANTS = ("const", "literal", "arange")
 
 
-class Trial(NamedTuple):
-    """What one iteration would do."""
+class StraightTracer(Backend[Node]):
+    """All but the loops, which `traced_loops.py` adds."""
 
-    state: State[Node]
-    effects: list[dict[str, Any]]
-    written: set[Buffer]
-    work: float
-
-
-class Tracer(Backend[Node]):
     def __init__(self, buffers: Sequence[Buffer]) -> None:
         self._builder = Builder()
         self._statements: list[Statement] = []
@@ -60,7 +43,10 @@ class Tracer(Backend[Node]):
         self._written = {b: np.zeros((1, b.length), dtype=np.uint32) for b in buffers if b.role is Role.OUT}
         self._operations, self._work = 0, 0.0
         self._known = KnownWords()
-        self._checked_bodies: set[Line] = set()
+        self._constants: set[Node] = set()
+        self._conditional: tuple[int, set[Node]] | None = None
+        """The entry of the innermost conditional, and the nodes that belong to it."""
+        self._masks: Mapping[int, Node] | None = None
 
     def finish(self, line: Line) -> Graph:
         for buffer, written in self._written.items():
@@ -83,11 +69,39 @@ class Tracer(Backend[Node]):
 
     def _node(self, op: str, *args: Node, data: Any = None, length: int | None = None) -> Node:
         self._count(length or max(arg.length for arg in args))
-        return self._builder.node(op, *args, data=data, length=length)
+        return self._made(self._builder.node(op, *map(self._inside, args), data=data, length=length))
+
+    def _made(self, node: Node) -> Node:
+        if node.op in _CONSTANTS or (node.args and self._constants.issuperset(node.args)):
+            self._constants.add(node)
+        elif self._conditional:
+            self._conditional[1].add(node)
+        return node
+
+    def _inside(self, node: Node, *, even_constants: bool = False) -> Node:
+        """Tie a value to the conditional that uses it, so that no work or fault of that is moved before its guard."""
+        if not self._conditional or node in self._conditional[1] or (node in self._constants and not even_constants):
+            return node
+        self._conditional[1].add(tied := self._builder.node("inside", node, data=self._conditional[:1]))
+        return tied
+
+    def _safe(self, node: Node, low: int, high: int) -> Node:
+        """An index or a divisor, put in its range for the elements that have finished, and kept behind any guard."""
+        if low <= node.facts.low and node.facts.high <= high:
+            return node
+        node = self._inside(node, even_constants=True)
+        if self._masks is None:
+            return node
+        if mask := self._masks.get(node.length):
+            return self.select(mask, node, self.constant(low)) if low else self._node("*", node, mask)
+        if low:
+            self.assume(node, "division by zero")
+            return self._node("+", node, self._node("==", node, self.constant(0)))
+        return self._node("*", node, self._node("<", node, self.constant(high + 1)))
 
     def _memory(self, buffer: Buffer) -> Node:
         self._builder.line = user_line()
-        return self._builder.memory(buffer, self._points[buffer])
+        return self._made(self._builder.memory(buffer, self._points[buffer]))
 
     def _check_written(self, buffer: Buffer, pick: Callable[[Rows], Rows]) -> None:
         if buffer in self._written and not pick(self._written[buffer]).all():
@@ -95,16 +109,19 @@ class Tracer(Backend[Node]):
 
     def _require(self, node: Node, low: int, high: int, complaint: str) -> None:
         """Refuse words that are sure to be outside this range when the program gets here."""
+        if self._conditional or self._masks is not None:
+            return
         if (stray := self._known.outside(node, low, high)) is not None:
             raise KernelError(complaint.replace("{word}", str(signed(stray))))
 
-    def _require_index(self, index: Node, length: int) -> None:
+    def _index(self, index: Node, length: int) -> Node:
         complaint = f"index {{word}} is out of range for {length} words: a computed index never wraps"
         self._require(index, 0, length - 1, complaint)
+        return self._safe(index, 0, length - 1)
 
     def constant(self, word: int) -> Node:
         self._builder.line = user_line()
-        return self._builder.const(word)
+        return self._made(self._builder.const(word))
 
     def literal(self, words: NDArray[Any]) -> Node:
         if len(words) == 1:
@@ -117,6 +134,7 @@ class Tracer(Backend[Node]):
     def binary(self, op: str, a: Node, b: Node) -> Node:
         if op in ("//", "%"):
             self._require(b, 1, MASK, "division by zero")
+            b = self._safe(b, 1, MASK)
         return self._node(op, a, b)
 
     def select(self, condition: Node, a: Node, b: Node) -> Node:
@@ -124,11 +142,14 @@ class Tracer(Backend[Node]):
 
     def reduce(self, op: str, words: Node, totals: int) -> Node:
         self._count(words.length)
-        return self._builder.node("reduce" if totals == 1 else "totals", words, data=op, length=totals)
+        kind = "reduce" if totals == 1 else "totals"
+        return self._made(self._builder.node(kind, self._inside(words), data=op, length=totals))
 
     def view(self, words: Node, where: Strided) -> Node:
         self._count(where.length)
-        return self._builder.view(words, where)
+        is_outside = self._conditional and words not in self._conditional[1] and words not in self._constants
+        view = self._builder.view(words, where)
+        return view if is_outside else self._made(view)  # it is no work, so it is tied only where it is used
 
     def take(self, words: Node, positions: NDArray[Any]) -> Node:
         return self._node("take", words, data=tuple(positions.tolist()), length=len(positions))
@@ -140,8 +161,7 @@ class Tracer(Backend[Node]):
         return self._node("regroup", words, data=(old_bits, new_bits), length=words.length * old_bits // new_bits)
 
     def gather(self, table: Node, index: Node) -> Node:
-        self._require_index(index, table.length)
-        return self._node("gather", table, index, length=index.length)
+        return self._node("gather", table, self._index(index, table.length), length=index.length)
 
     def read(self, buffer: Buffer, layout: Strided) -> tuple[Node, Strided]:
         self._check_written(buffer, lambda written: arrays.read(written, merged(layout)))
@@ -154,95 +174,33 @@ class Tracer(Backend[Node]):
         return self.take(self._memory(buffer), index)
 
     def write(self, buffer: Buffer, where: Strided, words: Node) -> None:
-        self._points[buffer] = self._builder.point()
-        self._statements.append(Write(self._points[buffer], buffer, where, words, self._count(where.length)))
+        self._points[buffer], self.stores = self._builder.point(), self.stores + 1
+        self._statements.append(
+            Write(self._points[buffer], buffer, where, self._inside(words), self._count(where.length))
+        )
         if buffer in self._written:
             arrays.write(self._written[buffer], where, arrays.row(1))
 
     def scatter(self, buffer: Buffer, index: Node, words: Node) -> None:
-        self._require_index(index, buffer.length)
-        self._points[buffer] = self._builder.point()
+        index, words = self._inside(self._index(index, buffer.length)), self._inside(words)
+        self._points[buffer], self.stores = self._builder.point(), self.stores + 1
         self._statements.append(Scatter(self._points[buffer], buffer, index, words, self._count(index.length)))
         self._written.pop(buffer, None)  # from here on only eager mode can tell
 
     def assume(self, condition: Node, complaint: str) -> None:
         self._require(condition, 1, MASK, complaint)
-        self._assumptions.append(condition)
+        if self._masks is not None:
+            mask = self._masks.get(condition.length) or self.reduce("|", next(iter(self._masks.values())), 1)
+            condition = self.select(mask, condition, self.constant(1))
+        self._assumptions.append(self._inside(condition, even_constants=True))
 
-    def repeat(self, count: int, step: Step, state: State[Node]) -> State[Node]:
-        """Trace single iterations until the state's forms recur, as swapped buffers do every second time."""
-        done, earlier_forms = 0, []
-        while done < count:
-            trial = self._try_out_repeatedly(step, state, done, count)
-            if (better := adapted(state, trial.state.forms, trial.written)).forms != state.forms:
-                state = better
-                continue
-            earlier_forms.append(state.forms)
-            if trial.state.forms in earlier_forms:
-                period = len(earlier_forms) - earlier_forms.index(trial.state.forms)
-                copies = period * max(1, min(round(_BODY_WORK / max(trial.work, 1)), _MOST_COPIES) // period)
-                if count - done > 3 * copies:
-                    state = self._roll(step, state, done, (count - done) // copies, copies)
-                    done = count - (count - done) % copies
-                break
-            if done == _MOST_SETTLING_ITERATIONS:
-                raise KernelError("the shape of repeat's state keeps changing: use a Python loop")
-            state, done = step(self.constant(done), state), done + 1
-        for iteration in range(done, count):
-            state = step(self.constant(iteration), state)
-        return state
-
-    def _try_out_repeatedly(self, step: Step, state: State[Node], iteration: int, count: int) -> Trial:
-        """Refuse a body that does something else with the same state, as it does if it changes Python's own."""
-        builder, operations, line = copy.copy(self._builder), self._operations, user_line()
-        trial = self._try_out(step, state, iteration)
-        if line in self._checked_bodies:
-            return trial
-        self._checked_bodies.add(line)
-        own_builder, own_operations = self._builder, self._operations
-        affordable = _OPERATIONS_IN_CHECKS // max(own_operations - operations, 1)
-        for _ in range(min(count - 1, max(affordable, 2), _MOST_CHECKS)):
-            # A copy shares the nodes, and hands out the same points again.
-            self._builder, self._operations = copy.copy(builder), operations
-            again = self._try_out(step, state, iteration)
-            if (again.state, again.effects) != (trial.state, trial.effects):
-                raise KernelError(
-                    "repeat's body does something else each time that it is called, so it changes Python state such "
-                    "as a counter, a list or an iterator: use a Python loop, or constant(list)[i]"
-                )
-        self._builder, self._operations = own_builder, own_operations
-        return trial
-
-    def _try_out(self, step: Step, state: State[Node], iteration: int) -> Trial:
-        """Trace one iteration, and leave the graph as it was."""
-        statements, assumptions, points = len(self._statements), len(self._assumptions), dict(self._points)
-        written, work = {buffer: mask.copy() for buffer, mask in self._written.items()}, self._work
-        following = step(self.constant(iteration), state)
-        effects = [{**vars(statement), "body": None} for statement in flatten(self._statements[statements:])]
-        changed = {buffer for buffer, point in points.items() if self._points[buffer] != point}
-        del self._statements[statements:], self._assumptions[assumptions:]
-        self._points, self._written, self._work, work = points, written, work, self._work - work
-        return Trial(following, effects, changed, work)
-
-    def _roll(self, step: Step, state: State[Node], first: int, count: int, copies: int) -> State[Node]:
-        """Record `count` rounds of `copies` iterations each, numbered from `first`."""
-        line, entry = user_line(), self._builder.point()
-
-        def stand_ins(op: str) -> State[Node]:
-            nodes = (self._node(op, data=(entry, k), length=part.length) for k, part in enumerate(state.parts))
-            return State(tuple(nodes), state.forms)
-
-        outer_statements, outer_points = self._statements, self._points
-        at_entry = {buffer: 0 if buffer.role is Role.IN else entry for buffer in outer_points}
-        self._statements, self._points = [], dict(at_entry)
-        counter, following = self._node("counter", data=(entry, count), length=1), stand_ins("carried")
-        base = counter if copies == 1 else self.binary("*", counter, self.constant(copies))
-        for offset in range(first, first + copies):
-            following = step(self.binary("+", base, self.constant(offset)) if offset else base, following)
-        point = self._builder.point()
-        outer_statements.append(
-            Repeat(entry, point, count, state.parts, tuple(self._statements), following.parts, line)
-        )
-        self._points = {b: outer_points[b] if self._points[b] == at_entry[b] else point for b in outer_points}
-        self._statements = outer_statements
-        return stand_ins("result")
+    def masked(self, masks: Mapping[int, Node], function: Callable[[], Result]) -> Result:
+        outer = self._masks
+        self._masks = {
+            **masks,
+            **{n: self.binary("&", mask, masks[n]) for n, mask in (outer or {}).items() if n in masks},
+        }
+        try:
+            return function()
+        finally:
+            self._masks = outer

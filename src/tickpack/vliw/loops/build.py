@@ -12,7 +12,13 @@ from tickpack.vliw.loops.box_loops import BoxLoops
 from tickpack.vliw.loops.in_place import Traversal, overwritten_before, traverse
 from tickpack.vliw.loops.interchange import interchange
 from tickpack.vliw.loops.materialise import Location, Plan, plan_stages
-from tickpack.vliw.loops.prepare import hold_broadcast_rows, share_points, split_wide_totals, states_to_memory
+from tickpack.vliw.loops.prepare import (
+    hold_broadcast_rows,
+    reduce_conditions,
+    share_points,
+    split_wide_totals,
+    states_to_memory,
+)
 from tickpack.vliw.loops.stages import Moment
 from tickpack.vliw.loops.sweeps import every_word
 from tickpack.vliw.loops.tables import put_tables_in_memory
@@ -28,7 +34,7 @@ _MOST_ORDERED = 32  # boxes
 def build_nest(graph: Graph, machine: Machine, options: Options) -> Graph:
     if options.on("interchange") and options.on("roll"):
         graph = interchange(graph, machine, frugal=not options.on("materialise"))
-    graph = states_to_memory(graph, machine)
+    graph = states_to_memory(reduce_conditions(graph), machine)
     if has_long_work(graph) or any(node.op == "loop" for node in graph.nodes()):
         graph = share_points(hold_broadcast_rows(split_wide_totals(graph, machine)))
         graph = _Nest(plan_stages(graph, machine, options), machine, options).build()
@@ -58,10 +64,11 @@ class _Nest:
         yield from self.after(time[start])
         for point, (first, *_) in groupby(statements, key=lambda statement: statement.point):
             if isinstance(first, Repeat):
-                initial = tuple(map(self.whole, first.initial))
+                initial, guard = tuple(map(self.whole, first.initial)), first.guard and self.whole(first.guard)
                 self.point = self.points[first.entry] = first.entry
                 body = tuple(self.block(first.body, first.entry))
-                yield replace(first, initial=initial, body=body, following=tuple(map(self.whole, first.following)))
+                following, again = tuple(map(self.whole, first.following)), first.again and self.whole(first.again)
+                yield replace(first, initial=initial, guard=guard, body=body, following=following, again=again)
                 self.point = self.points[point] = point
             yield from self.after(time[point])
 

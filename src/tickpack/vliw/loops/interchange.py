@@ -8,13 +8,15 @@ Until its tiles are chosen such a loop is a value, `loop`, made lane by lane fro
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tickpack.vliw.ir.cost import estimate
+from tickpack.vliw.ir.cost import critical_path, estimate
 from tickpack.vliw.ir.graph import Builder, Graph, Node, Repeat, Statement, reachable, substitute
 from tickpack.vliw.ir.timeline import Timeline
+from tickpack.vliw.loops.prepare import any_of
 from tickpack.vliw.loops.sweeps import is_lane_by_lane, rebuilt, swept_operands, whole_operands
 from tickpack.vliw.machine import Machine
 
 _ROOM_FOR_STATES, _ROOM_FOR_A_TILE = 0.3, 0.22  # of scratch
+_EXIT_CYCLES = 6  # to reduce the lanes' conditions to one, and jump
 _FEW_TILES, _MOST_REPEATED = 6, 0.15
 
 
@@ -29,10 +31,18 @@ class LaneLoop:
     swept: int
 
     def tile(self, machine: Machine) -> int:
-        """How many elements scratch can hold the state and the operands of, with room left to work."""
+        """How many elements to take at a time. Scratch must hold their state and operands, with room left to work."""
         arrays = sum(state.length > 1 for state in self.repeat.initial)
         arrays += len(set(self.operands[: self.swept]).difference(self.repeat.initial))
-        return max(int(_ROOM_FOR_A_TILE * machine.scratch / arrays), machine.lanes)
+        tile = _ROOM_FOR_A_TILE * machine.scratch / arrays
+        if self.ends_by_lanes:  # all wait for the slowest, so take no more than fill the machine
+            waiting = critical_path(self.inside, machine) + _EXIT_CYCLES
+            tile = min(tile, waiting * self.length / max(estimate(self.inside, (), machine).cycles, 1e-3))
+        return max(int(tile), machine.lanes)
+
+    @property
+    def ends_by_lanes(self) -> bool:
+        return bool(self.repeat.again and self.repeat.again.length > 1)
 
     def is_mostly_in_lanes(self, machine: Machine) -> bool:
         """Whether the work on single words, which every tile would do again, is small beside the rest."""
@@ -41,7 +51,7 @@ class LaneLoop:
         repeated = estimate(single, (), machine)
         repeated.arithmetic += len(broadcast) * machine.lanes
         in_lanes = estimate(set(self.inside) - single, (), machine).cycles * tile / self.length
-        return self.length < _FEW_TILES * tile or repeated.cycles < _MOST_REPEATED * in_lanes
+        return self.ends_by_lanes or self.length < _FEW_TILES * tile or repeated.cycles < _MOST_REPEATED * in_lanes
 
     def instantiate(
         self, builder: Builder, operands: Sequence[Node], length: int, load_row: Callable[[Node, Node], Node]
@@ -67,6 +77,7 @@ class LaneLoop:
                 new[node] = builder.like(node, (new[operand] for operand in node.args))
         repeat = substitute(replace(self.repeat, entry=entry, point=point), (new | in_lanes).__getitem__)
         assert isinstance(repeat, Repeat)
+        repeat = replace(repeat, again=any_of(builder, repeat.again))
         states = enumerate(repeat.initial)
         return repeat, [builder.node("result", data=(entry, number), length=state.length) for number, state in states]
 
@@ -74,13 +85,10 @@ class LaneLoop:
 def interchange(graph: Graph, machine: Machine, *, frugal: bool) -> Graph:
     """If `frugal`, also where it would be faster to keep the state in memory."""
     timeline, builder = Timeline(graph), graph.builder
-    wide = (
-        repeat
-        for repeat in timeline.repeats.values()
-        if sum(state.length for state in repeat.initial)
-        > min(_ROOM_FOR_STATES * machine.scratch, graph.longest_straight)
-    )
+    room = min(_ROOM_FOR_STATES * machine.scratch, graph.longest_straight)
+    wide = (each for each in timeline.repeats.values() if each.again or sum(s.length for s in each.initial) > room)
     found = {repeat.entry: loop for repeat in wide if (loop := _as_lane_loop(repeat, timeline, machine))}
+    found = {entry: loop for entry, loop in found.items() if loop.length > loop.tile(machine)}
     found = {entry: loop for entry, loop in found.items() if frugal or loop.is_mostly_in_lanes(machine)}
     new: dict[Node, Node] = {}
 
@@ -107,16 +115,22 @@ def interchange(graph: Graph, machine: Machine, *, frugal: bool) -> Graph:
 
 
 def _as_lane_loop(repeat: Repeat, timeline: Timeline, machine: Machine) -> LaneLoop | None:
-    length, entered = max(state.length for state in repeat.initial), timeline.time[repeat.entry]
-    if repeat.body or length < 2 * machine.lanes or any(state.length not in (1, length) for state in repeat.initial):
+    length, entered = max((state.length for state in repeat.initial), default=0), timeline.time[repeat.entry]
+    ends = [*repeat.following, *filter(None, [repeat.again])]
+    if (
+        repeat.body
+        or repeat.guard
+        or length < 2 * machine.lanes
+        or any(state.length not in (1, length) for state in repeat.initial)
+    ):
         return None
     for node in timeline.ready:
         is_own_snapshot = node.op == "memory" and node.data[1] in (repeat.entry, repeat.point)
         if is_own_snapshot or (node.op == "result" and node.data[0] == repeat.entry and node.length == 1):
             return None
-    inside = [node for node in reachable(repeat.following) if timeline.ready[node] == entered]
-    swept = [state for state in (*repeat.initial, *repeat.following) if state.length == length]
-    whole = [state for state in (*repeat.initial, *repeat.following) if state.length == 1]
+    inside = [node for node in reachable(ends) if timeline.ready[node] == entered]
+    swept = [state for state in (*repeat.initial, *ends) if state.length == length]
+    whole = [state for state in (*repeat.initial, *ends) if state.length == 1]
     for node in inside:
         if node.length == length and is_lane_by_lane(node):
             swept += [operand for operand in swept_operands(node) if operand.length == length]

@@ -235,10 +235,14 @@ class _Planner:
             self.straight_code[moment] = Stage(moment, 1)
         return self.straight_code[moment].boxes[0]
 
+    def is_in_scope(self, node: Node, stage: Stage) -> bool:
+        """Whether the stage runs just when the node changes."""
+        return self.timeline.loops[stage.moment.time] == self.timeline.loops[self.timeline.ready[node]]
+
     def repeats(self, node: Node, stage: Stage) -> int:
         """How often the stage runs for each time that the node changes."""
         own = self.timeline.loops[self.timeline.ready[node]]
-        return math.prod(loop.count for loop in self.timeline.loops[stage.moment.time][len(own) :])
+        return math.prod(loop.typical_count for loop in self.timeline.loops[stage.moment.time][len(own) :])
 
     def decide(self, node: Node) -> None:
         stages = sorted(self.wanted_by.get(node, ()), key=lambda stage: stage.moment)
@@ -292,7 +296,7 @@ class _Planner:
 
     def makes_all(self, stage: Stage, node: Node) -> bool:
         """Whether the stage computes each word once anyway, so that it need only store them too."""
-        if stage.length != node.length or self.repeats(node, stage) > 1 or stage.keeps_order:
+        if stage.length != node.length or not self.is_in_scope(node, stage) or stage.keeps_order:
             return False
         has_all = all(any(sweep.includes(box.elements) for sweep in box.sweeps(node)) for box in stage.boxes)
         return has_all and self.is_worth_inlining(node, [stage])
@@ -330,7 +334,7 @@ class _Planner:
         alike = [
             stage
             for stage in self.by_length.get(value.length, ())
-            if ready <= stage.moment.time and stage.moment < deadline and self.repeats(value, stage) == 1
+            if ready <= stage.moment.time and stage.moment < deadline and self.is_in_scope(value, stage)
             if self.origins[stage] & self.prices.origins[value] and len(stage.boxes) == 1
         ]
         if alike and self.can_take(stage := max(alike, key=lambda stage: stage.moment), action):

@@ -1,15 +1,30 @@
 """Rewrites of whole arrays that leave every long value either a plain function of memory, or in memory."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tickpack.vliw.ir.depend import WriteLog, footprint, snapshot
 from tickpack.vliw.ir.facts import MASK
-from tickpack.vliw.ir.graph import Buffer, Graph, Node, Repeat, Role, Statement, Strided, Write, operands, run
+from tickpack.vliw.ir.graph import (
+    Buffer,
+    Builder,
+    Graph,
+    Node,
+    Repeat,
+    Role,
+    Statement,
+    Strided,
+    Write,
+    has_branches,
+    operands,
+    run,
+)
 from tickpack.vliw.ir.timeline import Timeline
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt import views
+from tickpack.vliw.opt.algebra import unstretched
 
 WIDEST_TOTAL = 512  # vectors in a row that is reduced by straight code
 _ROOM_FOR_STATES = 0.6  # of scratch
@@ -17,7 +32,12 @@ _ROOM_FOR_STATES = 0.6  # of scratch
 
 def states_to_memory(graph: Graph, machine: Machine) -> Graph:
     """Bufferise: a state that is long, or that crowds scratch, becomes a temporary which each iteration overwrites."""
-    builder, repeats = graph.builder, Timeline(graph).repeats
+    builder, timeline = graph.builder, Timeline(graph)
+    repeats, uses = timeline.repeats, Counter([*graph.roots(), *(arg for node in timeline.ready for arg in node.args)])
+
+    def ends_use(state: Node, repeat: Repeat) -> bool:
+        return uses[state] == 1 and timeline.loops[timeline.ready[state]] == timeline.loops[timeline.time[repeat.point]]
+
     stored: dict[tuple[int, int], Buffer] = {}
     numbers: dict[tuple[int, int], int] = {}
     for entry, repeat in repeats.items():
@@ -25,7 +45,8 @@ def states_to_memory(graph: Graph, machine: Machine) -> Graph:
         for number, state in sorted(enumerate(repeat.initial), key=lambda item: item[1].length):
             room -= state.length
             if state.length > graph.longest_straight or (room < 0 and state.length > machine.lanes):
-                stored[entry, number] = builder.temporary(state.length)
+                handed_on = stored.get(state.data) if state.op == "result" and ends_use(state, repeat) else None
+                stored[entry, number] = handed_on or builder.temporary(state.length)
             else:
                 kept.append(number)
         numbers |= {(entry, number): place for place, number in enumerate(sorted(kept))}
@@ -38,17 +59,18 @@ def states_to_memory(graph: Graph, machine: Machine) -> Graph:
             return builder.memory(stored[node.data], entry if node.op == "carried" else repeats[entry].point)
         return builder.node(node.op, data=(entry, numbers[node.data]), length=node.length)
 
-    def writes(repeat: Repeat, values: Sequence[Node]) -> Iterator[Write]:
+    def writes(repeat: Repeat, values: Sequence[Node], at_start: bool = False) -> Iterator[Write]:
         point = builder.point()
         for number, value in enumerate(values):
             buffer = stored.get((repeat.entry, number))
-            if buffer and not (value.op == "memory" and value.data == (buffer, repeat.entry)):
+            is_there = value.op == "memory" and value.data[0] == buffer and (value.data[1] == repeat.entry or at_start)
+            if buffer and not is_there and unstretched(value).op != "junk":
                 yield Write(point, buffer, run(0, buffer.length), value, repeat.line)
 
     def with_writes(statements: Sequence[Statement]) -> Iterator[Statement]:
         for each in statements:
             if isinstance(each, Repeat):
-                yield from writes(each, each.initial)
+                yield from writes(each, each.initial, at_start=True)
                 kept = [number for number in range(len(each.initial)) if (each.entry, number) in numbers]
                 initial, following = (tuple(state[k] for k in kept) for state in (each.initial, each.following))
                 body = (*with_writes(each.body), *writes(each, each.following))
@@ -59,6 +81,24 @@ def states_to_memory(graph: Graph, machine: Machine) -> Graph:
         return graph
     graph = graph.rewrite(change)
     return replace(graph, statements=tuple(with_writes(graph.statements)))
+
+
+def reduce_conditions(graph: Graph) -> Graph:
+    """A loop goes on while any of its elements does."""
+
+    def reduced(statement: Statement) -> Statement:
+        if not isinstance(statement, Repeat):
+            return statement
+        graph.builder.line = statement.line
+        return replace(
+            statement, body=tuple(map(reduced, statement.body)), again=any_of(graph.builder, statement.again)
+        )
+
+    return replace(graph, statements=tuple(map(reduced, graph.statements))) if has_branches(graph) else graph
+
+
+def any_of(builder: Builder, flags: Node | None) -> Node | None:
+    return builder.node("reduce", flags, data="|", length=1) if flags and flags.length > 1 else flags
 
 
 def split_wide_totals(graph: Graph, machine: Machine) -> Graph:

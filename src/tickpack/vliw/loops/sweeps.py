@@ -19,7 +19,7 @@ from tickpack.vliw.opt.algebra import unstretched
 Positions = NDArray[np.int64]
 Shape = tuple[int, ...]
 
-_LANE_BY_LANE = frozenset([*ELEMENTWISE, *GATHERS, *OF_A_RECORD, "bounded", "loop", "state"])
+_LANE_BY_LANE = frozenset([*ELEMENTWISE, *GATHERS, *OF_A_RECORD, "bounded", "inside", "loop", "state"])
 _MOST_LOOKED_AT = 64  # times the length of a list of positions
 _MOST_EDGES = 1024
 

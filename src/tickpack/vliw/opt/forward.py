@@ -31,22 +31,25 @@ class Event(NamedTuple):
     changed: list[Footprint]
     write: Write | None = None
     in_loop: bool = False
+    guarded_from: int | None = None
+    """The entry of the innermost conditional around it. No load moves before that."""
 
 
 def forwarded(graph: Graph, last: dict[Node, Event]) -> Graph:
     return drop_dead_stores(_redirect_loads(graph, last))
 
 
-def _events(statements: Iterable[Statement], in_loop: bool = False) -> Iterator[Event]:
+def _events(statements: Iterable[Statement], in_loop: bool = False, guarded_from: int | None = None) -> Iterator[Event]:
     for statement in statements:
         if isinstance(statement, Repeat):
             changed = [footprint(store).in_any_iteration() for store in stores(statement.body)]
-            yield Event(statement.entry, changed)
-            yield from _events(statement.body, in_loop=True)
-            yield Event(statement.point, changed)
+            inner = statement.entry if statement.guard else guarded_from
+            yield Event(statement.entry, changed, guarded_from=inner)
+            yield from _events(statement.body, True, inner)
+            yield Event(statement.point, changed, guarded_from=guarded_from)
         else:
             write = statement if isinstance(statement, Write) else None
-            yield Event(statement.point, [footprint(statement)], write, in_loop)
+            yield Event(statement.point, [footprint(statement)], write, in_loop, guarded_from)
 
 
 def last_events(graph: Graph) -> dict[Node, Event]:
@@ -61,7 +64,8 @@ def last_events(graph: Graph) -> dict[Node, Event]:
     for number, event in enumerate(events):
         for words in event.changed:
             log.add(words, number)
-        last |= {load: events[log.last(footprint(load))] for load in taken.get(number, ())}
+        earliest = last_at[event.guarded_from or 0]
+        last |= {load: events[max(log.last(footprint(load)), earliest)] for load in taken.get(number, ())}
     return last
 
 
@@ -70,7 +74,7 @@ def _stored_values(graph: Graph, last: dict[Node, Event]) -> dict[Node, Node]:
     loops = [statement for statement in graph.statements if isinstance(statement, Repeat)]
     in_loops = set(reachable(node for statement in flatten(loops) for node in operands(statement)))
     stored = {}
-    for load, (_, _, write, in_loop) in last.items():
+    for load, (_, _, write, in_loop, _) in last.items():
         read = footprint(load)
         if not write or not read.is_exact or (load in in_loops and not in_loop):
             continue

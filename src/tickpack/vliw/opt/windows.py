@@ -78,7 +78,10 @@ class _Finder:
                 self.size |= {node: size} if size <= _MOST_NODES else {}
 
     def split(self, index: Node, limit: int, new: dict[Node, Node]) -> tuple[Node, NDArray[np.int64]] | None:
-        """The offset and the positions, if the index is a slice or steps with a loop. `new` has the rewritten nodes."""
+        """The offset and the positions, if the index is a slice, or a word of one that unrolling has made.
+
+        `new` has the rewritten nodes.
+        """
         if index not in self.size or index in self.constant:
             return None
         try:
@@ -86,7 +89,8 @@ class _Finder:
         except BrokenGraph:  # a broken promise, which eager mode reports
             return None
         stride, positions = self._stride(terms), constants.view(np.int32).astype(np.int64)
-        if not terms or (index.length == 1 and not stride) or np.ptp(positions) >= limit:
+        steps = stride or all(atom.op in ("inside", "counter") for atom in map(_unpromised, terms))
+        if not terms or (index.length == 1 and not steps) or np.ptp(positions) >= limit:
             return None
         shift = 0 if positions.min() >= 0 and positions.max() < limit else int(positions.min())
         ends = [sorted(signed(weight) * end for end in atom.facts[:2]) for atom, weight in terms.items()]
@@ -120,7 +124,7 @@ class _Finder:
 
 def _term(term: tuple[Node, int]) -> tuple[_Index, int]:
     atom, weight = term
-    atom = _unpromised(atom) if _unpromised(atom).op == "counter" else atom
+    atom = _unpromised(atom) if _unpromised(atom).op in ("counter", "inside") else atom
     return _Index(np.zeros(1, np.uint32), {atom: 1}), weight
 
 

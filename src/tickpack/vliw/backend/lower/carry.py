@@ -3,25 +3,31 @@
 from collections.abc import Callable, Sequence
 
 from tickpack.vliw.backend.lower.writer import Words, Writer, spread
-from tickpack.vliw.ir.words import Body, Loop, Op, Word
+from tickpack.vliw.ir.words import Block, Body, Loop, Op, Trips, Word
 
 
-def add_loop(writer: Writer, body: Body, count: int, write_body: Callable[[Body], None]) -> None:
-    """End the current run with a loop, and start the run that follows it."""
-    counter, one = writer.own_constant(count - 1, "loop"), writer.constant(1)
-    line = writer.line._replace(overhead="loop")
-    jump, step = Op("flow", "cond_jump", None, (counter,), 1, line), Op("alu", "-", counter, (counter, one), 1, line)
+def add_loop(
+    writer: Writer, body: Body, loop: tuple[Trips, int], tested: Word, states: Words, write_body: Callable[[Body], None]
+) -> None:
+    """End the current run with a loop of these trips and this count, and start the run that follows it."""
+    (trips, count), line = loop, writer.line._replace(overhead="loop")
+    jump, step = Op("flow", "cond_jump", None, (tested,), 1, line), None
+    if trips not in (Trips.WHILE, Trips.IF):
+        step = Op("alu", "-", tested, (tested, writer.constant(1)), 1, line)
     inner: Body = [writer.start_run()]
     write_body(inner)
-    body += [Loop(count, inner, jump, step), writer.start_run()]
+    body += [Loop(count, inner, jump, step, trips, frozenset(word.block for word in states)), writer.start_run()]
 
 
 def start_carrying(writer: Writer, words: Words) -> list[Word]:
     """Copies of these words that a loop may overwrite."""
     carried = []
     for chunk in _chunks(writer, words):
-        copy = writer.copy(writer.vector(chunk), len(chunk), "loop")
-        del writer.makers[copy.block]
+        if all(word == writer.junk for word in chunk):
+            copy = Word(Block(writer.machine.lanes if chunk[1:] else 1))
+        else:
+            copy = writer.copy(writer.vector(chunk), len(chunk), "loop")
+            del writer.makers[copy.block]
         carried += spread(copy, len(chunk))
     return carried
 

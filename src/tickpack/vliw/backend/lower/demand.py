@@ -12,7 +12,7 @@ from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.ir.cost import WIDEST_STEP
 from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Strided
 
-MOVES_WORDS = frozenset(["view", "take", "concat", "either", "bounded", "offset"])
+MOVES_WORDS = frozenset(["view", "take", "concat", "either", "bounded", "offset", "inside"])
 
 
 class Request(NamedTuple):
@@ -76,7 +76,7 @@ def sources(request: Request) -> list[tuple[Request, Sequence[int]]]:
         return [(Request(node.args[0], locate(node.data, positions)), positions)]
     if node.op == "take":
         return [(Request(node.args[0], [node.data[position] for position in positions]), positions)]
-    if node.op in ("bounded", "offset"):
+    if node.op in ("bounded", "offset", "inside"):
         return [(Request(node.args[0], positions), positions)]
 
     starts = [0, *accumulate(arg.length for arg in node.args)] if node.op == "concat" else [0] * len(node.args)

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.backend.lower.demand import MOVES_WORDS, Request, demand, whole
 from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.ir.depend import IN_MEMORY, computed_from, snapshot
-from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Node, Repeat, Statement, Store, operands
+from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Graph, Node, Repeat, Statement, Store, has_branches, operands
+from tickpack.vliw.ir.words import Trips
 
 MAX_STRAIGHT_WORDS = 4_000_000  # computed by code that is written out in full
 
@@ -44,6 +45,28 @@ class Repeated:
     parts: list[Straight | Repeated]
 
 
+def trips_of(repeat: Repeat) -> Trips:
+    if last := repeat.last_iteration:
+        return Trips.COUNTED_FROM_TWO if last.facts.low else Trips.COUNTED
+    return Trips.IF if repeat.guard else Trips.WHILE if repeat.again else Trips.FIXED
+
+
+def with_skips(nest: Graph) -> Graph:
+    """The machine jumps on a word that is not 0, so each guard is turned into the word that skips its body."""
+    builder = nest.builder
+
+    def turned(statement: Statement) -> Statement:
+        if not isinstance(statement, Repeat):
+            return statement
+        builder.line, skip = statement.line, statement.guard
+        if skip:
+            is_negation = skip.op == "==" and skip.args[1].op == "const" and skip.args[1].data == 0
+            skip = skip.args[0] if is_negation else builder.node("==", skip, builder.const(0))
+        return replace(statement, body=tuple(map(turned, statement.body)), guard=skip)
+
+    return replace(nest, statements=tuple(map(turned, nest.statements))) if has_branches(nest) else nest
+
+
 def divide(structure: Structure) -> list[Straight | Repeated]:
     """Runs and loops in turn, with a run at each end."""
     motion = _Motion(structure)
@@ -57,6 +80,8 @@ class _Motion:
         self.structure, self.timeline = structure, structure.timeline
         self.runs: list[Straight] = []
         self.words = 0
+        self.early: set[Node] = set()
+        """The words that conditionals test. They are made as soon as they can be, so that no jump waits for them."""
 
     def divide(
         self, statements: Iterable[Statement], start: int, loops: tuple[Repeat, ...]
@@ -64,9 +89,12 @@ class _Motion:
         parts: list[Straight | Repeated] = [self._run(start, loops)]
         for statement in statements:
             if isinstance(statement, Repeat):
-                self.runs[-1].states += statement.initial
+                trips, deciding = trips_of(statement), statement.guard or statement.last_iteration
+                self.runs[-1].states += [*statement.initial, *filter(None, [deciding])]
+                self.early.update(filter(None, [statement.guard]))
                 parts.append(Repeated(statement, self.divide(statement.body, statement.entry, (*loops, statement))))
-                self.runs[-1].states += statement.following
+                again = statement.again if trips is Trips.WHILE else None
+                self.runs[-1].states += [*statement.following, *filter(None, [again])]
                 parts.append(self._run(statement.point, loops))
             else:
                 self.runs[-1].stores.append(statement)
@@ -98,6 +126,7 @@ class _Motion:
             first, last = wanted[node]
             is_load = snapshot(node) is not None
             if node.op not in _MADE_AGAIN and node not in structure.ramps:
+                first = self._run_at(structure.ready[node]) if node in self.early else first
                 first = last = homes[node] = self._outside_loops(node, first)
             if (is_load and timeline.is_stale(node, self.runs[last].start)) or self._lands_records(node):
                 first = last = homes[node] = self._run_at(structure.ready[node])

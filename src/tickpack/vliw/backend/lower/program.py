@@ -7,13 +7,13 @@ from tickpack.vliw.backend.lower.carry import add_loop, carry_over, start_carryi
 from tickpack.vliw.backend.lower.demand import Request, locate, whole
 from tickpack.vliw.backend.lower.gathers import offset_by, scatter
 from tickpack.vliw.backend.lower.memory import Memory
-from tickpack.vliw.backend.lower.motion import Repeated, Straight, divide
+from tickpack.vliw.backend.lower.motion import Repeated, Straight, divide, trips_of, with_skips
 from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.backend.lower.values import Kept, Values
 from tickpack.vliw.backend.lower.writer import Words, Writer
 from tickpack.vliw.ir.depend import reach
-from tickpack.vliw.ir.graph import Graph, Store, Write
-from tickpack.vliw.ir.words import Access, Body, Code
+from tickpack.vliw.ir.graph import Graph, Node, Repeat, Store, Write
+from tickpack.vliw.ir.words import Access, Body, Code, Trips
 from tickpack.vliw.machine import Machine
 
 
@@ -24,7 +24,10 @@ class Style(NamedTuple):
 
 
 def lower(nest: Graph, machine: Machine, style: Style, *, vectorise: bool) -> Code:
-    structure, writer = Structure(nest, machine.scratch), Writer(machine, vectorise=vectorise, chain=style.chain)
+    structure, writer = (
+        Structure(with_skips(nest), machine.scratch),
+        Writer(machine, vectorise=vectorise, chain=style.chain),
+    )
     body: Body = [writer.run]
     _Lowering(structure, writer, style).parts(divide(structure), body)
     writer.finish(body)
@@ -77,20 +80,38 @@ class _Lowering:
                 self.writer, addresses, values.words(store.value, chunk), Access(*reach(store), dynamic=True), group
             )
 
-    def repeat(self, part: Repeated, initial: list[Words], body: Body) -> None:
+    def repeat(self, part: Repeated, handed: list[Words], body: Body) -> None:
+        """`handed` is the initial state, and then the word that decides the trips if there is one."""
         writer, repeat = self.writer, part.repeat
-        writer.line = repeat.line
+        writer.line, trips = repeat.line, trips_of(repeat)
         counter = start_carrying(writer, [writer.constant(0)])
         self.kept.add(whole(self.builder.node("counter", data=(repeat.entry, repeat.count), length=1)), counter)
-        states = [start_carrying(writer, words) for words in initial]
+        states = [
+            words if self.is_handed_on(node, repeat) else start_carrying(writer, words)
+            for node, words in zip(repeat.initial, handed, strict=False)
+        ]
         for number, words in enumerate(states):
             for op in ("carried", "result"):
                 self.kept.add(whole(self.builder.node(op, data=(repeat.entry, number), length=len(words))), words)
+        if trips is Trips.FIXED:
+            tested = writer.own_constant(repeat.count - 1, "loop")
+        elif trips is Trips.IF:
+            (tested,) = handed[-1]
+        else:
+            (tested,) = start_carrying(writer, [writer.constant(1)] if trips is Trips.WHILE else handed[-1])
 
         def write_iteration(inner: Body) -> None:
             following = self.parts(part.parts, inner)
             writer.line = repeat.line
             next_count = writer.compute("+", [counter, [writer.constant(1)]], overhead="loop")
-            carry_over(writer, [*zip(states, following, strict=True), (counter, next_count)])
+            carried = [*states, *[[tested]] * (trips is Trips.WHILE)]
+            carry_over(writer, [*zip(carried, following, strict=True), (counter, next_count)])
 
-        add_loop(writer, body, repeat.count, write_iteration)
+        words = [word for state in states for word in state]
+        add_loop(writer, body, (trips, repeat.typical_count), tested, words, write_iteration)
+
+    def is_handed_on(self, node: Node, repeat: Repeat) -> bool:
+        """Whether it is the state of the loop before, which nothing else wants, so that this loop can work on it."""
+        timeline = self.structure.timeline
+        is_beside = timeline.loops[timeline.ready[node]] == timeline.loops[timeline.time[repeat.point]]
+        return node.op == "result" and self.structure.uses[node] == 1 and is_beside

@@ -19,7 +19,9 @@ def row_lengths(nodes: Iterable[Node]) -> dict[Node, int]:
     for node in nodes:
         if node.op == "view" and len(node.data.shape) > 1 and node.data.strides[-1] in (0, 1):
             lengths[node] = node.data.shape[-1]
-        elif node.op in (*ELEMENTWISE, "bounded") and (found := [lengths[arg] for arg in node.args if arg in lengths]):
+        elif node.op in (*ELEMENTWISE, "bounded", "inside") and (
+            found := [lengths[arg] for arg in node.args if arg in lengths]
+        ):
             lengths[node] = max(found)
     return lengths
 

@@ -201,10 +201,12 @@ class Writer:
         return Word(block, offset)
 
     def finish(self, body: Body) -> None:
-        for run, _ in runs(body):
+        for run, loops in runs(body):
             for op in run:
                 op.dest = op.dest and self.place(op.dest)
                 op.sources = tuple(map(self.place, op.sources))
+            for loop in loops:
+                loop.jump.sources = tuple(map(self.place, loop.jump.sources))
 
 
 def spread(start: Word, count: int) -> list[Word]:

@@ -52,5 +52,5 @@ def finished(builder: Builder, words: Node, finish: Finish) -> Node:
 
 
 def is_known_at_start(value: Node) -> bool:
-    later = ("counter", "carried", "result", "reduce")
+    later = ("counter", "carried", "result", "inside", "reduce")
     return not any(node.op in later or (node.op == "memory" and node.data[1]) for node in reachable([value]))

@@ -51,7 +51,11 @@ class Planes:
         return int(node.data[1]) if node.op == "regroup" and node.data[0] > node.data[1] else 32
 
     def _survey(self, node: Node) -> None:
-        follows = node.args if node.op in (*ELEMENTWISE, "view", "concat") else node.args[1:] * (node.op == "gather")
+        follows = (
+            node.args
+            if node.op in (*ELEMENTWISE, "view", "concat", "inside")
+            else node.args[1:] * (node.op == "gather")
+        )
         follows = tuple(arg for arg in follows if arg.length > 1)
         count = max([32 // self.bits(node), *(self.count.get(arg, 1) for arg in follows)])
         blocks = frozenset().union(*(self.blocks[arg] for arg in follows))
@@ -141,6 +145,8 @@ class Planes:
                 for k in range(ratio)
             ]
             return (yield from self.joined(source, dict(enumerate(lanes)), node.data[0]))
+        if node.op == "inside":
+            return self.builder.node("inside", (yield source, where), data=(self.points[node.data[0]],))
         if node.op in ELEMENTWISE:
             args = []
             for arg in node.args:
