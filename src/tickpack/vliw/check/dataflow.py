@@ -139,7 +139,7 @@ class _Replay:
         return following
 
     def _jump(self, index: int, slot: Slot, loop: Loop) -> int:
-        """A loop is left after `ITERATIONS` at most. A conditional's body is run, as skipping it only leaves words be."""
+        """A loop is left after `ITERATIONS` at most. A conditional's body is run: skipping it writes nothing."""
         if slot[:2] != ("flow", "cond_jump") or len(slot) != 4 or (slot[3] > index) != (loop.trips is Trips.IF):
             self.fail("is not the loop's jump")
         if loop.step is None:

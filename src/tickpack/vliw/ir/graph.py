@@ -160,9 +160,10 @@ class Scatter:
 
 @dataclass(frozen=True, eq=False)
 class Repeat:
-    """Run `body` `count` times, or fewer if the data say so. The point `entry` starts each iteration; `point` follows all.
+    """Run `body` `count` times, or fewer if the data say so.
 
-    A conditional has a count of 1 and a `guard`. Any other has a count of at least 2.
+    The point `entry` starts each iteration, and `point` follows all. A conditional has a count of 1 and a `guard`.
+    Any other has a count of at least 2.
     """
 
     entry: int

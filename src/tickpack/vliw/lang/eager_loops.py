@@ -64,7 +64,7 @@ class Eager(StraightEager):
         limit = max(MAX_EAGER_ITERATIONS, 4 * sum(buffer.length for buffer in self.contents))
         earlier, stores = state, -1
         for iteration in count():
-            with self._only(state.parts[-1].any(axis=1, keepdims=True)) as running:
+            with self._only(state.parts[-1].max(axis=1, keepdims=True) != 0) as running:
                 if not running.any():
                     break
                 if iteration == limit:

@@ -101,7 +101,7 @@ def while_loop(condition: Callable[..., Any], body: Callable[..., Any], state: A
 
 
 def cond(flag: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any) -> Any:
-    """`if_true(*operands) if flag else if_false(*operands)`. The one that is not run costs nothing, and cannot fault."""
+    """`if_true(*operands) if flag else if_false(*operands)`. The other costs nothing, and cannot fault."""
     if not isinstance(flag, Value):
         return (if_true if flag else if_false)(*operands)
     if flag.size != 1:
