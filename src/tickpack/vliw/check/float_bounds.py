@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tickpack.vliw.lang.eager import Eager
+from tickpack.vliw.lang.eager_loops import Eager
 from tickpack.vliw.lang.legalise import bits
 from tickpack.vliw.lang.making import constant
 
