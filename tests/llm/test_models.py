@@ -97,6 +97,8 @@ def test_a_searched_architecture_has_each_blocks_own_sizes():
         ({"quantization_config": {"quant_algo": "W4A8_AWQ"}}, "W4A8_AWQ"),
         ({"quantization_config": groups(8, "int", 8) | {"sparsity_config": {"format": "sparse-24"}}}, "sparse weights"),
         ({"quantization_config": groups(8, "int", 8, targets=["re:("])}, "pattern"),
+        ({"quantization_config": groups(8, "int", 8, targets=["Conv2d"])}, "match none of its layers"),
+        (DEEPSEEK | {"layer_types": ["sliding_attention"] * 61}, r"layers that differ \(layer_types\)"),
         ({"hidden_size": "big"}, "hidden_size"),
         ({"num_hidden_layers": 10**6}, "num_hidden_layers"),
     ],
@@ -156,7 +158,10 @@ def test_modelopts_file_beside_the_config_gives_the_formats_of_weights_and_cache
         model = load_model(str(path), "fp8")
         assert (model.layers, model.fp8_cache, model.quantized_on_load) == (asked.layers, True, False)
     assert asked.quantized_on_load
-    with pytest.raises(TickpackError, match="already quantized to mxfp4"):
+    assert load_model(str(tmp_path), "modelopt") == load_model(str(tmp_path))
+    with pytest.raises(TickpackError, match="takes only fp8"):
+        load_model("meta-llama/Llama-3.1-8B", "awq")
+    with pytest.raises(TickpackError, match="already quantized, by mxfp4"):
         load_model("openai/gpt-oss-20b", "fp8")
 
 
@@ -243,6 +248,11 @@ def test_a_window_or_an_indexer_spares_a_long_context():
 
     assert growth(OF_EVERY_KIND["sliding"]) == 0
     assert 0 < growth(OF_EVERY_KIND["sparse"]) < growth(DEEPSEEK | {"num_hidden_layers": 4}) / 2
+
+
+def test_a_gpu_may_be_named_as_its_driver_names_it():
+    names = ["NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-40GB", "NVIDIA H100 PCIe", "NVIDIA GeForce RTX 4090"]
+    assert [load_gpu(name).name for name in names] == ["h100", "a100-40gb", "h100-pcie", "rtx-4090"]
 
 
 def test_the_error_bar_is_wider_where_less_was_measured():

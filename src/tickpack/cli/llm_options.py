@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 TRACE_HELP = "A log with arrival times and two lengths: a table, OpenAI usage, vllm bench or guidellm; or `demo`."
 MODEL_HELP = "A Hugging Face name, a config.json or its folder."
 GPU_HELP = (
-    "h100, h200, b200, a100, l40s, rtx-pro-6000 or rtx-4090; uncalibrated: b300, a100-40gb, l4 or a data-sheet file."
+    "h100, h200, b200, a100, l40s, rtx-pro-6000 or rtx-4090; "
+    "uncalibrated: b300, h100-pcie, a100-40gb, rtx-5090, a10g, l4 or a data-sheet file."
 )
 POLICY_HELP = "fcfs, priority, prefill-first, static-batch, slo, or your own as FILE.py:Class."
 

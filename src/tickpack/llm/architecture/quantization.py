@@ -12,6 +12,7 @@ from tickpack.llm.architecture.formats import BF16, FORMATS, Format
 # What comes before `layers.` in the names of a language model's modules.
 ROOTS = ("model.", "model.language_model.", "language_model.model.", "backbone.", "")
 ROOT = re.compile(rf"^({'|'.join(map(re.escape, ROOTS))}|language_model\.)(?=layers\.|lm_head)")
+FP8_FLAGS = ("fp8", "fp8_per_tensor")
 MODELOPT_FORMATS = {
     "fp8": "fp8",
     "fp8_per_channel_per_token": "fp8",
@@ -58,34 +59,44 @@ ROUTED_EXPERTS = Modules(["experts"])
 class Quantization:
     rules: Rules
     fp8_cache: bool = False  # whether the checkpoint asks for one
+    on_load: bool = False  # the checkpoint has 16 bits, and vLLM is asked to quantize them
+
+    @property
+    def formats(self) -> set[str]:
+        return {format_.name for _, format_ in self.rules} - {BF16.name}
 
     def format_of(self, path: str) -> Format:
         return next((format_ for modules, format_ in self.rules if path in modules), BF16)
 
 
-ON_LOAD = Quantization([(EVERY_LAYER, FORMATS["fp8"])])
-
-
-def read_quantization(config: Config, modelopt: Config) -> Quantization:
-    """`modelopt` is `hf_quant_config.json`, which may be empty."""
+def read_quantization(config: Config, modelopt: Config, flag: str = "") -> Quantization:
+    """`modelopt` is `hf_quant_config.json`, which may be empty, and `flag` is vLLM's --quantization."""
     own = config.section("quantization_config", "compression_config")
     settings = Config((modelopt.section("quantization").values or modelopt.values) | own.values, config.source)
     if not settings.values:
-        return Quantization([])
+        if flag and flag not in FP8_FLAGS:
+            raise TickpackError(f"{config.source} is not quantized, so --quantization takes only fp8, not {flag!r}")
+        return Quantization([(EVERY_LAYER, FORMATS["fp8"])], on_load=True) if flag else Quantization([])
     method = settings.word("quant_method") or ("modelopt" if settings.word("quant_algo") else "")
     if method not in METHODS:
         raise config.refusal(f"the quantization {method!r:.60}" if method else "a quantization with no quant_method")
     if settings.section("sparsity_config").word("format") not in ("", "dense"):
         raise config.refusal("sparse weights (sparsity_config)")
-    cache = settings.word("kv_cache_quant_algo")
-    if cache not in ("", "none", "fp8"):
-        raise config.refusal(f"the kv_cache_quant_algo {cache!r:.60}")
     rules = _listed_layers(settings)
     if config.word("expert_dtype") == "fp4":
         rules.append((ROUTED_EXPERTS, FORMATS["mxfp4"]))
-    return Quantization(
-        rules + METHODS[method](settings), cache == "fp8" or bool(settings.values.get("kv_cache_scheme"))
-    )
+    quantization = Quantization(rules + METHODS[method](settings), _asks_for_fp8_cache(settings))
+    repeats_fp8 = flag in FP8_FLAGS and quantization.formats in ({"fp8"}, {"fp8-block"})
+    if flag and not repeats_fp8 and METHODS.get(flag) is not METHODS[method]:
+        raise TickpackError(f"{config.source} is already quantized, by {method}: leave out --quantization {flag}")
+    return quantization
+
+
+def _asks_for_fp8_cache(settings: Config) -> bool:
+    algorithm = settings.word("kv_cache_quant_algo")
+    if algorithm not in ("", "none", "fp8"):
+        raise settings.refusal(f"the kv_cache_quant_algo {algorithm.upper()!r:.60}")
+    return algorithm == "fp8" or bool(settings.values.get("kv_cache_scheme"))
 
 
 def _left_alone(settings: Config, *keys: str) -> tuple[Modules, Format]:
@@ -103,17 +114,21 @@ def _mxfp4(settings: Config) -> Rules:
 
 def _integers(settings: Config) -> Rules:
     """AWQ, GPTQ and AutoRound. GPTQ's `dynamic` marks an expression to leave alone with `-:`."""
-    format_ = _format(
-        settings, "int", settings.size("bits", "w_bit"), 16, settings.get(int, "group_size", "q_group_size")
-    )
+    bits, group = settings.size("bits", "w_bit"), settings.get(int, "group_size", "q_group_size")
     skipped = [f"re:{key.removeprefix('-:')}" for key in settings.section("dynamic").values if key.startswith("-:")]
     quantized = Modules(["layers", "lm_head"]) if settings.flag("lm_head") else EVERY_LAYER
     unconverted = _left_alone(settings, "modules_to_not_convert")
-    return [unconverted, (Modules(skipped, settings.source), BF16), (quantized, format_)]
+    return [
+        unconverted,
+        (Modules(skipped, settings.source), BF16),
+        (quantized, _format(settings, "int", bits, 16, group)),
+    ]
 
 
 def _compressed_tensors(settings: Config) -> Rules:
-    rules, groups = [_left_alone(settings, "ignore")], settings.section("config_groups")
+    named: Rules = []
+    linear: Rules = []  # for the modules that no group names
+    groups = settings.section("config_groups")
     for group in map(groups.section, groups.values):
         weights, activations = group.section("weights"), group.section("input_activations")
         if not weights.values:
@@ -122,9 +137,11 @@ def _compressed_tensors(settings: Config) -> Rules:
         format_ = _format(settings, weights.word("type") or "int", *bits, weights.get(int, "group_size"))
         if format_.name == "fp8" and weights.word("strategy") == "block":
             format_ = FORMATS["fp8-block"]
-        targets = ["layers" if target == "Linear" else target for target in group.get(list, "targets") or ["Linear"]]
-        rules.append((Modules(targets, settings.source), format_))
-    return sorted(rules, key=lambda rule: rule[1] != BF16 and "layers" in rule[0])  # named targets go before `Linear`
+        targets = group.get(list, "targets") or ["Linear"]
+        named.append((Modules(targets, settings.source), format_))
+        if "Linear" in targets:
+            linear.append((EVERY_LAYER, format_))
+    return [_left_alone(settings, "ignore"), *named, *linear]
 
 
 def _modelopt(settings: Config) -> Rules:
@@ -150,6 +167,7 @@ def _modelopt_format(settings: Config) -> Format:
 
 
 def _format(settings: Config, kind: str, bits: int, activation_bits: int, group: int | None) -> Format:
+    """`group` weights share a scale of 16 bits; -1 or None is one scale for a whole row."""
     match kind, bits, activation_bits:
         case "float", 8, 8:
             return FORMATS["fp8"]

@@ -10,6 +10,7 @@ from tickpack.common.files import MEGABYTE, read_json
 from tickpack.llm.architecture.formats import Arithmetic
 
 PROFILED = ("h100", "h200", "b200", "a100", "l40s", "rtx-pro-6000", "rtx-4090")
+DECORATION = re.compile(r"[-_ ]|nvidia|geforce|sxm\d?|hbm3e?|(80|141) ?gb")  # as in "NVIDIA H100 80GB HBM3"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ BUILT_IN = {
         Gpu("rtx-pro-6000", 95.0, 1597, 500, 1000, 64, fp4_tflops=2000),
         Gpu("rtx-4090", 23.52, 1008, 165.2, 330.3, 32, like="rtx-4090"),
         Gpu("b300", 267.7, 7700, 2250, 4500, 900, nvlink=True, like="b200", fp4_tflops=13500),
+        Gpu("h100-pcie", 79.2, 2000, 756, 1513, 64, like="h100"),
+        Gpu("rtx-5090", 31.4, 1792, 209.5, 419, 64, fp4_tflops=1676),
+        Gpu("a10g", 22.0, 600, 70, None, 32, like="a100", int8_tops=140),
         Gpu("a100-40gb", 39.4, 1555, 312, None, 300, nvlink=True, like="a100", int8_tops=624),
         Gpu("l4", 22.0, 300, 121, 242, 32, like="l40s"),
     ]
@@ -64,7 +68,7 @@ BUILT_IN = {
 def load_gpu(name: str) -> Gpu:
     """A built-in GPU, or a JSON file with the fields of `Gpu`."""
     by_letters = {known.replace("-", ""): gpu for known, gpu in BUILT_IN.items()}
-    if gpu := by_letters.get(re.sub(r"[-_ ]", "", name.lower())):
+    if gpu := by_letters.get(DECORATION.sub("", name.lower())):
         return gpu
     if not Path(name).is_file():
         raise TickpackError(f"the GPU {name!r} is not one of {', '.join(BUILT_IN)}, nor a data-sheet file")

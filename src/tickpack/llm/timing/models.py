@@ -21,16 +21,9 @@ def load_model(name: str, quantization: str | None = None, kv_cache_dtype: str =
 
     The options are vLLM's. `auto` is the cache's type that the checkpoint asks for, or else 16 bits.
     """
-    if quantization and quantization.lower() not in ("fp8", "fp8_per_tensor"):
-        raise TickpackError(
-            f"--quantization takes only fp8, not {quantization!r}: a quantized checkpoint's config says its own format"
-        )
     if kv_cache_dtype.lower() not in KV_CACHE_DTYPES:
         raise TickpackError(f"--kv-cache-dtype must be one of {', '.join(KV_CACHE_DTYPES)}, not {kv_cache_dtype!r}")
-    model = read_model(name, *_configs(name), fp8_on_load=bool(quantization))
-    formats = {format_.name for layer, _ in model.layers for format_ in layer.formats}
-    if quantization and (others := sorted(formats - {"bf16", "fp8", "fp8-block"})):
-        raise TickpackError(f"{name} is already quantized to {others[0]}, so vLLM would refuse --quantization fp8")
+    model = read_model(name, *_configs(name), quantization_flag=(quantization or "").lower())
     fp8_cache = KV_CACHE_DTYPES[kv_cache_dtype.lower()]
     return model if fp8_cache is None else replace(model, fp8_cache=fp8_cache)
 
@@ -49,8 +42,8 @@ def _configs(name: str) -> tuple[object, object]:
     path = Path(name) / CONFIG if Path(name).is_dir() else Path(name)
     if not path.exists() and path.suffix != ".json":
         path = _fetch(name) / CONFIG
-    beside = path.with_name(MODELOPT_CONFIG)
-    return read_json(path, MOST_CONFIG_BYTES), read_json(beside, MOST_CONFIG_BYTES) if beside.exists() else None
+    config, beside = read_json(path, MOST_CONFIG_BYTES), path.with_name(MODELOPT_CONFIG)
+    return config, read_json(beside, MOST_CONFIG_BYTES) if path.name == CONFIG and beside.exists() else None
 
 
 def _fetch(name: str) -> Path:

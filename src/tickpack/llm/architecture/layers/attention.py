@@ -113,9 +113,11 @@ def gemma4_attention(config: Config, index: int) -> list[Layer]:
 
 
 def mimo_attention(config: Config, index: int) -> list[Layer]:
-    """The sliding layers have sizes of their own, under keys that start with `swa_`."""
-    config.count("attention_chunk_size")  # repeats the window
-    if not config.of_layer(index, "hybrid_layer_pattern"):
-        return [full_attention(config)]
+    """The sliding layers have twice the KV heads, or sizes of their own under keys that start with `swa_`."""
+    window, full = config.size("sliding_window", "attention_chunk_size"), full_attention(config)
+    if config.of_layer(index, "hybrid_layer_pattern", "layer_types") not in (1, "sliding_attention"):
+        return [full]
     own = {key.removeprefix("swa_"): value for key, value in config.values.items() if key.startswith("swa_")}
-    return [replace(full_attention(config.with_values(own)), window=config.size("sliding_window"))]
+    return [
+        replace(full_attention(config.with_values({"num_key_value_heads": 2 * full.kv_heads} | own)), window=window)
+    ]
