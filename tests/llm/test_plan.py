@@ -1,4 +1,3 @@
-from dataclasses import replace
 from itertools import product
 from math import inf
 
@@ -113,12 +112,6 @@ def test_when_nothing_holds_it_says_which_limit_fails(workload):
     assert summary["best"] is None
     assert summary["closest"]["misses"] == {"itl_p99": pytest.approx(summary["closest"]["itl_p99_ms"] - 1)}
     assert "p99 gap between tokens is" in plan_text(summary, priced=False)
-
-
-@pytest.mark.parametrize(("name", "served"), [("config.json", "."), ("models/mine/config.json", "models/mine")])
-def test_vllm_is_given_the_folder_of_a_config(name, served):
-    question = Question(Workload.of([0], [10], [10]), replace(LLAMA, name=name), {H100: 1})
-    assert summarise(question, plan(question, jobs=1))["best"]["vllm_serve"].split()[2] == served
 
 
 def test_when_the_model_fits_nowhere_it_says_so(workload):

@@ -1,6 +1,6 @@
 """`tickpack llm inspect`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -40,9 +40,8 @@ def inspect(
     summary = describe_model(loaded)
     if gpu:
         layout = Layout(**options.given(context, *Layout.__dataclass_fields__))
-        settings = Settings(
-            **{"max_model_len": loaded.context} | options.given(context, *Settings.__dataclass_fields__)
-        )
+        usual: dict[str, Any] = {"max_model_len": loaded.context, "block_size": loaded.block_size}
+        settings = Settings(**usual | options.given(context, *Settings.__dataclass_fields__))
         utilization = USUAL_UTILIZATION if gpu_memory_utilization is None else gpu_memory_utilization
         summary |= describe_memory(loaded, load_gpu(gpu), layout, utilization, settings)
     elif unused := options.deployment_options(context):

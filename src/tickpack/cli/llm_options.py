@@ -1,17 +1,20 @@
 """Options that several `llm` commands share. A scheduler setting that is left out is None, so defaults live once."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 from tickpack.cli.durations import parse_duration
+from tickpack.cli.output import notice
 from tickpack.common.errors import TickpackError
 
 if TYPE_CHECKING:
     from tickpack.llm.architecture.model import Model
     from tickpack.llm.scheduler.slo import Limits
     from tickpack.llm.sim import Workload
+    from tickpack.llm.timing.step_model import StepModel
 
 TRACE_HELP = "A log with arrival times and two lengths: a table, OpenAI usage, vllm bench or guidellm; or `demo`."
 MODEL_HELP = "A Hugging Face name, a config.json or its folder."
@@ -21,6 +24,10 @@ GPU_HELP = (
 )
 POLICY_HELP = "fcfs, priority, prefill-first, static-batch, slo, or your own as FILE.py:Class."
 
+READING = ("trace_block_size", "time_unit", "columns", "where")
+SYNTHETIC = ("input_len", "output_len", "num_prompts", "request_rate", "concurrency", "output_spread", "seed")
+SIZING = ("quantization", "kv_cache_dtype", "gpu_memory_utilization")  # what the KV cache's size depends on
+
 RateScale = Annotated[float | None, Option(help="Speed the arrivals up by this factor.")]
 TraceBlockSize = Annotated[int | None, Option(help="Prompt tokens for each of the trace's hash_ids. [default: 512]")]
 TimeUnit = Annotated[str | None, Option(help="ns, us, ms, s, min, h or d, for arrival times that are plain numbers.")]
@@ -28,6 +35,11 @@ Columns = Annotated[str | None, Option(metavar="ARRIVAL,INPUT,OUTPUT", help="The
 Where = Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="Use only these rows of the trace.")]
 InputLen = Annotated[str | None, Option(metavar="N|LOW:HIGH", help="With no trace: tokens in each prompt.")]
 OutputLen = Annotated[str | None, Option(metavar="N|LOW:HIGH", help="With no trace: tokens in each output.")]
+RequestRate = Annotated[float | None, Option(help="With no trace: Poisson arrivals a second.")]
+Concurrency = Annotated[int | None, Option(help="With no trace: clients in a closed loop.")]
+Seed = Annotated[int | None, Option(help="With no trace: the random seed. [default: 0]")]
+StepModelFile = Annotated[Path | None, Option(help="Step times from `llm calibrate` or `llm profile`.")]
+Replicas = Annotated[int | None, Option(help="Copies of the server. [default: 1]")]
 Jobs = Annotated[int | None, Option(min=1, help="Processes to simulate in. [default: one a core]")]
 Quantization = Annotated[str | None, Option(metavar="fp8", help="Serve a 16-bit checkpoint's layers in 8 bits.")]
 KvCacheDtype = Annotated[str | None, Option(metavar="auto|fp8", help="auto is the checkpoint's choice, or 16 bits.")]
@@ -45,7 +57,7 @@ ItlLimit = Annotated[str, Option("--itl-p99", metavar="TIME", help="Limit on the
 MaxNumBatchedTokens = Annotated[int | None, Option(help="The token budget of a step. [default: 8192]")]
 MaxNumSeqs = Annotated[int | None, Option(help="The most requests that run at once. [default: 1024]")]
 MaxModelLen = Annotated[int | None, Option(help="The longest prompt plus output. [default: the model's context]")]
-BlockSize = Annotated[int | None, Option(help="Tokens in a KV block. [default: 16]")]
+BlockSize = Annotated[int | None, Option(help="Tokens in a KV block. [default: 16, or more for latent attention]")]
 NumBlocks = Annotated[
     int | None, Option("--num-gpu-blocks-override", "--num-gpu-blocks", "--num-blocks", help="The KV cache's size.")
 ]
@@ -61,6 +73,10 @@ AsyncScheduling = Annotated[bool | None, Option(help="Plan each step during the 
 def given(context: typer.Context, *names: str) -> dict[str, Any]:
     """Those of the named options that the command has, and that the user gave."""
     return {name: context.params[name] for name in names if context.params.get(name) is not None}
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def deployment_options(context: typer.Context) -> dict[str, Any]:
@@ -92,6 +108,19 @@ def chosen_model(context: typer.Context, name: str) -> "Model":
     return load_model(name, **given(context, "quantization", "kv_cache_dtype"))
 
 
+def measured_times(context: typer.Context, path: Path) -> "StepModel":
+    """Those of --step-model. With no --gpu, the KV cache's size must come from the file or from its own option."""
+    from tickpack.llm.timing.storage import load_step_model
+
+    times = load_step_model(path)
+    if not context.params["gpu"]:
+        for name in given(context, *SIZING):
+            raise TickpackError(f"{flag(name)} cannot change measured step times; with --gpu, it sizes the KV cache")
+        if not (times.cache_tokens or "num_blocks" in times.defaults | given(context, "num_blocks")):
+            notice("The KV cache's size is unknown, so it is taken as 65,536 blocks; give --gpu or --num-gpu-blocks.")
+    return times
+
+
 def trace_options(context: typer.Context) -> dict[str, Any]:
     """The arguments of `read_trace` that were given."""
     options = given(context, "time_unit")
@@ -112,3 +141,29 @@ def traced_workload(context: typer.Context, trace: str) -> "Workload":
 
     workload, rate_scale = read_trace(trace, **trace_options(context)), context.params["rate_scale"]
     return workload if rate_scale is None else replace(workload, turns=None).faster(rate_scale)
+
+
+def chosen_workload(context: typer.Context, trace: str | None, longest_sequence: int, num_prompts: int) -> "Workload":
+    """The trace, or else made-up traffic, of so many requests unless the options say."""
+    from tickpack.llm.sim.workload import closed_loop_spread, synthetic
+
+    chosen = given(context, *SYNTHETIC)
+    if trace:
+        for name in chosen:
+            raise TickpackError(f"{flag(name)} is for made-up traffic, and cannot go with a trace")
+        return traced_workload(context, trace)
+    if not {"input_len", "output_len"} <= chosen.keys():
+        raise TickpackError(
+            "give a trace (try `demo`), or --input-len, --output-len and --request-rate or --concurrency"
+        )
+    clients = chosen.get("concurrency", 0)
+    chosen.setdefault("num_prompts", 10 * clients if clients > 0 else num_prompts)
+    chosen["input_len"] = _, longest_input = length_range("--input-len", chosen["input_len"])
+    chosen["output_len"] = shortest, longest = length_range("--output-len", chosen["output_len"])
+    spread = min(closed_loop_spread(longest), longest_sequence - longest_input - longest)
+    if clients > 1 and shortest == longest and "output_spread" not in chosen and spread > 0:
+        chosen["output_spread"] = spread
+        notice(
+            f"Outputs vary by up to {spread} tokens, so that clients drift apart; --output-spread 0 makes them equal."
+        )
+    return synthetic(**chosen).faster(given(context, "rate_scale").get("rate_scale", 1))

@@ -7,15 +7,14 @@ import typer
 from typer import Argument, Option
 
 from tickpack.cli import llm_options as options
-from tickpack.cli.output import JsonFlag, notice, print_json, progress
+from tickpack.cli.output import JsonFlag, print_json, progress
 from tickpack.common.errors import TickpackError
 from tickpack.common.guard import check_outputs
 
 if TYPE_CHECKING:
-    from tickpack.llm.sim import Deployment, Workload
+    from tickpack.llm.sim import Deployment
 
 app = typer.Typer()
-SYNTHETIC = ("input_len", "output_len", "num_prompts", "request_rate", "concurrency", "output_spread", "seed")
 WAYS_OF_SERVING = ("prefill_replicas", "kv_transfer_gb_per_s", "num_speculative_tokens", "acceptance_rate")
 
 
@@ -25,7 +24,7 @@ def simulate(
     trace: Annotated[str | None, Argument(help=options.TRACE_HELP)] = None,
     model: Annotated[str | None, Option(help=options.MODEL_HELP)] = None,
     gpu: Annotated[str | None, Option(help=options.GPU_HELP)] = None,
-    step_model: Annotated[Path | None, Option(help="Step times from `llm calibrate` or `llm profile`.")] = None,
+    step_model: options.StepModelFile = None,
     rate_scale: options.RateScale = None,
     trace_block_size: options.TraceBlockSize = None,
     time_unit: options.TimeUnit = None,
@@ -34,16 +33,16 @@ def simulate(
     input_len: options.InputLen = None,
     output_len: options.OutputLen = None,
     num_prompts: Annotated[int | None, Option(help="With no trace: requests. [default: 1000, or 10 a client]")] = None,
-    request_rate: Annotated[float | None, Option(help="With no trace: Poisson arrivals a second.")] = None,
-    concurrency: Annotated[int | None, Option(help="With no trace: clients in a closed loop.")] = None,
+    request_rate: options.RequestRate = None,
+    concurrency: options.Concurrency = None,
     output_spread: Annotated[
         int | None, Option(help="Tokens by which outputs may differ from the mean. [default: 2% with several clients]")
     ] = None,
-    seed: Annotated[int | None, Option(help="With no trace: the random seed. [default: 0]")] = None,
+    seed: options.Seed = None,
     tensor_parallel_size: options.TensorParallelSize = None,
     data_parallel_size: options.DataParallelSize = None,
     enable_expert_parallel: options.EnableExpertParallel = None,
-    replicas: Annotated[int | None, Option(help="Copies of the server. [default: 1]")] = None,
+    replicas: options.Replicas = None,
     prefill_replicas: Annotated[
         int | None, Option(help="Further copies that only prefill; --replicas then only decode.")
     ] = None,
@@ -87,11 +86,7 @@ def simulate(
 
     check_outputs([csv, html], [trace, model, gpu, step_model])
     deployment = _deployment(context, model, gpu, step_model)
-    if trace and (extra := options.given(context, *SYNTHETIC)):
-        raise TickpackError(
-            f"--{next(iter(extra)).replace('_', '-')} is for made-up traffic, and cannot go with a trace"
-        )
-    workload = options.traced_workload(context, trace) if trace else _synthetic_workload(context, deployment)
+    workload = options.chosen_workload(context, trace, deployment.settings.longest_sequence, num_prompts=1000)
     with progress("Simulating") as report:
         result = sim.simulate(workload, deployment, report, jobs or -1)
     if csv:
@@ -113,47 +108,16 @@ def _deployment(context: typer.Context, model: str | None, gpu: str | None, step
     chosen = options.deployment_options(context) | options.given(context, *WAYS_OF_SERVING)
     for option, needed in [("acceptance_rate", "num_speculative_tokens"), ("kv_transfer_gb_per_s", "prefill_replicas")]:
         if option in chosen and needed not in chosen:
-            raise TickpackError(f"--{option} needs --{needed}".replace("_", "-"))
+            raise TickpackError(f"{options.flag(option)} needs {options.flag(needed)}")
     chosen["limits"] = options.limits(context.params["ttft_p99"], context.params["itl_p99"])
     shape = options.chosen_model(context, model) if model else None
-    if step_model:
-        from tickpack.llm.timing.storage import load_step_model
-
-        chosen["step_model"] = load_step_model(step_model)
-    if shape and gpu:
-        return deploy(shape, load_gpu(gpu), **chosen)
-    if not step_model or gpu or "gpu_memory_utilization" in chosen:
+    if not (shape if gpu else step_model):
         raise TickpackError(
             "give --model and --gpu, such as --model meta-llama/Llama-3.1-8B --gpu h100, or --step-model"
         )
-    for name in options.given(context, "quantization", "kv_cache_dtype"):
-        raise TickpackError(
-            f"--{name.replace('_', '-')} cannot change measured step times; with --gpu, it sizes the KV cache"
-        )
-    if "num_blocks" not in chosen | chosen["step_model"].defaults:
-        notice(
-            "The KV cache's size is unknown, so it is taken as 65,536 blocks; give --gpu or --num-gpu-blocks-override."
-        )
+    if step_model:
+        chosen["step_model"] = options.measured_times(context, step_model)
+    if shape and gpu:
+        return deploy(shape, load_gpu(gpu), **chosen)
     context_length = {"max_model_len": shape.context} if shape else {}
     return Deployment.of(**context_length | chosen["step_model"].defaults | chosen)
-
-
-def _synthetic_workload(context: typer.Context, deployment: "Deployment") -> "Workload":
-    from tickpack.llm.sim.workload import closed_loop_spread, synthetic
-
-    chosen = options.given(context, *SYNTHETIC)
-    if not {"input_len", "output_len"} <= chosen.keys():
-        raise TickpackError(
-            "give a trace (try `demo`), or --input-len, --output-len and --request-rate or --concurrency"
-        )
-    clients = chosen.get("concurrency", 0)
-    chosen.setdefault("num_prompts", 10 * clients if clients > 0 else 1000)
-    chosen["input_len"] = _, longest_input = options.length_range("--input-len", chosen["input_len"])
-    chosen["output_len"] = shortest, longest = options.length_range("--output-len", chosen["output_len"])
-    spread = min(closed_loop_spread(longest), deployment.settings.longest_sequence - longest_input - longest)
-    if clients > 1 and shortest == longest and "output_spread" not in chosen and spread > 0:
-        chosen["output_spread"] = spread
-        notice(
-            f"Outputs vary by up to {spread} tokens, so that clients drift apart; --output-spread 0 makes them equal."
-        )
-    return synthetic(**chosen).faster(options.given(context, "rate_scale").get("rate_scale", 1))

@@ -33,7 +33,7 @@ class Layout(NamedTuple):
 
 
 def read_content(path: Path) -> bytes:
-    """Parquet, or UTF-8 text with one kind of line end."""
+    """Parquet, or UTF-8 text with one kind of line end and no fences."""
     with path.open("rb") as file:
         source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
         size = path.stat().st_size
@@ -51,7 +51,11 @@ def read_content(path: Path) -> bytes:
         from bs4.dammit import UnicodeDammit
 
         content = (UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or "").encode()
-    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+    is_json = re.match(rb"\s*((//|#|```).*+\s++)*(\[\s*)?\{", content)
+    if re.match(rb"\s*(//|#|```)" if is_json else rb"\s*```", content):  # emptied, so that lines keep their numbers
+        content = re.sub(rb"(?m)^ *(//|#|```).*" if is_json else rb"(?m)^ *```.*", b"", content)
+    return content
 
 
 def load(database: Any, path: Path, content: bytes, copy: Path, keep_empty_rows: bool) -> Layout:
@@ -61,10 +65,7 @@ def load(database: Any, path: Path, content: bytes, copy: Path, keep_empty_rows:
         file = database.read_parquet(str(copy), hive_partitioning=False)
         file.query("file", f"CREATE TABLE cells AS FROM file AS renamed({_columns(path, len(file), file.columns)})")
         return Layout(file.columns, lambda row: f"row {row + 1}", [str(type_) == "VARCHAR" for type_ in file.types])
-    is_json = re.match(rb"\s*((//|#|```).*+\s++)*(\[\s*)?\{", content)
-    if re.match(rb"\s*(//|#|```)" if is_json else rb"\s*```", content):  # emptied, so that lines keep their numbers
-        content = re.sub(rb"(?m)^ *(//|#|```).*" if is_json else rb"(?m)^ *```.*", b"", content)
-    if is_json:
+    if re.match(rb"\s*(\[\s*)?\{", content):
         return _load_json(database, path, copy, content, keep_empty_rows)
     copy.write_bytes(content.rstrip(b" \n") if content[-2:].isspace() else content)
     return _load_csv(database, path, copy, content.count(b"\n") if len(content) > MAX_CELLS else 0, keep_empty_rows)

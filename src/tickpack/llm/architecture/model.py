@@ -36,6 +36,10 @@ class Model:
     def has_experts(self) -> bool:
         return any(isinstance(layer, Experts) for layer, _ in self.layers)
 
+    @property
+    def block_size(self) -> int:
+        return max(layer.block_size for layer, _ in self.layers)
+
     def weight_bytes(self, layout: Layout) -> float:
         """On each GPU."""
         return sum(count * layer.weight_bytes(layout) for layer, count in self.layers)

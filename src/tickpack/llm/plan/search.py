@@ -6,18 +6,20 @@ stretch, guesses at the answer, a few trials that hold confirm it, and many that
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from math import inf, nextafter
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import Parallel, delayed
 
 from tickpack.common.errors import TickpackError
 from tickpack.llm.plan import walks
 from tickpack.llm.plan.question import BUDGETS, SEQUENCES, USUAL_SEQUENCES, Candidate, Question
-from tickpack.llm.plan.trial import Trial, run_trial
+from tickpack.llm.plan.splits import cheapest_split
+from tickpack.llm.plan.trial import Trial, p99_with_rejections, run_trial
 from tickpack.llm.scheduler.settings import check_count
 from tickpack.llm.sim import Progress
 from tickpack.llm.sim.deployment import MAX_REPLICAS
@@ -25,7 +27,7 @@ from tickpack.llm.sim.deployment import MAX_REPLICAS
 RUNNERS_UP = 4
 RUNNER_UP_COST = 2  # times the winner's, at most
 FEWER_REPLICAS = 6  # how many counts are tried below one that has failed
-USUAL_ROUNDS = 9
+USUAL_ROUNDS = 10
 T = TypeVar("T")
 
 
@@ -34,23 +36,33 @@ class Answer:
     trials: int  # the candidates that were tried on the whole workload
     closest: Trial  # the winner if it holds
     runners_up: tuple[Trial, ...] = ()
-    headroom: float = 1.0  # the highest of HEADROOM_RATES at which the winner holds
+    headroom: float | None = None  # the highest of HEADROOM_RATES at which the winner holds, if there is a rate
     pessimistic: tuple[Trial, ...] = ()  # the winner with slower steps, then with more and more replicas
+    split: Trial | None = None  # with separate prefill replicas, if that holds and is cheaper
 
 
 def plan(question: Question, jobs: int = -1, progress: Progress | None = None) -> Answer:
     check_count("the most GPUs", question.max_gpus, 1, MAX_REPLICAS)
     if not question.servable.any():
-        raise TickpackError(f"every request is longer than the context of {question.model.name}")
+        raise TickpackError(f"every request is longer than the context of {question.context:,} tokens")
+    gpu = next(iter(question.prices))
+    if (layout := question.layouts(gpu)[0]).gpus > question.max_gpus:
+        raise TickpackError(f"the measured replica has {layout.gpus} GPUs, which is more than --max-gpus")
+    if p99_with_rejections(np.where(question.servable, 0, np.nan)):
+        lengths = question.workload.input_tokens + question.workload.output_tokens
+        obstacle = (
+            f"too many requests are longer than the context of {question.context:,} tokens for any p99 to hold. The "
+            f"longest has {lengths.max():,}: raise --max-model-len, or choose a model with a longer context"
+        )
+        return Answer(0, Trial(walks.first_guess(question, gpu, layout), obstacle=obstacle))
     with Parallel(n_jobs=jobs, return_as="generator", batch_size=1) as parallel:
         search = _Search(question, parallel, progress or (lambda done, total: None))
         search.scout()
         search.rule_out_cheaper()
-        if not search.holding():
-            return search.explain()
-        search.find_rivals()
-        search.polish()
-        return search.confirm()
+        if search.holding():
+            search.find_rivals()
+            search.polish()
+        return replace(search.confirm() if search.holding() else search.explain(), split=search.find_split())
 
 
 class _Search:
@@ -117,6 +129,14 @@ class _Search:
         rivals = [trial for trial in self._leaders()[1:] if self._cost(trial.candidate) <= bound]
         runners_up = sorted([*rivals, *alike][:RUNNERS_UP], key=others.index)
         return Answer(len(self._trials), winner, tuple(runners_up), headroom, tuple(slower))
+
+    def find_split(self) -> Trial | None:
+        if self._question.model is None:  # then the size of the cache to send is unknown
+            return None
+        bound, replicas = nextafter(self._lowest_cost(), 0), [guesses[-1] for guesses in self._guesses]
+        seek = partial(cheapest_split, self._question, self._rush)
+        found = self._run(partial(seek, each, most) for each in replicas if (most := self._most(each, bound)) > 1)
+        return min(filter(None, found), key=lambda trial: (self._cost(trial.candidate), trial.strain), default=None)
 
     def explain(self) -> Answer:
         """Nothing holds: see by how much the most promising trials miss."""

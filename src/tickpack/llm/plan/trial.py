@@ -10,9 +10,11 @@ from tickpack.llm.plan.bounds import soonest_first_tokens
 from tickpack.llm.plan.question import Candidate, Question
 from tickpack.llm.sim.deployment import DoesNotFitError
 from tickpack.llm.sim.simulation import Simulation
+from tickpack.llm.timing.correction import Floats
 
 # `survived` of a trial that never ran. Between -1 and 0, it is minus the share of requests that were sure to be late.
 DOES_NOT_FIT, REJECTS_REQUESTS = -3, -2
+NEVER = 1e15  # seconds
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,14 @@ def run_trial(
     if late:
         return replace(trial, survived=simulation.finished / len(servable), slow_to_start=late == "first tokens")
     ttft, itl = float(np.nanpercentile(result.ttft, 99)), result.gaps.percentile(99) if len(result.gaps) else 0.0
-    starts, gaps = ttft / limits.ttft, itl / limits.itl
+    starts, gaps = p99_with_rejections(result.ttft) / limits.ttft, itl / limits.itl
     trial = replace(trial, ttft=ttft, itl=itl, strain=max(starts, gaps), survived=1, slow_to_start=starts > gaps)
     return replace(trial, step_times=result.step_times())
+
+
+def p99_with_rejections(ttft: Floats) -> float:
+    """A rejected request has no first token, which is later than any limit."""
+    return float(np.percentile(np.nan_to_num(ttft, nan=NEVER), 99))
 
 
 def _spare(count: int) -> float:

@@ -10,7 +10,6 @@ from tickpack.llm.architecture.layout import Layout
 from tickpack.llm.plan.question import BUDGETS, SEQUENCES, USUAL_SEQUENCES, Candidate, Question
 from tickpack.llm.plan.trial import Trial, run_trial
 from tickpack.llm.sim.deployment import MAX_REPLICAS
-from tickpack.llm.timing.compose import step_model
 from tickpack.llm.timing.gpus import Gpu
 
 Known = dict[Candidate, Trial]  # trials of the same question, which need not run again
@@ -23,7 +22,7 @@ SPARE_FACTORS = (1.25, 1.5, 2)
 
 def first_guess(question: Question, gpu: Gpu, layout: Layout) -> Candidate:
     """One replica, with the largest budget whose full steps are likely to keep the limit on gaps."""
-    seconds, decodes = step_model(question.model, gpu, layout).seconds, TYPICAL_DECODES
+    seconds, decodes = question.step_times(gpu, layout).seconds, TYPICAL_DECODES
 
     def full_step(budget: int) -> float:
         all_decodes = decodes * layout.data_parallel_size
@@ -94,8 +93,10 @@ def with_slower_steps(question: Question, best: Candidate) -> list[Trial]:
     return trials
 
 
-def with_more_traffic(question: Question, rush: Question, best: Candidate) -> float:
+def with_more_traffic(question: Question, rush: Question, best: Candidate) -> float | None:
     """The highest of HEADROOM_RATES that holds."""
+    if not question.has_a_rate:
+        return None
 
     def fails(asked: Question, place: int) -> bool:
         return not run_trial(asked, best, rate=HEADROOM_RATES[place]).holds

@@ -11,7 +11,7 @@ from tickpack.llm.report.text import figure
 
 def plan_page(model: str, summary: dict[str, Any], priced: bool) -> str:
     """`summary` is what `llm plan --html FILE --json` prints."""
-    chart = _gpus_against_load(summary) if summary["best"] else None
+    chart = _gpus_against_load(summary) if summary["growth"] else None
     context = {"model": model, "summary": summary, "priced": priced, "chart": chart}
     return render_page("tickpack.llm.report", "plan.html", figure=figure, command=shlex.join, **context)
 

@@ -24,9 +24,8 @@ def simulation_text(summary: dict[str, Any]) -> str:
         *(f"  {count:,} rejected: {cause}" for cause, count in summary["rejections"].items()),
         *_failed(summary),
         "",
-        f"{'ms':22}" + "".join(f"{name:>13}" for name in summary["ttft_ms"]),
+        *latency_table(summary),
     ]
-    lines += [f"{label:22}" + "".join(f"{cell:>13}" for cell in cells) for label, cells in latency_rows(summary)]
     settings = summary["settings"]
     return "\n".join(
         [
@@ -37,9 +36,14 @@ def simulation_text(summary: dict[str, Any]) -> str:
             f"KV cache: {settings['num_blocks']:,} blocks of {settings['block_size']} tokens a replica, "
             f"{summary['peak_kv_use']:.0%} used at the peak, {summary['prefix_hit_rate']:.1%} prefix hits",
             *_trust(summary["step_times"]),
-            *_notes(summary),
+            *notes(summary),
         ]
     )
+
+
+def latency_table(summary: dict[str, Any]) -> list[str]:
+    rows = [("ms", list(next(summary[key] for key in LATENCIES if key in summary))), *latency_rows(summary)]
+    return [f"{label:22}" + "".join(f"{cell:>13}" for cell in cells) for label, cells in rows]
 
 
 def latency_rows(summary: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
@@ -53,27 +57,43 @@ def latency_rows(summary: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
 
 
 def plan_text(summary: dict[str, Any], priced: bool) -> str:
-    limits, best = summary["limits"], summary["best"]
-    lines = [f"Limits: {_latencies(limits)}. Tried {summary['trials']:,} candidates."]
-    lines += _failed(summary) + _notes(summary)
+    lines = [f"Limits: {_latencies(summary['limits'])}. Tried {summary['trials']:,} candidates.", *_failed(summary)]
     if summary["rejected"]:
-        lines.append(f"{summary['rejected']:,} requests are longer than the context: every deployment rejects them.")
-    if best is None:
-        closest = summary["closest"]
-        lines += ["", f"Nothing holds on up to {summary['max_gpus']} GPUs. Closest: {_deployment(closest, priced)}"]
-        for name, excess in closest["misses"].items():
-            label = LATENCIES[name.replace("p99", "ms")]
-            lines.append(f"  p99 {label} is {figure(closest[name + '_ms'])} ms, {excess:.0%} over its limit")
-        return "\n".join([*lines, f"  {printable(closest['obstacle'])}"] if closest["obstacle"] else lines)
+        lines.append(
+            f"{summary['rejected']:,} requests are longer than the context: each is rejected, and counts as late."
+        )
+    sections = [lines, _best(summary, priced) if summary["best"] else _closest(summary, priced)]
+    if split := summary["split"]:
+        gain = ("costs less" if priced else "needs fewer GPUs") if summary["best"] else "holds"
+        sections.append(
+            [
+                f"A split into prefill and decode {gain}: {_deployment(split, priced)}",
+                f"  {_latencies(split)}",
+                f"  Reproduce it by adding to `simulate`: {shlex.join(split['arguments'])}",
+                *(f"  Each {role} replica: {line}" for role, line in split["vllm_serve"].items() if line),
+            ]
+        )
+    sections.append(notes(summary))
+    if best := summary["best"]:
+        sections.append([f"Reproduce the best by adding to `simulate`: {shlex.join(best['arguments'])}"])
+        if best["vllm_serve"]:
+            copies = f"{best['replicas']} copies of this behind a load balancer" if best["replicas"] > 1 else "it"
+            sections[-1] += [f"Deploy {copies}:", f"  {best['vllm_serve']}"]
+    return "\n\n".join("\n".join(section) for section in sections if section)
+
+
+def _best(summary: dict[str, Any], priced: bool) -> list[str]:
+    best = summary["best"]
     headroom, slower = best["headroom"], best["pessimistic"]
     remedy = f"; {slower['gpus_that_hold']} GPUs in such replicas would" if slower["gpus_that_hold"] else ""
-    lines += [
-        "",
+    lines = [
         f"Best: {_deployment(best, priced)}",
         f"  {_latencies(best)}: {headroom['ttft_p99']:.0%} and {headroom['itl_p99']:.0%} under the limits",
-        f"  Headroom: holds at {headroom['rate_scale']:g} times the arrival rate"
-        if headroom["rate_scale"] > 1
-        else "  Headroom: less than 5% more traffic",
+    ]
+    if rate := headroom["rate_scale"]:
+        room = f"holds at {rate:g} times the arrival rate" if rate > 1 else "less than 5% more traffic"
+        lines.append(f"  Headroom: {room}")
+    lines += [
         f"  With steps {best['step_times']['error']:.0%} slower, the pessimistic end of the error bar: "
         f"{_latencies(slower)}, " + ("so it still holds" if slower["holds"] else f"so it does NOT hold{remedy}"),
         *(f"  {line}" for line in _trust(best["step_times"])[1:]),
@@ -81,11 +101,16 @@ def plan_text(summary: dict[str, Any], priced: bool) -> str:
     if summary["runners_up"]:
         lines += ["", "Runners-up:"]
         lines += [f"  {_deployment(other, priced)}: {_latencies(other)}" for other in summary["runners_up"]]
-    lines += ["", f"Reproduce it by adding to `simulate`: {shlex.join(best['arguments'])}"]
-    if best["vllm_serve"] is None:
-        return "\n".join([*lines, "vLLM cannot run this policy."])
-    copies = f"{best['replicas']} copies of this behind a load balancer" if best["replicas"] > 1 else "it"
-    return "\n".join([*lines, f"Deploy {copies}:", f"  {best['vllm_serve']}"])
+    return lines
+
+
+def _closest(summary: dict[str, Any], priced: bool) -> list[str]:
+    closest = summary["closest"]
+    lines = [f"Nothing holds on up to {summary['max_gpus']} GPUs. Closest: {_deployment(closest, priced)}"]
+    for name, excess in closest["misses"].items():
+        label = LATENCIES[name.replace("p99", "ms")]
+        lines.append(f"  p99 {label} is {figure(closest[name + '_ms'])} ms, {excess:.0%} over its limit")
+    return [*lines, f"  {printable(closest['obstacle'])}"] if closest["obstacle"] else lines
 
 
 def figure(milliseconds: float | None) -> str:
@@ -106,12 +131,12 @@ def _failed(summary: dict[str, Any]) -> list[str]:
     return [f"Left out: {_count(summary['failed'], 'failed request')} in the log"] if summary["failed"] else []
 
 
-def _notes(summary: dict[str, Any]) -> list[str]:
+def notes(summary: dict[str, Any]) -> list[str]:
     return [f"Note: {printable(note)}." for note in summary["notes"]]
 
 
 def _replicas(deployment: dict[str, Any]) -> str:
-    if prefilling := deployment.get("prefill_replicas"):
+    if prefilling := deployment["prefill_replicas"]:
         return f"{prefilling:,} prefill and {_count(deployment['replicas'], 'decode replica')}"
     return _count(deployment["replicas"], "replica")
 
@@ -130,6 +155,6 @@ def _deployment(trial: dict[str, Any], priced: bool) -> str:
     cost = f" costing {trial['cost']:g}" if priced else ""
     return (
         f"{trial['gpus']} x {printable(trial['gpu'])}{cost} "
-        f"({_count(trial['replicas'], 'replica')} of {layout.gpus}{split}, "
+        f"({_replicas(trial)} of {layout.gpus}{split}, "
         f"budget {trial['max_num_batched_tokens']}, {trial['max_num_seqs']} sequences)"
     )

@@ -47,6 +47,9 @@ class Deployment:
     def of(cls, step_model: StepModel, **options: Any) -> "Deployment":
         """`options` are fields of this class or of `Settings`."""
         options = step_model.defaults | options
+        if step_model.cache_tokens and "num_blocks" not in options:
+            block_size = max(options.get("block_size", Settings().block_size), 1)
+            options["num_blocks"] = min(1 + step_model.cache_tokens // block_size, RANGES["num_blocks"][1])
         settings = {name: options.pop(name) for name in Settings.__dataclass_fields__ if name in options}
         return cls(step_model, Settings(**settings), **options)
 
@@ -114,20 +117,22 @@ def deploy(
     gpu: Gpu,
     tensor_parallel_size: int | None = None,
     gpu_memory_utilization: float = USUAL_UTILIZATION,
-    data_parallel_size: int = 1,
-    enable_expert_parallel: bool = False,
+    data_parallel_size: int | None = None,
+    enable_expert_parallel: bool | None = None,
     **options: Any,
 ) -> Deployment:
     """A model on GPUs. `options` are those of `Deployment.of`; the KV cache gets the memory left over."""
     measured = options.pop("step_model", None)
-    if tensor_parallel_size is None:
-        tensor_parallel_size = measured.defaults.get("tensor_parallel_size", 1) if measured else 1
-    layout = Layout(tensor_parallel_size, data_parallel_size, enable_expert_parallel)
+    given = (tensor_parallel_size, data_parallel_size, enable_expert_parallel)
+    sizes: dict[str, Any] = dict(zip(vars(Layout()), given, strict=True))
+    usual = vars(Layout()) | (measured.defaults if measured else {})
+    layout = Layout(**{name: usual[name] if size is None else size for name, size in sizes.items()})
     if not model.has_experts:  # its data-parallel ranks have nothing in common, so they are so many replicas
-        options["replicas"] = options.get("replicas", 1) * data_parallel_size
+        options["replicas"] = options.get("replicas", 1) * layout.data_parallel_size
         layout = replace(layout, data_parallel_size=1)
     # Each rank has a prefix cache of its own, and vLLM deals requests out by load, whatever their prefixes.
     defaults = {"max_model_len": model.context, "enable_prefix_caching": layout.data_parallel_size == 1}
+    defaults["block_size"] = model.block_size
     times = measured or step_model(model, gpu, layout)
     options = defaults | times.defaults | options | vars(layout)
     settings = Deployment.of(times, cache=model.cache(layout), **options).settings

@@ -18,6 +18,7 @@ from tickpack.llm.sim.workload import Workload
 from tickpack.llm.timing.correction import Floats
 
 Distributions = dict[str, dict[str, float | None]]  # of several latencies
+SPLIT_CAVEAT = "in the few measured runs of a split, first tokens came 0.2 s or more later than simulated"
 PERCENTILES = (50, 90, 99)
 CSV_ROWS_AT_ONCE = 50_000
 
@@ -148,12 +149,12 @@ class Result:
             seconds = deployment.transfer_seconds(mean := round(self.workload.input_tokens.mean()))
             yield (
                 f"sending the cache of a mean prompt, {mean:,} tokens, takes {seconds * 1e3:,.1f} ms at "
-                f"{deployment.kv_transfer_gb_per_s:g} GB/s a GPU. A split is not validated against a like run"
+                f"{deployment.kv_transfer_gb_per_s:g} GB/s a GPU; {SPLIT_CAVEAT}"
             )
         if drafts := deployment.num_speculative_tokens:
             yield (
                 f"{drafts} drafts give {tokens_per_step(drafts, deployment.acceptance_rate or 0):.2f} tokens a step, "
-                "and a gap is the time between two such bursts. Speculation is not validated against a like run"
+                "and a gap is the time between two such bursts. Speculation is not validated against measured runs"
             )
 
     def _since_arrival(self, times: Sequence[float]) -> Floats:

@@ -74,6 +74,10 @@ class Workload:
     def is_closed_loop(self) -> bool:
         return bool(self.concurrency or self.turns)
 
+    @property
+    def shows_reuse(self) -> bool:
+        return self.supplied is not None or (self.prefixes is not None and len(self.prefixes.keys) > 0)
+
     def remarks(self) -> list[str]:
         """What whoever reads an answer about this workload should know of it."""
         remarks = list(self.notes)
@@ -82,7 +86,7 @@ class Workload:
                 f"the log is a closed loop of {int((self.turns.after < 0).sum()):,}: each client sends when its last "
                 "request ends, here too. --rate-scale 1 keeps the logged times instead"
             )
-        if self.supplied is None and (self.prefixes is None or not len(self.prefixes.keys)):
+        if not self.shows_reuse:
             remarks.append("nothing in the traffic shows a shared prefix, so no reuse of the prefix cache is assumed")
         return remarks
 

@@ -106,6 +106,8 @@ class StepModel:
     request_seconds: float = 0.0
     prompt_token_seconds: float = 0.0
     ranks: int = 1  # data-parallel ranks, which compute different prefills side by side
+    eager_seconds: float = 0.0  # the least that a step with a prefill takes, where the host launches its kernels
+    cache_tokens: int = 0  # an estimate for the server that was measured, for use when its model is not given
 
     def server_seconds(self, prompt_tokens: int) -> float:
         """How much later than the steps alone would have it a request gets each of its tokens."""
@@ -131,7 +133,8 @@ class StepModel:
             mean = context / decodes
             seconds += mixed.line(decodes, mean + skew[decodes] * (longest - mean))[0]
             seconds += self.padding * decodes * largest
-        return seconds + by_tokens[tokens]
+        seconds += by_tokens[tokens]
+        return seconds if seconds > self.eager_seconds else self.eager_seconds
 
     def decode_series(self, decodes: int, context: int, longest: int) -> tuple[float, float, int]:
         """A decode step's time, how much longer each repeat takes, and for how many steps that holds."""
@@ -143,7 +146,8 @@ class StepModel:
 
     def scaled(self, factor: float) -> "StepModel":
         tables = {name: table if name.endswith("skew") else table * factor for name, table in self.tables.items()}
-        costs = {name: getattr(self, name) * factor for name in ("padding", "request_seconds", "prompt_token_seconds")}
+        names = ("padding", "request_seconds", "prompt_token_seconds", "eager_seconds")
+        costs = {name: getattr(self, name) * factor for name in names}
         return replace(self, tables=tables, **costs)
 
     @cached_property

@@ -24,7 +24,10 @@ ServerOption = Literal[
     "max_num_batched_tokens",
     "max_num_seqs",
     "async_scheduling",
+    "enable_prefix_caching",
     "tensor_parallel_size",
+    "data_parallel_size",
+    "enable_expert_parallel",
 ]
 
 
@@ -39,6 +42,8 @@ class Stored(BaseModel, extra="forbid"):
     defaults: dict[ServerOption, int | bool]
     request_seconds: Annotated[Amount, Field(le=3600)] = 0
     prompt_token_seconds: Annotated[Amount, Field(le=1)] = 0
+    eager_seconds: Annotated[Amount, Field(le=3600)] = 0
+    cache_tokens: int = Field(0, ge=0)
     ranks: int = Field(1, ge=1, le=MOST_GPUS)
 
 

@@ -56,6 +56,7 @@ class Layer:
     """A branch of the residual stream, such as an attention or an MLP. Biases and small vectors are not counted."""
 
     module: ClassVar[str]  # its usual name in checkpoints
+    block_size: ClassVar[int] = 16  # vLLM's kernels for it need KV blocks of a multiple of so many tokens
     hidden: int
     formats: tuple[Format, ...] = field(default=(), kw_only=True)  # one for each of `matrices`
 

@@ -21,6 +21,7 @@ ENTRY_EXTRA_BYTES = 72  # the cache is always fp8, but for 64 positional values 
 class CompressedAttention(Layer):
     module = "self_attn"
     kind = "compressed attention"
+    block_size = 256
     heads: int
     head_dim: int  # of the one key, which is also the value
     query_rank: int

@@ -20,6 +20,7 @@ class LatentAttention(Layer):
     """Every head shares one compressed key and value, so each tensor-parallel GPU holds the whole cache."""
 
     module = "self_attn"
+    block_size = 64
     heads: int
     query_rank: int  # 0 if queries are not compressed
     rank: int

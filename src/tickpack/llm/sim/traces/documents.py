@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tickpack.common.errors import TickpackError
+from tickpack.common.files import MEGABYTE
 
 Json = dict[str, Any]
 PROMETHEUS = (
@@ -25,6 +26,8 @@ def as_table(path: Path, content: bytes) -> bytes:
             f"Log those, or take the rate and the mean lengths from the counters and {INSTEAD}"
         )
     if not (read := _reader(first := _first_document(content))):
+        if not first and re.match(rb'(?s)\s*\{.*?"(benchmarks|input_lens)":\s*\[', content[:MEGABYTE]):
+            raise TickpackError(f"{path} is a damaged report: it is cut short, or otherwise not valid JSON")
         return content
     try:
         runs = [run for document in _documents(content, first) for run in read(document)]
