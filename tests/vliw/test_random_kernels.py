@@ -7,8 +7,10 @@ import fuzz
 import pytest
 from vliw_support.random_kernels import random_kernel
 from vliw_support.random_tables import random_table_kernel
+from vliw_support.random_typed import random_typed_kernel
 from vliw_support.trials import CRAMPED, QUICK, SIXTEEN_VECTORS, TINY, WIDE, Trial, load, random_machine
 
+from tickpack.vliw import load_machine
 from tickpack.vliw.check.differential import wrong_passes
 from tickpack.vliw.check.inputs import Sampler
 from tickpack.vliw.ir import arrays
@@ -22,6 +24,8 @@ FAMILIES = {
     "tables": (range(30), lambda seed: Trial(random_table_kernel(seed, largest=28), CRAMPED, unroll=seed % 2 == 0)),
     "long": (range(200, 225), lambda seed: Trial(random_kernel(seed, largest=300), CRAMPED, unroll=False)),
     "odd": (range(300, 315), lambda seed: Trial(random_kernel(seed), (TINY, WIDE, SIXTEEN_VECTORS)[seed % 3], False)),
+    "typed": (range(12), lambda seed: Trial(random_typed_kernel(seed, largest=24), unroll=seed % 2 == 0)),
+    "floats": (range(12, 20), lambda seed: Trial(random_typed_kernel(seed, 24, floats=True), load_machine("dsp"))),
 }
 
 SEEDS = [(family, seed) for family, (seeds, _) in FAMILIES.items() for seed in seeds]

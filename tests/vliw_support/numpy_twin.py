@@ -1,13 +1,14 @@
 """The kernel language in plain NumPy, with no code of tickpack's: a second oracle for random kernels.
 
-NumPy does all the indexing, broadcasting and arithmetic. `Words` adds only the manual's table "Unlike NumPy".
+NumPy does all the indexing, broadcasting and arithmetic. `Words` adds only the manual's table "Unlike NumPy",
+for buffers of bare words. Typed buffers are NumPy's own arrays.
 """
 
 import inspect
 
 import numpy as np
 
-In = InOut = Out = Consumed = None
+In = InOut = Out = Consumed = list  # annotations, which may take a type
 
 _REDUCERS = {
     "+": np.add,
@@ -125,4 +126,6 @@ def repeat(count, body, state=None):
 
 
 def _carried(state):
-    return tuple(map(constant, state)) if isinstance(state, tuple) else constant(state)
+    if isinstance(state, tuple):
+        return tuple(map(_carried, state))
+    return constant(state) if isinstance(state, int) else state

@@ -15,6 +15,14 @@ def random_kernel(seed, largest=70):
     return _Writer(seed, largest).source()
 
 
+def random_slice(rng, size, length):
+    """A slice that picks `length` of `size` elements."""
+    step = rng.choice([s for s in (1, 1, 1, 1, 1, 2, 3, -1, -2) if (length - 1) * abs(s) < size])
+    reach = (length - 1) * abs(step)
+    low = rng.choice([0, rng.randrange(size - reach)])
+    return f"{low}:{low + reach + 1}:{step}" if step > 0 else f"{low + reach}:{low - 1 if low else ''}:{step}"
+
+
 class _Writer:
     def __init__(self, seed, largest):
         self.rng = rng = random.Random(seed)
@@ -66,7 +74,7 @@ class _Writer:
             case "write":
                 length = min(length, size)
                 op = rng.choice(["=", "=", "+=", "^="])
-                self.emit(depth, f"{target}[{self.span(size, length)}] {op} {self.operand(length, 2)}")
+                self.emit(depth, f"{target}[{random_slice(self.rng, size, length)}] {op} {self.operand(length, 2)}")
             case "scatter":
                 self.emit(depth, f"{target}[{self.index(size, length, 1)}] = {self.operand(length, 2)}")
             case "chase":
@@ -163,17 +171,10 @@ class _Writer:
         self.arrays = outside | state
         self.emit(depth, f"{names} = repeat({count}, {body}, ({', '.join(initial)},))")
 
-    def span(self, size, length):
-        """A slice that picks `length` of `size` words."""
-        step = self.rng.choice([s for s in (1, 1, 1, 1, 1, 2, 3, -1, -2) if (length - 1) * abs(s) < size])
-        reach = (length - 1) * abs(step)
-        low = self.rng.choice([0, self.rng.randrange(size - reach)])
-        return f"{low}:{low + reach + 1}:{step}" if step > 0 else f"{low + reach}:{low - 1 if low else ''}:{step}"
-
     def piece(self, name, length):
         size = self.arrays[name]
         if size >= length:
-            return f"{name}[{self.span(size, length)}]"
+            return f"{name}[{random_slice(self.rng, size, length)}]"
         if self.rng.random() < 0.5 or length > 200:
             return f"concatenate([{name}, a[:{length - size}]])"
         return f"{name}[{[self.rng.randrange(-size, size) for _ in range(length)]}]"

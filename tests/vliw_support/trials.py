@@ -2,6 +2,7 @@
 
 import random
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -16,6 +17,7 @@ from tickpack.vliw.options import Options, Tuning
 from vliw_support import numpy_twin
 from vliw_support.random_kernels import random_kernel
 from vliw_support.random_tables import random_table_kernel
+from vliw_support.random_typed import random_typed_kernel
 
 QUICK = Options(tuning=Tuning(effort=0.1))
 CRAMPED = Machine("cramped", scratch=256)
@@ -37,7 +39,7 @@ class Trial(NamedTuple):
             instance = kernel.bind({})
             cases = Sampler(instance).draw(8)
             for start, end in zip(cases.starts[:2], cases.ends, strict=False):
-                assert _differences_from_numpy(self.source, instance.buffers, start, end) == [], "NumPy disagrees"
+                assert _differences_from_numpy(self.source, instance.storages, start, end) == [], "NumPy disagrees"
             build = kernel.build({}, self.machine, QUICK, compare=False)
         wrong = next(wrong_passes(instance, build.graphs, cases), None)
         assert wrong is None, f"the graph after {wrong} is wrong"
@@ -52,14 +54,15 @@ def load(source):
     return names["random_kernel"]
 
 
-def _differences_from_numpy(source, buffers, start, end):
+def _differences_from_numpy(source, storages, start, end):
     twin = load(source.replace("from tickpack.vliw import *", f"from {numpy_twin.__name__} import *"))
-    arrays = {buffer: numpy_twin.constant(start[buffer.address :][: buffer.length]) for buffer in buffers}
-    twin(*arrays.values())
+    arrays = [each.elements(start).copy().view(np.ndarray if each.declared else numpy_twin.Words) for each in storages]
+    with np.errstate(all="ignore"):
+        twin(*arrays)
     return [
-        buffer.name
-        for buffer, array in arrays.items()
-        if buffer.role is not Role.CONSUMED and not np.array_equal(array, end[buffer.address :][: buffer.length])
+        each.name
+        for each, array in zip(storages, map(np.asarray, arrays), strict=True)
+        if each.packed.role is not Role.CONSUMED and not np.array_equal(array, each.elements(end), equal_nan=True)
     ]
 
 
@@ -75,10 +78,14 @@ def random_machine(seed):
 def random_trial(seed):
     """Any kind of kernel, from a few words to far more than scratch holds, on any kind of machine."""
     rng = random.Random(f"trial {seed}")
-    if rng.random() < 0.3:
-        source = random_table_kernel(seed, largest=rng.choice([12, 28, 70]))
-    else:
-        source = random_kernel(seed, largest=rng.choice([9, 70, 70, 300, 300, 700, 3000]))
     shipped = [DEFAULT_MACHINE, DEFAULT_MACHINE, load_machine("narrow"), load_machine("dsp")]
     machine = rng.choice([*shipped, CRAMPED, SIXTEEN_VECTORS, TINY, WIDE, random_machine(seed), random_machine(seed)])
+    kind, largest = rng.random(), rng.choice([9, 70, 70, 300, 300, 700, 3000])
+    if kind < 0.25:
+        source = random_table_kernel(seed, largest=rng.choice([12, 28, 70]))
+    elif kind < 0.5:
+        machine = replace(machine, float32=machine.float32 or rng.random() < 0.3)
+        source = random_typed_kernel(seed, largest, floats=machine.float32)
+    else:
+        source = random_kernel(seed, largest)
     return Trial(source, machine, unroll=rng.random() < 0.5)
