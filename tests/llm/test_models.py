@@ -12,6 +12,7 @@ from tickpack.llm.architecture.reading import read_model
 from tickpack.llm.plan import Question, plan
 from tickpack.llm.scheduler.slo import Limits
 from tickpack.llm.sim import Workload, deploy, simulate, synthetic
+from tickpack.llm.sim.workload import shared_prefixes
 from tickpack.llm.timing.compose import step_model
 from tickpack.llm.timing.gpus import BUILT_IN, load_gpu
 from tickpack.llm.timing.models import built_in, load_model
@@ -201,7 +202,7 @@ def test_the_cache_errs_low_against_a_recorded_one():
 
 @pytest.mark.parametrize("kind", ["sliding", "chunked", "half sliding", "linear", "Mamba", "compressed"])
 def test_as_many_long_sequences_run_as_their_windows_and_states_allow(kind):
-    deployment = deploy(read_model("m", OF_EVERY_KIND[kind]), H100, max_model_len=6000, num_blocks=10**5)
+    deployment = deploy(read_model("m", OF_EVERY_KIND[kind]), H100, max_model_len=6000, block_size=16)
     cache, blocks = deployment.cache, 20 * 376 + 19 * deployment.state_blocks(6000)
     cramped = replace(
         deployment, settings=replace(deployment.settings, num_blocks=blocks, max_num_batched_tokens=10**6)
@@ -210,6 +211,15 @@ def test_as_many_long_sequences_run_as_their_windows_and_states_allow(kind):
     assert (result.peak_running, result.summary()["finished"]) == (20, 50)
     held = cramped.scheduler_settings.num_blocks * cache.block_bytes(16) / 20
     assert 1 <= held / cache.sequence_bytes(6000) < 1.25
+
+
+def test_a_cached_prefix_keeps_its_last_state():
+    """Twenty prompts come twice. Their keys and values take 1,280 blocks, and their states 2,000."""
+    lengths, model = np.full(40, 1024), read_model("m", OF_EVERY_KIND["linear"])
+    prefixes = shared_prefixes(np.tile(np.arange(20), 2), np.arange(41), lengths, 1024)
+    workload = replace(Workload.of(np.arange(40), lengths, [1] * 40), prefixes=prefixes)
+    cramped, roomy = (simulate(workload, deploy(model, H100, num_blocks=count)) for count in (1500, 5000))
+    assert cramped.summary()["prefix_hit_rate"] == 0 < 0.45 < roomy.summary()["prefix_hit_rate"]
 
 
 @pytest.mark.parametrize("kind", OF_EVERY_KIND)

@@ -26,6 +26,7 @@ class Family:
     readers: list[Reader]  # together they give the layers at each depth
     defaults: dict[str, Any] = field(default_factory=dict)  # transformers' own, for keys that configs leave out
     modules: dict[str, str] = field(default_factory=dict)  # where checkpoints differ from a layer's usual `module`
+    fp8_cache: bool = False  # its kernels take no other
 
 
 normed_attention = partial(attention, head_norms=True)
@@ -106,7 +107,9 @@ _FAMILIES = {
     "mimo_v2_flash": Family([mimo_attention, experts_or_mlp]),
     "deepseek_v2 deepseek_v3 kimi_k2 glm4_moe_lite mistral4 sarvam_mla": Family([latent_attention, experts_or_mlp]),
     "deepseek_v32 glm_moe_dsa": Family([sparse_latent_attention, experts_or_mlp]),
-    "deepseek_v4 deepseek_ref": Family([compressed_attention, experts, hyper_connections], modules=DEEPSEEK_V4_MODULES),
+    "deepseek_v4 deepseek_ref": Family(
+        [compressed_attention, experts, hyper_connections], modules=DEEPSEEK_V4_MODULES, fp8_cache=True
+    ),
     "kimi_linear": Family([kimi_hybrid, experts_or_mlp], modules=KIMI_MODULES),
     "glm5_next": Family([glm_hybrid, experts_or_mlp, hyper_connections]),
     "nemotron_h": Family([nemotron_h_layer], modules=NEMOTRON_MODULES),

@@ -52,7 +52,7 @@ def read_model(name: str, values: object, modelopt: object = None, quantization_
     if quantization.formats and all(format_ == BF16 for layer in layers for format_ in layer.formats):
         raise config.refusal("a quantization whose targets match none of its layers")
     sizes = depth, config.hidden, config.size("vocab_size"), _context(config)
-    return Model(name, tuple(layers.items()), *sizes, quantization.fp8_cache, quantization.on_load)
+    return Model(name, tuple(layers.items()), *sizes, quantization.fp8_cache or family.fp8_cache, quantization.on_load)
 
 
 def _refuse_what_was_not_read(config: Config) -> None:

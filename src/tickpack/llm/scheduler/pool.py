@@ -118,6 +118,9 @@ class Pool:
                 self._copies.pop(request, None)
         self._free_blank(request)
         self.free += request.state_blocks
+        if request.state_blocks and request.runs:  # vLLM keeps a cached prefix's last windows and states with it
+            Run(None, 0, request.state_blocks, [], set()).queue_before(self._queue)
+            self._queued += request.state_blocks
         for run in reversed(request.runs):
             run.holders.remove(request)
             if not run.holders:
