@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -108,6 +109,24 @@ def test_a_code_is_found_after_pandas_made_it_a_number():
         assert model.predict(pd.DataFrame({"a": new})).tolist() == [0, 1, 2]
 
 
-def test_long_integers_stay_apart():
-    X = (2**62 + np.arange(8) % 4)[:, None]
+@pytest.mark.parametrize(
+    "X",
+    [
+        pd.DataFrame({"a": pd.period_range("2024-01", periods=2, freq="Q")}),
+        pd.DataFrame({"a": pd.cut([1, 9], [0, 2, 10])}),
+        pd.DataFrame({"a": [uuid.UUID(int=1), uuid.UUID(int=2)]}),
+        np.array([[np.datetime64("2024-01-01")], [np.datetime64("2024-01-02")]], object),
+        np.array([["a"], ["b"]], np.dtypes.StringDType()),
+        np.array([[b"a"], [b"b"]]),
+    ],
+    ids=["periods", "intervals", "uuids", "times", "strings", "bytes"],
+)
+def test_other_types_of_cell(X):
+    model = fitted(X)
+    assert model.predict(X).tolist() == model[0].predict(X).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_long_integers_stay_apart(sign):
+    X = sign * (2**62 + np.arange(8) % 4)[:, None]
     assert fitted(X, np.arange(8) % 4).predict(X[:4]).tolist() == [0, 1, 2, 3]

@@ -131,6 +131,7 @@ def test_to_sklearn_is_the_same_forest(kind, y):
     ours = kind(4, min_samples_leaf=2, random_state=0).fit(rows[::2], y[::2], 1 + np.arange(250) % 3)
     theirs = pickle.loads(pickle.dumps(ours.to_sklearn()))
     assert type(theirs) is type(twin(ours))
+    assert b"tickpack" not in pickle.dumps(theirs)
     np.testing.assert_allclose(outputs(theirs, rows), outputs(ours, rows), atol=1e-12)
     np.testing.assert_allclose(theirs.feature_importances_, ours.feature_importances_)
     np.testing.assert_array_equal(theirs.apply(rows), ours.apply(rows))
@@ -152,7 +153,8 @@ def test_the_members_predict_as_the_forest_does_where_float32_could_not(kind, y)
     model = kind(3, max_depth=4).fit(rows, y)
     np.testing.assert_allclose(np.mean([outputs(tree, rows) for tree in model], axis=0), outputs(model, rows))
     np.testing.assert_array_equal(model[1].apply(rows), model.apply(rows)[:, 1])
-    assert model[0].decision_path(rows).shape == (500, model[0].tree_.node_count)
+    with pytest.warns(UserWarning, match="float32"):
+        assert model[0].decision_path(rows).shape == (500, model[0].tree_.node_count)
     assert clone(model[0]).fit(X, y).get_depth() == 4
     np.testing.assert_array_equal(outputs(clone(model[0]).fit(rows, y), rows), outputs(model[0], rows))
 
@@ -197,7 +199,8 @@ def test_an_edit_that_breaks_a_tree_is_refused():
 @pytest.mark.parametrize("problem", ["classes", "number"])
 def test_shap_and_skl2onnx_take_the_estimator_as_it_is(problem):
     shap, skl2onnx, onnxruntime = map(pytest.importorskip, ["shap", "skl2onnx", "onnxruntime"])
-    (kind, y), rows = PROBLEMS[problem], X.astype(np.float32)
+    kind, y = PROBLEMS[problem]
+    rows = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X).astype(np.float32)
     model = kind(3, max_depth=5, random_state=0).fit(rows, y)
     explainer = shap.TreeExplainer(model)
     explained = explainer.shap_values(rows[:20]).sum(axis=1) + explainer.expected_value

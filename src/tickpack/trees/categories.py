@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tickpack.trees.frames import is_missing
 
 MERGED_SHARE = 0.01  # of different cells; a few times in nanoseconds may meet in one float by chance
-_DIGITS, _WHOLE = re.compile(r"\d+([eE_]\d+)?"), re.compile(r"(\d+)(\.0+)?")
+_DIGITS, _WHOLE = re.compile(r"-?\d+([eE_]\d+)?"), re.compile(r"(\d+)(\.0+)?")
 _is_number = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE).fullmatch
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -162,7 +163,11 @@ def _meaning(column: frames.Column) -> Meaning:
         if frames.first_of(date, cells) is not None:
             return Meaning("time", _notation(texts, "time"))
         largest = np.fmax.reduce(abs(values), initial=-1)
-        if not texts and largest >= 0 and (largest <= frames.EXACT_INTEGERS or frames.first_of(int, cells) is None):
+        if (
+            not texts
+            and largest >= 0
+            and (largest <= frames.EXACT_INTEGERS or frames.first_of(Integral, cells) is None)
+        ):
             return Meaning("number")
         names = frames.listed(cells)
         spelt = {cell: name_of(cell).strip() for cell in set(names)}

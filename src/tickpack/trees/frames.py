@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
+from enum import Enum
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +41,7 @@ def as_table(X: Any) -> Any:
     """X as a frame, a sparse matrix or an array, with two dimensions."""
     if not (is_frame(X) or is_sparse(X)):
         array = as_array(X)
-        X = np.asarray(X, object) if array.dtype.kind in "US" else array
+        X = np.asarray(X, object) if array.dtype.kind in "UST" else array
     if len(X.shape) != 2:
         raise TickpackError(
             f"X must have rows and columns, but its shape is {X.shape}. Reshape your data: "
@@ -72,6 +74,8 @@ def _from_pandas(series: Any) -> Column:
     if hasattr(dtype, "categories"):
         declared = _from_pandas(dtype.categories).cells
         return _categorical(declared, np.asarray(series.cat.codes), bool(dtype.ordered))
+    if type(dtype).__name__ == "PeriodDtype":
+        return Column(np.asarray(series.array.to_timestamp(), "M8[us]"))
     if dtype.kind in "Mm":
         return Column(np.asarray(series, f"{dtype.kind}8[us]"))
     if dtype.kind in NUMERIC_KINDS and not isinstance(dtype, np.dtype) and series.hasnans:
@@ -89,6 +93,8 @@ def _from_arrow(array: Any) -> Column:
 
 def _from_polars(series: Any) -> Column:
     cells, type_ = np.asarray(series.to_numpy()), type(series.dtype).__name__
+    if series.dtype.is_nested():
+        raise TypeError(f"feature {series.name!r} must hold numbers, text or dates, not {series.dtype}")
     if type_ == "Enum":
         return Column(cells, series.dtype.categories.to_list(), is_ordered=True)
     if type_ == "Categorical":
@@ -128,7 +134,7 @@ def has_long_integers(X: Any) -> bool:
     if not any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in _dtypes(X)):
         return False
     integers = np.asarray(X.select_dtypes(["int64", "uint64"]) if hasattr(X, "iloc") else X)
-    return bool(integers.max(initial=0) > EXACT_INTEGERS)
+    return bool(max(int(integers.max(initial=0)), -int(integers.min(initial=0))) > EXACT_INTEGERS)
 
 
 def _dtypes(X: Any) -> set[Any]:
@@ -175,10 +181,14 @@ def part_text(cells: NDArray[Any]) -> tuple[list[str | None], NDArray[np.float64
 
 
 def _text(cell: Any) -> str | None:
-    return cell if isinstance(cell, str) else str(cell) if isinstance(cell, time | bytes) else None
+    if isinstance(cell, bytes):
+        return cell.decode("latin-1")
+    return cell if isinstance(cell, str) else str(cell) if isinstance(cell, time | UUID | Enum) else None
 
 
 def _number(cell: Any) -> float:
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return float(part_text(np.array([cell]))[1][0])
     if isinstance(cell, date):
         moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -42,7 +42,7 @@ def to_sklearn(estimator: Any, fitted: Fitted, model: Any) -> Any:
     for name in filter(partial(hasattr, estimator), COPIED_ATTRIBUTES):
         setattr(model, name, getattr(estimator, name))
     model.estimators_ = []
-    model._get_estimators_indices = partial(map, Origin.rows, fitted.origins)  # behind its `estimators_samples_`
+    model._get_estimators_indices = partial(iter, estimator.estimators_samples_)  # behind its own
     for part in map(fitted.tree, range(fitted.forest.n_trees)):
         tree = clone(model.estimator_).set_params(random_state=random_state_of(part.origins[0].seed))
         tree.tree_ = to_sklearn_tree(part)
@@ -64,6 +64,11 @@ def decision_paths(forest: Forest, leaves: NDArray[np.int64]) -> Any:
 
 
 def require_float32(fitted: Fitted) -> None:
+    if problem := float32_problem(fitted):
+        raise TickpackError(problem)
+
+
+def float32_problem(fitted: Fitted) -> str | None:
     forest, fits_float32 = fitted.forest, fitted.fits_float32
     is_cut = np.abs(forest.threshold) < ABOVE_ALL  # not a leaf, and not a test for a missing value
     low, high = np.full(forest.n_features, np.inf), np.full(forest.n_features, -np.inf)
@@ -73,10 +78,11 @@ def require_float32(fitted: Fitted) -> None:
         size = max(-low[index], high[index])
         width = np.inf if fits_float32[index] else high[index] - low[index]
         if size > FLOAT32_MAX or 0 < width < MIN_FLOAT32_STEPS * np.spacing(np.float32(size)):
-            raise TickpackError(
-                f"scikit-learn's trees read float32, which cannot tell apart the values of feature "
+            return (
+                f"SHAP, ONNX and scikit-learn's trees read float32, which cannot tell apart the values of feature "
                 f"{forest.features.name(index)!r}: centre and scale it, then fit again"
             )
+    return None
 
 
 def describe_tree(model: Any, flat: Forest) -> Any:

@@ -1,5 +1,6 @@
 """The trees in `estimators_`: scikit-learn's to look at and to edit, but flat to predict, so float32 costs nothing."""
 
+import warnings
 import zlib
 from dataclasses import replace
 from functools import cached_property
@@ -13,7 +14,6 @@ from sklearn.utils import check_random_state
 from tickpack.common.errors import TickpackError
 from tickpack.trees.estimators import export
 from tickpack.trees.estimators.checks import check_parameters
-from tickpack.trees.features import Features
 from tickpack.trees.fit.fitted import Fitted, joined
 from tickpack.trees.fit.training import draw_seeds
 from tickpack.trees.forest import Floats, Forest
@@ -22,12 +22,14 @@ from tickpack.trees.forest import Floats, Forest
 class _Member:
     random_state: Any
     _fitted: Fitted
-    _features: Features  # of the forest that grew it, which say what its thresholds mean
+    _float32_problem: str | None = None
     _checksum: tuple[int, int]  # of `tree_` when it last agreed with `_fitted`
     _seed: np.uint64 | None = None  # all of it; `random_state` has room for only some bits
 
     @cached_property
     def tree_(self) -> Any:
+        if self._float32_problem:
+            warnings.warn(self._float32_problem, stacklevel=3)
         converted = export.to_sklearn_tree(self._fitted)
         self._checksum = _checksum(converted)
         return converted
@@ -57,7 +59,7 @@ class _Member:
         is_own_seed = self._seed is not None and self.random_state == export.random_state_of(self._seed)
         seeds = np.array([self._seed]) if is_own_seed else draw_seeds(check_random_state(self.random_state), 1)
         self._fitted = forest.set_params(n_estimators=1)._fit_seeds(X, y, seeds, sample_weight)._fitted
-        self._features = self._fitted.forest.features
+        self._float32_problem = export.float32_problem(self._fitted)
         vars(self).pop("tree_", None)
         return export.describe_tree(self, self._fitted.forest)
 
@@ -86,6 +88,8 @@ class Members:
 
     def __init__(self, fitted: Fitted, parameters: dict[str, Any]) -> None:
         self._fitted, self._parameters = fitted, parameters
+        self._features = replace(fitted.forest.features, names=None)  # a tree takes columns by place
+        self._float32_problem = export.float32_problem(fitted)
         self.trees = [self._member(fitted.tree(index)) for index in range(fitted.forest.n_trees)]
         self._parts = [member.current() for member in self.trees]
 
@@ -94,17 +98,17 @@ class Members:
         self.trees[:] = (each if isinstance(each, _Member) else self._adopt(each) for each in self.trees)
         parts, forest = [member.current() for member in self.trees], self._fitted.forest
         if list(map(id, parts)) != list(map(id, self._parts)):
-            if not parts or not all(_fits(member, forest) for member in self.trees):
+            if not parts or not all(_fits(part.forest, forest) for part in parts):
                 raise TickpackError("estimators_ needs trees with the forest's own columns, categories and classes")
             self._fitted, self._parts = joined(parts, forest), parts
         return self._fitted
 
     def _member(self, part: Fitted) -> Any:
         """Like scikit-learn's, it knows a class by its place in `classes_`."""
-        flat, seed = export.with_class_places(part.forest), part.origins[0].seed
+        flat, seed = replace(export.with_class_places(part.forest), features=self._features), part.origins[0].seed
         kind = ExtraTreeClassifier if flat.classes else ExtraTreeRegressor
         member = kind(**self._parameters | {"random_state": export.random_state_of(seed)})
-        member._fitted, member._features, member._seed = replace(part, forest=flat), self._fitted.forest.features, seed
+        member._fitted, member._seed, member._float32_problem = replace(part, forest=flat), seed, self._float32_problem
         return export.describe_tree(member, flat)
 
     def _adopt(self, stranger: Any) -> Any:
@@ -114,12 +118,9 @@ class Members:
         return member.set_params(**{name: getattr(stranger, name) for name in self._parameters})
 
 
-def _fits(member: _Member, forest: Forest) -> bool:
-    flat, features = member.current().forest, member._features
-    is_read_alike = not features.categories or (features.categories, features.codes) == (
-        forest.features.categories,
-        forest.features.codes,
-    )
+def _fits(flat: Forest, forest: Forest) -> bool:
+    ours, theirs = forest.features, flat.features
+    is_read_alike = not theirs.categories or (theirs.categories, theirs.codes) == (ours.categories, ours.codes)
     return is_read_alike and (flat.n_features, flat.values.shape[1]) == (forest.n_features, forest.values.shape[1])
 
 
