@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tickpack.common.errors import TickpackError
 from tickpack.trees.features import Features, Matrix
-from tickpack.trees.threads import thread_pool
+from tickpack.trees.threads import threaded_map
 
 PAIRS_PER_THREAD = 20_000  # fewer (row, tree) pairs than this do not pay for a thread
 PAIRS_PER_WALK, VOTES_PER_CHUNK = 1 << 23, 1 << 16  # these bound the memory of a spread or quantile
@@ -195,15 +195,13 @@ class Forest:
         X = self._encode(X)
         threads = max(1, min(threads, X.shape[0] * self.n_trees // PAIRS_PER_THREAD))
         shares = _slices(X.shape[0], min(PAIRS_PER_WALK // self.n_trees, -(-X.shape[0] // threads)))
-        with thread_pool(threads) as pool:
-            result = np.concatenate(list((pool.map if threads > 1 else map)(summarise, shares)))
+        result = np.concatenate(list(threaded_map(summarise, shares, threads)))
         return result[:, 0] if not self.classes and self.values.shape[1] == 1 else result
 
     def _walk(self, X: Matrix, mean: Floats, leaves: NDArray[np.int64], threads: int) -> None:
         if threads > 1 and (threads := min(threads, X.shape[0] * self.n_trees // PAIRS_PER_THREAD)) > 1:
             shares = _slices(X.shape[0], -(-X.shape[0] // threads))
-            with thread_pool(threads) as pool:
-                list(pool.map(lambda rows: self._walk(X[rows], mean[rows], leaves[rows], 1), shares))
+            list(threaded_map(lambda rows: self._walk(X[rows], mean[rows], leaves[rows], 1), shares, threads))
         elif not _walker()(
             (self.nodes, self.missing_right, self.value_index, self.roots, self.values), X, mean, leaves
         ):

@@ -1,20 +1,47 @@
-"""Threads that run side by side from their first moment."""
+"""Shares short work among threads, so that they run side by side from the first moment."""
 
 import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def thread_pool(size: int) -> ThreadPoolExecutor:
-    """Each thread keeps to its own share of the cores that the caller may use, if there are enough.
+def threaded_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterator[Result]:
+    """Like `map`. The caller is one of the threads: rather than wait, it takes the next item that no helper has."""
+    if min(threads, len(items)) <= 1:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(threads - 1, initializer=partial(_keep_to, _shares_of_other_cores(threads - 1)))
+    try:
+        futures = {index: pool.submit(function, items[index]) for index in range(1, len(items))}
+        unclaimed, done = deque(futures), {0: function(items[0])}
+        for index in range(len(items)):
+            while index not in done and not futures[index].done() and unclaimed:
+                if (other := unclaimed.popleft()) in futures and futures[other].cancel():
+                    done[other] = function(items[other])
+            yield done.pop(index) if index in done else futures.pop(index).result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
-    Linux may start a thread on its parent's core, and take longer to move it than a small fit or prediction lasts.
-    """
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    shares = [cores[first::size] for first in range(size)]
 
-    def keep_to_share() -> None:
+def _shares_of_other_cores(count: int) -> list[list[int]]:
+    """Linux may start a thread on its parent's core, and take longer to move it than a small fit lasts."""
+    try:
+        own_core = int(Path("/proc/thread-self/stat").read_bytes().rpartition(b")")[2].split()[36])
+    except OSError:
+        return []
+    others = sorted(os.sched_getaffinity(0) - {own_core})
+    return [others[first::count] for first in range(count)] if len(others) >= count else []
+
+
+def _keep_to(shares: list[list[int]]) -> None:
+    if shares:
         with suppress(OSError):  # a sandbox may forbid it
             os.sched_setaffinity(0, shares.pop())
-
-    return ThreadPoolExecutor(size, initializer=keep_to_share if len(cores) >= size else None)

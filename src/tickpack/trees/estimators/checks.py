@@ -92,7 +92,9 @@ def check_targets(y: Any, dtype: Any) -> NDArray[Any]:
         if is_absent.any():
             row = np.nonzero(is_absent)[0][0]
             raise TickpackError(f"Input y contains NaN or another missing value, first in row {row}")
-    y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+    is_plain = cells is y and cells.ndim == 1 and len(y) and y.dtype.kind in "biuf" and np.isfinite(y).all()
+    # scikit-learn's check would take a twentieth of a small fit.
+    y = np.asarray(y, dtype) if is_plain else check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
     return np.asarray(y.reshape(len(y), -1))
 
 

@@ -24,12 +24,12 @@ COPIED_ATTRIBUTES = (
 )
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 MIN_FLOAT32_STEPS = 1000  # across a feature's thresholds; with fewer, rounding would send many rows the wrong way
-UNKNOWN_ORIGIN = Origin(Sampling(np.empty(0)), np.uint64(0))
+UNKNOWN_ORIGIN = Origin(Sampling(np.empty(0)), 0)
 
 
-def random_state_of(seed: np.uint64) -> int:
+def random_state_of(seed: int) -> int:
     """As much of a tree's seed as scikit-learn takes."""
-    return int(seed) >> 33
+    return seed >> 33
 
 
 def with_class_places(forest: Forest) -> Forest:

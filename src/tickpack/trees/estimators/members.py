@@ -24,7 +24,7 @@ class _Member:
     _fitted: Fitted
     _float32_problem: str | None = None
     _checksum: tuple[int, int]  # of `tree_` when it last agreed with `_fitted`
-    _seed: np.uint64 | None = None  # all of it; `random_state` has room for only some bits
+    _seed: int | None = None  # all of it; `random_state` has room for only some bits
 
     @cached_property
     def tree_(self) -> Any:
@@ -57,7 +57,9 @@ class _Member:
         forest.set_params(**{name: value for name, value in self.get_params().items() if name != "splitter"})
         check_parameters(vars(forest), forest._criteria)
         is_own_seed = self._seed is not None and self.random_state == export.random_state_of(self._seed)
-        seeds = np.array([self._seed]) if is_own_seed else draw_seeds(check_random_state(self.random_state), 1)
+        seeds = (
+            np.array([self._seed], np.uint64) if is_own_seed else draw_seeds(check_random_state(self.random_state), 1)
+        )
         self._fitted = forest.set_params(n_estimators=1)._fit_seeds(X, y, seeds, sample_weight)._fitted
         self._float32_problem = export.float32_problem(self._fitted)
         vars(self).pop("tree_", None)

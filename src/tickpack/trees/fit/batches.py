@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tickpack.trees.fit.sampling import Sampling
 from tickpack.trees.grow.state import Grown, Inputs, Rules, Targets, Workspace
 from tickpack.trees.grow.tree import grow_trees
-from tickpack.trees.threads import thread_pool
+from tickpack.trees.threads import threaded_map
 
 ROWS_PER_BATCH = 12_000  # rows times trees: few, so that a batch stays in the cache and threads end together
 TASKS_PER_WORKER = 4  # few, because each task sent to a cluster carries the training data
@@ -49,14 +49,8 @@ def grow_forest(job: Job, seeds: NDArray[np.uint64], n_jobs: int | None, verbose
         parallel = joblib.Parallel(n_jobs, prefer="threads", verbose=verbose, return_as=return_as, batch_size=1)
         # As an argument, Dask would send the job to one worker ahead of the tasks, and lose it if that worker died.
         yield from chain.from_iterable(parallel(map(joblib.delayed(partial(_grow_share, job)), shares)))
-    elif workers == 1:
-        yield from map(_Grower(job), job.batches(seeds))
-    else:
-        pool = thread_pool(workers)  # joblib looks for results every 10 ms, which is a whole small fit
-        try:
-            yield from pool.map(_Grower(job), job.batches(seeds, workers))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    else:  # joblib looks for results every 10 ms, which is a whole small fit
+        yield from threaded_map(_Grower(job), job.batches(seeds, workers), workers)
 
 
 def _grow_share(job: Job, seeds: NDArray[np.uint64]) -> list[Grown]:

@@ -21,7 +21,7 @@ class Origin(NamedTuple):
     """What repeats a tree's draw of rows."""
 
     sampling: Sampling
-    seed: np.uint64
+    seed: int
 
     def rows(self) -> NDArray[np.int32]:
         return self.sampling.drawn_rows(self.seed)
@@ -123,5 +123,6 @@ class Assembly:
             larger = np.empty((int(end * growth), *array.shape[1:]), array.dtype)
             larger[:start] = self._arrays.get(name, array)[:start]
             self._arrays[name] = larger
-        self._arrays[name][start:end].view(np.uint8)[...] = array.view(np.uint8)  # NumPy copies records field by field
+        if array.size:  # as bytes, because NumPy copies records field by field
+            self._arrays[name][start:end].view(np.uint8)[...] = array.view(np.uint8)
         self._lengths[name] = end

@@ -20,7 +20,7 @@ class Sampling:
         """False if every row that a tree sees counts once."""
         return self.draws > 0 or not ((self.weights == 1) | (self.weights == 0)).all()
 
-    def drawn_rows(self, seed: np.uint64) -> NDArray[np.int32]:
+    def drawn_rows(self, seed: int) -> NDArray[np.int32]:
         rows, chances = self._chances
         if not self.draws:
             return rows.copy()

@@ -45,7 +45,7 @@ def fit_forest(
         assembly.add(batch._replace(values=batch.values / scale))
         del batch  # before the next is made
         report(assembly.trees_done, n_trees)
-    origins = (earlier.origins if earlier else []) + [Origin(job.sampling, seed) for seed in seeds]
+    origins = (earlier.origins if earlier else []) + [Origin(job.sampling, seed) for seed in seeds.tolist()]
     fitted = assembly.finish(data, origins)
     return make_monotonic(fitted, done, job.rules.directions) if job.rules.directions.any() else fitted
 
