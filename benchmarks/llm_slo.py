@@ -1,4 +1,4 @@
-"""The highest arrival rate that each policy holds within 2 s and 100 ms at p99: python benchmarks/llm_slo.py TRACES"""
+"""The highest arrival rate that each policy holds within latency limits: python benchmarks/llm_slo.py TRACES"""
 
 import argparse
 from pathlib import Path
@@ -7,16 +7,17 @@ import numpy as np
 
 from tickpack.llm.plan import Candidate, Question
 from tickpack.llm.plan.trial import run_trial
+from tickpack.llm.scheduler.slo import Limits
 from tickpack.llm.sim import read_trace, simulate
 from tickpack.llm.timing.gpus import load_gpu
 from tickpack.llm.timing.models import load_model
 
 H100 = load_gpu("h100")
-CASES = [  # trace, model, GPUs a replica, replicas
-    ("azure_conversation.csv", "meta-llama/Llama-3.1-70B", 4, 1),
-    ("azure_conversation.csv", "meta-llama/Llama-3.1-8B", 1, 1),
-    ("mooncake_conversation.jsonl.gz", "meta-llama/Llama-3.1-8B", 8, 2),
-    ("mooncake_conversation.jsonl.gz", "meta-llama/Llama-3.1-8B", 4, 4),
+CASES = [  # trace, model, GPUs a replica, replicas, and the limit on p99 TTFT; that on gaps is 100 ms
+    ("azure_conversation.csv", "meta-llama/Llama-3.1-70B", 4, 1, 2),
+    ("azure_conversation.csv", "meta-llama/Llama-3.1-8B", 1, 1, 2),
+    ("mooncake_conversation.jsonl.gz", "meta-llama/Llama-3.1-8B", 8, 2, 3),
+    ("mooncake_conversation.jsonl.gz", "meta-llama/Llama-3.1-8B", 4, 4, 4),
 ]
 BUDGETS = (1024, 1280, 1536, 2048, 3072, 4096, 8192, 16384)
 LOWEST, HIGHEST = 0.25, 8
@@ -35,10 +36,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", type=Path)
     folder = parser.parse_args().traces
-    for trace, model, size, replicas in CASES:
+    for trace, model, size, replicas, ttft in CASES:
         workload = read_trace(folder / trace)
         fixed, slo = (
-            Question(workload, load_model(model), {H100: 1}, options={"policy": name}) for name in ("fcfs", "slo")
+            Question(workload, load_model(model), {H100: 1}, Limits(ttft, 0.1), options={"policy": name})
+            for name in ("fcfs", "slo")
         )
         rates = {budget: highest_rate(fixed, Candidate(H100, size, replicas, budget, 1024)) for budget in BUDGETS}
         default = Candidate(H100, size, replicas, 8192, 1024)

@@ -42,4 +42,6 @@ class Layout:
         """As in `tensor parallel 4, data parallel 2, expert parallel`."""
         sizes = {"tensor": self.tensor_parallel_size, "data": self.data_parallel_size}
         parts = [f"{kind} parallel {size}" for kind, size in sizes.items() if size > 1]
-        return ", ".join([*parts, *["expert parallel"] * self.enable_expert_parallel]) or "one GPU"
+        if self.enable_expert_parallel:
+            parts.append("expert parallel")
+        return ", ".join(parts) or "one GPU"

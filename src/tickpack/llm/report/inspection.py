@@ -51,29 +51,28 @@ def describe_memory(model: Model, gpu: Gpu, layout: Layout, utilization: float, 
 
 
 def inspection_text(summary: dict[str, Any]) -> str:
-    rows = [
-        (
-            f"{layer['count']:,} x",
-            layer["kind"],
-            layer["shape"],
-            "+".join(layer["formats"]),
-            _billions(layer["parameters"]),
-        )
-        for layer in summary["layers"]
-    ]
-    count, kind, shape, formats, parameters = (max(map(len, column)) for column in zip(*rows, strict=True))
-    bounded = summary["bounded_cache_bytes_per_sequence"]
+    cache = f"KV cache in {summary['kv_cache_dtype']}: {summary['kv_bytes_per_token'] / 1024:,.1f} KiB a token"
+    if bounded := summary["bounded_cache_bytes_per_sequence"]:
+        cache += f", and up to {bounded / 2**20:,.1f} MiB a sequence for windows and states"
     lines = [
         f"{printable(summary['model'])}: {_billions(summary['parameters'])} parameters, "
         f"{_billions(summary['active_parameters'])} active for a token, {summary['weights_gib']:,.1f} GiB of weights",
         "",
-        *(f"  {a:>{count}} {b:{kind}}  {c:{shape}}  {d:{formats}}  {e:>{parameters}}" for a, b, c, d, e in rows),
+        *_layer_lines(summary["layers"]),
         "",
         f"Context: {summary['context']:,} tokens",
-        f"KV cache in {summary['kv_cache_dtype']}: {summary['kv_bytes_per_token'] / 1024:,.1f} KiB a token"
-        + (f", and up to {bounded / 2**20:,.1f} MiB a sequence for windows and states" if bounded else ""),
+        cache,
     ]
     return "\n".join([*lines, "", *_memory_lines(summary)] if "gpu" in summary else lines)
+
+
+def _layer_lines(layers: list[dict[str, Any]]) -> list[str]:
+    rows = [(layer["kind"], layer["shape"], "+".join(layer["formats"])) for layer in layers]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        f"{layer['count']:5,} x {'  '.join(map(str.ljust, row, widths))}{_billions(layer['parameters']):>11}"
+        for layer, row in zip(layers, rows, strict=True)
+    ]
 
 
 def _memory_lines(summary: dict[str, Any]) -> list[str]:

@@ -151,10 +151,11 @@ def _cache_blocks(spare_bytes: float, cache: Cache, settings: Settings) -> int:
 
 
 def _shortage(model: Model, used: Memory) -> str:
-    is_quantized = model.checkpoint_bytes < 2 * model.parameters
     remedies = ["raise --tensor-parallel-size"]
-    remedies += ["lower --max-num-seqs or --max-num-batched-tokens"] * (used.weights < used.allowed)
-    remedies += ["use --quantization fp8"] * (not is_quantized)
+    if used.weights < used.allowed:
+        remedies.append("lower --max-num-seqs or --max-num-batched-tokens")
+    if model.checkpoint_bytes == 2 * model.parameters:
+        remedies.append("use --quantization fp8")
     return (
         f"its weights take {used.weights / GIB:.1f} GiB a GPU, which with working memory leaves no KV cache in the "
         f"{used.allowed / GIB:.1f} GiB allowed. You could {', or '.join(remedies)}"

@@ -13,15 +13,7 @@ from tickpack.llm.timing.correction import Floats
 from tickpack.llm.timing.gpus import Gpu
 from tickpack.llm.timing.preset import Preset, load_preset
 from tickpack.llm.timing.pricing import least_seconds, mixed_slowdown, price
-from tickpack.llm.timing.serving import (
-    FULL_STEP,
-    LEFT_OUT_ERROR,
-    UNPROFILED_ERROR,
-    UNSERVED_ERROR,
-    VLLM,
-    Serving,
-    unserved,
-)
+from tickpack.llm.timing.serving import FULL_STEP, VLLM, Serving, trust
 from tickpack.llm.timing.step_model import BATCHES, CONTEXTS, TOKENS, StepModel
 
 Tables = dict[str, Floats]
@@ -47,18 +39,16 @@ def step_model(model: Model, gpu: Gpu, layout: Layout | int = 1, serving: Servin
             _add(unprofiled, call, seconds, ranks)
             doubts[doubt].add(call.kernel)
     tables["tokens"] += model.depth * serving.layer * np.minimum(TOKENS / FULL_STEP, 1)
-    unprofiled_share = _typical_seconds(unprofiled) / _typical_seconds(tables) if gpu.calibrated else 1
+    error, caveats = trust(model, gpu, layout, doubts, _typical_seconds(unprofiled) / _typical_seconds(tables))
     sequences, *skews = preset.skew
     tables["decode_skew"], tables["mixed_skew"] = (np.interp(BATCHES, sequences, skew) for skew in skews)
-    caveats = [f"{doubt}: {', '.join(sorted(kernels))}" for doubt, kernels in doubts.items()]
-    if novelties := unserved(model, gpu, layout):
-        caveats.append(f"fitted to no serving run with {', '.join(novelties)}")
+    split = "" if layout == Layout(layout.gpus) else f" ({layout})"
     return StepModel(
-        f"{model.name} on {layout.gpus} x {gpu.name}" + f" ({layout})" * (layout != Layout(layout.gpus)),
+        f"{model.name} on {layout.gpus} x {gpu.name}{split}",
         tables,
-        error=LEFT_OUT_ERROR + UNSERVED_ERROR * bool(novelties) + UNPROFILED_ERROR * unprofiled_share,
+        error=error,
         measured=_largest_measured(preset, ranks),
-        caveats=caveats if gpu.calibrated else [f"{gpu.name} is uncalibrated: only its data sheet is known"],
+        caveats=caveats,
         calibrated=gpu.calibrated,
         padding=preset.padding * query_values / ranks,
         request_seconds=serving.request,

@@ -62,10 +62,10 @@ def _latent_attention(value_bytes: int, gpu: Gpu, queries: Sizes, keys: Sizes, h
     return _roofline(gpu, 4 * values * heads, value_bytes * values)
 
 
-def _indexer(rereads: bool, gpu: Gpu, queries: Sizes, keys: Sizes, heads: Sizes, head_dim: Sizes) -> Sizes:
+def _indexer(shares_keys: bool, gpu: Gpu, queries: Sizes, keys: Sizes, heads: Sizes, head_dim: Sizes) -> Sizes:
     """Each score is written and read again in 32 bits, to find the best. A prefill's queries share their keys."""
     pairs = 1.0 * queries * keys
-    return _roofline(gpu, 2 * pairs * heads * head_dim, pairs * (8 + rereads * head_dim), "fp8")
+    return _roofline(gpu, 2 * pairs * heads * head_dim, pairs * (8 if shares_keys else 8 + head_dim), "fp8")
 
 
 def _recurrent_decode(gpu: Gpu, sequences: Sizes, state: Sizes) -> Sizes:
@@ -140,8 +140,8 @@ KERNELS = {
     **_of_cache("", 2),
     **_of_cache("fp8 ", 1),
     "mixed attention": _of_cache("", 2)["decode attention"],  # the decodes of a step that also has a prefill
-    "prefill indexer": Kernel(_INDEXER, 2, partial(_indexer, False), 20, efficiency=0.5),
-    "decode indexer": Kernel(_INDEXER, 2, partial(_indexer, True), 20, efficiency=0.5),
+    "prefill indexer": Kernel(_INDEXER, 2, partial(_indexer, True), 20, efficiency=0.5),
+    "decode indexer": Kernel(_INDEXER, 2, partial(_indexer, False), 20, efficiency=0.5),
     "delta rule prefill": Kernel(("tokens", "state"), 1, _recurrent_prefill, 15),
     "delta rule decode": Kernel(("sequences", "state"), 1, _recurrent_decode, 6, is_limit=True),
     "Mamba prefill": Kernel(("tokens", "state"), 1, _recurrent_prefill, 15, like="delta rule prefill"),

@@ -49,7 +49,7 @@ def memory(model: Model, gpu: Gpu, layout: Layout, utilization: float, settings:
     workspace = 2 * tokens * max(layer.workspace(layout) for layer in layers)
     graphs = _graph_sizes(min(2 * sequences, tokens)) + _graph_sizes(sequences)  # of mixed steps, and of decodes
     graphs *= EXPERT_GRAPH_FACTOR if model.has_experts else 1
-    workspace += ENCODER_BUFFERS * any(isinstance(layer, Encoder) for layer in layers)
+    workspace += ENCODER_BUFFERS if any(isinstance(layer, Encoder) for layer in layers) else 0
     is_alone = (layout.gpus if model.has_experts else layout.tensor_parallel_size) == 1
     return Memory(
         allowed=gpu.memory_gib * GIB * utilization,

@@ -43,11 +43,21 @@ SERVED_LAYERS = (
 )
 
 
-def unserved(model: Model, gpu: Gpu, layout: Layout) -> list[str]:
-    """What this deployment has that none of the serving runs behind `LEFT_OUT_ERROR` had."""
+def trust(
+    model: Model, gpu: Gpu, layout: Layout, doubts: dict[str, set[str]], doubted_share: float
+) -> tuple[float, list[str]]:
+    """The error bar, and what widens it. `doubts` gives the kernels with no profile, by cause."""
+    if not gpu.calibrated:
+        caveat = f"{gpu.name} is uncalibrated: only its data sheet is known"
+        return LEFT_OUT_ERROR + UNSERVED_ERROR + UNPROFILED_ERROR, [caveat]
+    error = LEFT_OUT_ERROR + UNPROFILED_ERROR * doubted_share
+    caveats = [f"{cause}: {', '.join(sorted(kernels))}" for cause, kernels in doubts.items()]
     kinds = dict.fromkeys(layer.kind for layer, _ in model.layers if layer.active_parameters)
-    return [
-        *[gpu.name] * (gpu.name not in SERVED_GPUS or not gpu.calibrated),
-        *["data parallelism or several nodes"] * (not layout.is_plain),
-        *(kind for kind in kinds if kind not in SERVED_LAYERS),
-    ]
+    unserved = [kind for kind in kinds if kind not in SERVED_LAYERS]
+    if gpu.name not in SERVED_GPUS:
+        unserved.append(gpu.name)
+    if not layout.is_plain:
+        unserved.append("data parallelism or several nodes")
+    if unserved:
+        return error + UNSERVED_ERROR, [*caveats, f"fitted to no serving run with {', '.join(unserved)}"]
+    return error, caveats

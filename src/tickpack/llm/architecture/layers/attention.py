@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -38,9 +39,13 @@ class Attention(Layer):
 
     def matrices(self, layout: Layout) -> list[Matrix]:
         heads, kv_heads = layout.share(self.heads), layout.share(self.kv_heads)
-        outputs = (heads + kv_heads) * self.head_dim
-        outputs += (heads * self.gated + kv_heads * (not self.keys_are_values)) * self.value_dim
-        return [Matrix("q_proj", outputs, self.hidden), Matrix("o_proj", self.hidden, heads * self.value_dim)]
+        queries_and_keys, outputs = (heads + kv_heads) * self.head_dim, heads * self.value_dim
+        values = 0 if self.keys_are_values else kv_heads * self.value_dim
+        gates = outputs if self.gated else 0
+        return [
+            Matrix("q_proj", queries_and_keys + values + gates, self.hidden),
+            Matrix("o_proj", self.hidden, outputs),
+        ]
 
     def cache(self, layout: Layout, value_bytes: int) -> Cache:
         size = layout.share(self.kv_heads) * (self.head_dim + self.value_dim) * value_bytes
@@ -52,7 +57,7 @@ class Attention(Layer):
     def kernels(self, work: Work) -> Iterator[Call]:
         yield from super().kernels(work)
         heads, kv_heads = work.layout.share(self.heads), work.layout.share(self.kv_heads)
-        for kernel in ["rotary", *["head norm"] * self.head_norms]:
+        for kernel in ["rotary", "head norm"] if self.head_norms else ["rotary"]:
             yield Call("tokens", kernel, (work.tokens, 2 * (heads + kv_heads) * self.head_dim))
         if self.wide_norms:
             yield from collective("tokens", "all-reduce", 4 * work.tokens, work.layout.tensor_parallel_size)
@@ -72,7 +77,7 @@ def mean_keys(tokens: Sizes, context: Sizes, most: float) -> Sizes:
     return (below * (context + below / 2) + (tokens - below) * np.minimum(most, context + tokens)) / tokens
 
 
-def attention(config: Config, index: int, **traits: bool) -> list[Layer]:
+def attention(config: Config, index: int, **traits: Any) -> list[Layer]:
     """`sliding_window_pattern` N makes every Nth layer a full one. Qwen's windows start at `max_window_layers`."""
     window, period = config.count("sliding_window"), config.values.get("sliding_window_pattern")
     layer_type = config.of_layer(index, "layer_types")
@@ -87,19 +92,25 @@ def attention(config: Config, index: int, **traits: bool) -> list[Layer]:
     return [replace(full_attention(config, **traits), window=window if slides else 0)]
 
 
-def full_attention(config: Config, **traits: bool) -> Attention:
+def full_attention(config: Config, **traits: Any) -> Attention:
     heads = config.size("num_attention_heads")
     head_dim = config.count("head_dim", "attention_head_dim") or max(config.hidden // heads, 1)
     sizes = heads, config.count("num_key_value_heads") or heads, head_dim, config.count("v_head_dim") or head_dim
-    return replace(Attention(config.hidden, *sizes), **traits)  # type: ignore[arg-type]
+    return Attention(config.hidden, *sizes, **traits)
 
 
 def llama4_attention(config: Config, index: int) -> list[Layer]:
     """Layers with rotary positions are chunked. Those without, every fourth by default, see everything."""
     has_rope, layer_type = config.of_layer(index, "no_rope_layers"), config.of_layer(index, "layer_types")
-    chunked = layer_type == "chunked_attention" if layer_type else (index + 1) % 4 if has_rope is None else has_rope
-    window = config.count("attention_chunk_size") * bool(chunked)
-    return [replace(full_attention(config), window=window, chunked=window > 0)]
+    if layer_type not in (None, "full_attention", "chunked_attention"):
+        raise config.refusal(f"a layer of the type {layer_type!r:.60}")
+    if has_rope is None:
+        has_rope = (index + 1) % 4 > 0
+    chunked = layer_type == "chunked_attention" if layer_type else has_rope
+    window = config.count("attention_chunk_size")
+    return [
+        replace(full_attention(config), window=window, chunked=True) if chunked and window else full_attention(config)
+    ]
 
 
 def gemma4_attention(config: Config, index: int) -> list[Layer]:

@@ -39,23 +39,23 @@ class CompressedAttention(Layer):
     @property
     def _pooled_width(self) -> int:
         """Values and gates. Indexed keys overlap their neighbours, which doubles both."""
-        return (4 if self.top_keys else 2) * self.head_dim * bool(self.ratio)
+        return (4 if self.top_keys else 2) * self.head_dim
 
     def matrices(self, layout: Layout) -> list[Matrix]:
         outputs = layout.share(self.output_groups) * self.output_rank
-        return [
+        matrices = [
             Matrix("wq_a", self.query_rank + self.head_dim, self.hidden),
             Matrix("wq_b", layout.share(self.heads) * self.head_dim, self.query_rank),
             Matrix("wo_a", outputs, self.heads * self.head_dim // self.output_groups),
             Matrix("wo_b", self.hidden, outputs),
-            *[Matrix(None, self._pooled_width, self.hidden)] * bool(self.ratio),
         ]
+        return [*matrices, Matrix(None, self._pooled_width, self.hidden)] if self.ratio else matrices
 
     def cache(self, layout: Layout, value_bytes: int) -> Cache:
-        entry, unpooled = self.head_dim + ENTRY_EXTRA_BYTES, self.ratio * (2 if self.top_keys else 1)
-        return Cache(
-            entry / self.ratio if self.ratio else 0, ((self.window, entry),), 4 * unpooled * self._pooled_width
-        )
+        """Its state is the tokens that wait to be pooled, in 32 bits."""
+        entry, waiting = self.head_dim + ENTRY_EXTRA_BYTES, self.ratio * (2 if self.top_keys else 1)
+        history = entry / self.ratio if self.ratio else 0
+        return Cache(history, windows=((self.window, entry),), state_bytes=4 * waiting * self._pooled_width)
 
     def obstacle(self, layout: Layout) -> str | None:
         return uneven_heads(layout, self.heads) or uneven_heads(layout, self.output_groups, noun="groups of attention")
@@ -106,7 +106,7 @@ def compressed_attention(config: Config, index: int) -> list[Layer]:
         output_rank=config.size("o_lora_rank"),
         window=config.size("sliding_window"),
         ratio=int(ratio),
-        top_keys=config.size("index_topk") * is_indexed,
+        top_keys=config.size("index_topk") if is_indexed else 0,
     )
     return [layer, indexer(config, INDEXED_RATIO, key_projections=4)] if is_indexed else [layer]
 

@@ -38,7 +38,7 @@ class OutputHead(Embedding):
 
     @property
     def shape(self) -> str:
-        return super().shape + ", tied to the embedding" * self.is_embedding
+        return f"{super().shape}, tied to the embedding" if self.is_embedding else super().shape
 
     def matrices(self, layout: Layout) -> list[Matrix]:
         return [Matrix("weight", layout.share(self.vocabulary), self.hidden)]
@@ -99,4 +99,4 @@ def encoders(config: Config, hidden: int) -> Iterator[Layer]:
         is_gated = own.word("hidden_act") == "silu" or own.word("model_type") in GATED_ENCODERS
         projectors = 1 + len(own.get(list, "deepstack_visual_indexes") or [])
         if depth and width:
-            yield Encoder(hidden, medium, depth, width, (2 + is_gated) * inner, projectors)
+            yield Encoder(hidden, medium, depth, width, (3 if is_gated else 2) * inner, projectors)

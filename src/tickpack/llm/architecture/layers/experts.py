@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil
 
 from tickpack.common.errors import TickpackError
 from tickpack.llm.architecture.config import Config
 from tickpack.llm.architecture.layers.base import Call, Layer, Matrix, Work, collective
-from tickpack.llm.architecture.layers.mlp import SharedExperts, mlp
+from tickpack.llm.architecture.layers.mlp import SharedExperts, mlp, up_width
 from tickpack.llm.architecture.layout import Layout
 
 EXPERTS = ("num_experts", "num_local_experts", "n_routed_experts")
@@ -33,8 +34,8 @@ class Experts(Layer):
 
     @property
     def active_parameters(self) -> int:
-        unused = (self.experts - self.chosen) * (2 + self.gated) * self.width * (self.latent or self.hidden)
-        return self.parameters - unused
+        up, down, *_ = self.matrices(Layout())
+        return self.parameters - (up.size + down.size) // self.experts * (self.experts - self.chosen)
 
     def matrices(self, layout: Layout) -> list[Matrix]:
         return self._matrices(layout, padding=(1, 1))
@@ -60,26 +61,35 @@ class Experts(Layer):
 
     def kernels(self, work: Work) -> Iterator[Call]:
         layout, tokens = work.layout, work.tokens
-        (up, down, *_), (_, _, *others) = self.matrices(layout), self.matmuls(work)
         yield Call("tokens", "norm", (tokens, 4 * self.hidden))
-        yield from others
-        owners = layout.gpus if layout.enable_expert_parallel else 1
-        load, width = tokens * self.chosen / self.experts, (up.outputs + down.inputs) / 3
-        yield Call("pooled tokens", f"{self.formats[0].name} experts", (load, up.copies, up.inputs, width, owners))
+        yield from list(self.matmuls(work))[2:]  # the router and any projections
+        up, down, *_ = self.matrices(layout)
+        load = tokens * self.chosen / self.experts
+        gated_width = (up.outputs + down.inputs) / 3  # of a gated expert with as many weights
+        sizes = load, up.copies, up.inputs, gated_width, _owners(layout)
+        yield Call("pooled tokens", f"{self.formats[0].name} experts", sizes)
         exchange = "gather-scatter" if layout.data_parallel_size > 1 else "all-reduce"
         yield from collective("pooled tokens", exchange, tokens * self.hidden, layout.gpus)
 
     def _matrices(self, layout: Layout, padding: tuple[int, int]) -> list[Matrix]:
-        """The experts' two, then the router and any projections."""
-        owners, slices = (layout.gpus, 1) if layout.enable_expert_parallel else (1, layout.gpus)
-        copies, width = -(-self.experts // owners), -(-self.width // (slices * padding[1])) * padding[1]
-        inputs = -(-(self.latent or self.hidden) // padding[0]) * padding[0]
-        return [
-            Matrix("0.up_proj", (1 + self.gated) * width, inputs, copies),
+        """The experts' two, named as the first expert's are; then the router and any projections."""
+        copies, slices = ceil(self.experts / _owners(layout)), layout.gpus // _owners(layout)
+        inputs, width = _round_up(self.latent or self.hidden, padding[0]), _round_up(self.width / slices, padding[1])
+        matrices = [
+            Matrix("0.up_proj", up_width(width, self.gated), inputs, copies),
             Matrix("0.down_proj", inputs, width, copies),
             Matrix(None, self.experts, self.hidden),
-            *[Matrix(None, self.latent, self.hidden, copies=2)] * bool(self.latent),
         ]
+        return [*matrices, Matrix(None, self.latent, self.hidden, copies=2)] if self.latent else matrices
+
+
+def _owners(layout: Layout) -> int:
+    """Among how many GPUs whole experts are dealt out."""
+    return layout.gpus if layout.enable_expert_parallel else 1
+
+
+def _round_up(size: float, multiple: int) -> int:
+    return ceil(size / multiple) * multiple
 
 
 def experts(config: Config, index: int, gated: bool = True) -> list[Layer]:

@@ -29,10 +29,11 @@ class Mlp(Layer):
 
     def matrices(self, layout: Layout) -> list[Matrix]:
         width = layout.share(self.width)
-        return [Matrix("up_proj", (1 + self.gated) * width, self.hidden), Matrix("down_proj", self.hidden, width)]
+        return [Matrix("up_proj", up_width(width, self.gated), self.hidden), Matrix("down_proj", self.hidden, width)]
 
     def activations(self, layout: Layout) -> float:
-        return (2 + self.gated) * layout.share(self.width)
+        up, down = self.matrices(layout)
+        return up.outputs + down.inputs
 
     def kernels(self, work: Work) -> Iterator[Call]:
         yield from super().kernels(work)
@@ -49,6 +50,11 @@ class SharedExperts(Mlp):
         exposed = np.where(work.tokens <= MOST_OVERLAPPED_TOKENS, EXPOSED_SHARE, 1)
         activation = Call("tokens", "activation", (work.tokens, self.activations(work.layout)))
         yield from (call._replace(times=exposed) for call in [*self.matmuls(work), activation])
+
+
+def up_width(width: int, gated: bool) -> int:
+    """vLLM fuses a gate with the projection beside it."""
+    return 2 * width if gated else width
 
 
 def mlp(config: Config, index: int, gated: bool = True) -> list[Layer]:
