@@ -7,4 +7,5 @@ from tickpack.vliw import gallery
 
 @cache
 def default_program(name):
-    return gallery.kernels()[name].build({}, records=False).program
+    kernel = gallery.kernels()[name]
+    return kernel.build({}, gallery.machine_for(kernel), records=False).program

@@ -43,6 +43,10 @@ class Kernel(Definition):
     workspace: int | None = None
     """The most words that its programs may use after their buffers, if there is a limit."""
 
+    @property
+    def has_float_buffers(self) -> bool:
+        return any(dtype is not None and dtype.kind == "f" for dtype in self.dtypes.values())
+
     def trace(self, shape: Shape) -> Graph:
         """The kernel as written, in operations on words alone."""
         instance = self.bind(shape)
@@ -105,7 +109,7 @@ class Kernel(Definition):
 
     def _refuse_floats(self, graph: Graph, machine: Machine) -> None:
         lines = [node.line for node in graph.nodes() if node.op in FLOAT_OPERATIONS]
-        if lines or any(dtype is not None and dtype.kind == "f" for dtype in self.dtypes.values()):
+        if lines or self.has_float_buffers:
             advice = "use the dsp machine, or a machine file with float32 = true"
             raise KernelError(f"the {machine.name} machine has no float32: {advice}", [*lines, self.line][0])
 

@@ -1,6 +1,8 @@
 """Each gallery kernel, eager and compiled, against an answer that owes nothing to tickpack.vliw."""
 
+import math
 import zlib
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -15,6 +17,13 @@ RFC_8439_BLOCK = (  # section 2.3.2
     "10f1e7e4d13b5915500fdd1fa32071c4c7d1f4c733c068030422aa9ac3d46c4e"
     "d2826446079faa0914c2d705d98b02a2b5129cd1de164eb9cbd083e8a2503c4e"
 )
+XXHASH64 = {  # by length, from the reference library 0.8.1, of the messages and the seed in `test_xxhash64`
+    1: [0xAFFD9D6BD53CF137, 0xB354D1086A6096BA],
+    7: [0xF603E96423E47557, 0xADD487C3A3D550F1],
+    15: [0x01D481C21636E549, 0xC830F5C79A858CC2],
+    32: [0x72FD4A60D624D19C, 0x04452619AE141D07],
+    77: [0xE7E8CEBB9BF22364, 0x7C32FFA8369C2126],
+}
 
 
 def words(*shape, below=2**32):
@@ -31,6 +40,46 @@ def result(name, shape, *inputs):
     eager = instance.run(start[np.newaxis])[0, last]
     assert simulate(kernel.compile(**shape), start).memory[last].tolist() == eager.tolist()
     return eager
+
+
+def typed_result(name, shape, *inputs):
+    """The same for a kernel whose buffers have types."""
+    kernel = gallery.kernels()[name]
+    instance = kernel.bind(shape)
+    start = words(instance.memory_size)
+    for storage, array in zip(instance.storages, inputs, strict=False):
+        storage.elements(start)[:] = np.ravel(array)
+    eager, compiled = (
+        instance.run(start[np.newaxis])[0],
+        simulate(kernel.compile(gallery.machine_for(kernel), **shape), start),
+    )
+    assert compiled.memory[: len(start)].tolist() == eager.tolist()
+    return instance.storages[-1].elements(eager)
+
+
+def test_conv_int8():
+    rng = np.random.default_rng(0)
+    image, weights = rng.integers(-128, 128, (5, 7, 3)), rng.integers(-128, 128, (3, 3, 3, 5))
+    biases, scales = rng.integers(-9999, 9999, 5), rng.integers(2**21, 2**24, 5)
+    expected = []
+    for y, x, k in np.ndindex(3, 5, 5):
+        total = int(biases[k] + (image[y : y + 3, x : x + 3] * weights[..., k]).sum())
+        expected.append(min(max(math.floor(Fraction(total * int(scales[k]), 2**31) + Fraction(1, 2)), -128), 127))
+    shape = {"height": 3, "width": 5, "channels": 3, "filters": 5}
+    assert typed_result("conv-int8", shape, image, weights, biases, scales).tolist() == expected
+
+
+@pytest.mark.parametrize("length", XXHASH64)
+def test_xxhash64(length):
+    messages = [(i * i * 7 + i) % 256 for i in range(2 * length)]
+    hashes = typed_result("xxhash64", {"batch": 2, "length": length}, messages, [0x0123456789ABCDEF])
+    assert hashes.tolist() == XXHASH64[length]
+
+
+def test_softmax():
+    logits = (np.random.default_rng(0).standard_normal((3, 37)) * 4 + 100).astype(np.float32)
+    expected = [math.exp(x) / math.fsum(map(math.exp, row)) for row in logits.tolist() for x in row]
+    np.testing.assert_allclose(typed_result("softmax", {"rows": 3, "columns": 37}, logits), expected, rtol=2e-6)
 
 
 def test_fir():

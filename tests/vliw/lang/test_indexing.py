@@ -114,8 +114,7 @@ def test_every_mix_of_indices_reads_and_writes_as_in_numpy(data, shape):
         assert table[index].shape == copy[index].shape == np.empty(shape)[tuple(key)].shape
         out[: table[index].size] = (table[index] ^ copy[index]).ravel()
         table[index] *= 3
-        if copy[index].size <= 64:
-            copy[index] += 5
+        copy[index] += 5
         table ^= copy << 7
 
     check_writes(update, words(*shape), np.zeros(9 * np.prod(shape), np.uint32), given)

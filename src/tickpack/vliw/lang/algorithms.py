@@ -1,6 +1,8 @@
 """NumPy's scans, searches, sorts and filters, written in the language itself."""
 
+import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from tickpack.vliw.ir.facts import MASK
@@ -8,31 +10,49 @@ from tickpack.vliw.lang.arithmetic import binary, maximum, minimum, ordered, pro
 from tickpack.vliw.lang.arranging import along, pad
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.layout import resolve_axis
-from tickpack.vliw.lang.limits import MAX_SCAN_WORDS, MAX_SORT_WORDS
+from tickpack.vliw.lang.limits import MAX_SORT_WORDS
 from tickpack.vliw.lang.making import arange, concatenate, stack
 from tickpack.vliw.lang.reductions import as_count
 from tickpack.vliw.lang.values import Operand, Value
 
 _SHORT_AXIS = 64
+_BLOCK = 8
 _ENOUGH_ROWS = 8  # to fill a vector
 
 
 def accumulate(op: str, x: Value, axis: int | None = 0) -> Value:
-    """Running totals: step by step if the other axes fill vectors, and else by doubling the distance."""
+    """Running totals: step by step if the other axes fill vectors, by doubling if they are few, and else in blocks."""
     if axis is None:
         return accumulate(op, x.ravel())
-    length = x.shape[resolve_axis(axis, x.ndim)]
-    if length > MAX_SCAN_WORDS:
-        raise KernelError(f"a scan takes at most {MAX_SCAN_WORDS:,} words: carry the total of a longer one in repeat")
+    axis = resolve_axis(axis, x.ndim)
+    length = x.shape[axis]
     if 0 < length <= _SHORT_AXIS and x.size >= _ENOUGH_ROWS * length:
-        totals = [along(x, axis, 0)]
-        for position in range(1, length):
-            totals.append(binary(op, totals[-1], along(x, axis, position)))
-        return stack(totals, axis)
+        return stack(_running(op, [along(x, axis, position) for position in range(length)]), axis)
+    if length > _SHORT_AXIS and x.size:
+        return _in_blocks(op, x, axis)
     for distance in (1 << power for power in range(max(length - 1, 0).bit_length())):
         later = binary(op, along(x, axis, slice(distance, None)), along(x, axis, slice(-distance)))
         x = concatenate([along(x, axis, slice(distance)), later], axis)
     return x
+
+
+def _running(op: str, terms: list[Value]) -> list[Value]:
+    return list(itertools.accumulate(terms, partial(binary, op)))
+
+
+def _in_blocks(op: str, x: Value, axis: int) -> Value:
+    """Scan the totals of short blocks, and then carry each through its block.
+
+    The blocks start at the second element, so that the first is the first carry and no identity is needed.
+    """
+    blocks = (x.shape[axis] - 1) // _BLOCK
+    end = 1 + blocks * _BLOCK
+    columns = [along(x, axis, slice(1 + column, end, _BLOCK)) for column in range(_BLOCK)]
+    carries = accumulate(op, concatenate([along(x, axis, slice(1)), _running(op, columns)[-1]], axis), axis)
+    inside = stack(_running(op, [along(carries, axis, slice(-1)), *columns[:-1]]), axis + 1)
+    last = [along(x, axis, slice(position, position + 1)) for position in range(end, x.shape[axis])]
+    joined = inside.reshape(*x.shape[:axis], end - 1, *x.shape[axis + 1 :])
+    return concatenate([joined, *_running(op, [along(carries, axis, slice(-1, None)), *last])], axis)
 
 
 def first_extreme(op: str, x: Value, axis: int | None = None) -> Value:

@@ -92,6 +92,10 @@ class Backend(ABC, Generic[Words]):
     def gather(self, table: Words, index: Words) -> Words: ...
 
     @abstractmethod
+    def temporary(self, length: int) -> Buffer:
+        """A buffer that starts as anything, and is used only in the present scope."""
+
+    @abstractmethod
     def read(self, buffer: Buffer, layout: Strided) -> tuple[Words, Strided]:
         """A snapshot that holds these words of the buffer, and where they lie in it."""
 

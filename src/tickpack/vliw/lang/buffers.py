@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import GenericAlias
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,13 @@ from tickpack.vliw.lang.layout import Shape, contiguous, merged
 from tickpack.vliw.lang.legalise import bits
 from tickpack.vliw.lang.legalise.numbers import UINT32, DType, Limb, Numbers
 from tickpack.vliw.lang.values import Operand, Value, as_value
+
+if TYPE_CHECKING:  # Python 3.11 has no defaults for type variables
+    import typing_extensions
+
+    Element = typing_extensions.TypeVar("Element", default=np.uint32)
+else:
+    Element = TypeVar("Element")
 
 
 class Memory(NamedTuple):
@@ -90,6 +97,9 @@ class Buffer(Value):
             raise KernelError(f"{buffer.name} is In, so it cannot be written: make it InOut or Consumed")
         if indexing.write_under_mask(self, key, value):
             return
+        if channels := indexing.as_channels(self, key):
+            self._write_channels(*channels, fitted(value, self.dtype))
+            return
         target = self.sliced(key) or indexing.positions(self.shape, key)
         new = self._shaped(fitted(value, self.dtype), target.shape)
         if 0 in target.shape:
@@ -105,6 +115,13 @@ class Buffer(Value):
         else:
             both = bits.interleaved(*(each.stretched(target.length) for each in limbs))
             current().write(buffer, merged(_in_pairs(target)), both.words)
+
+    def _write_channels(self, axis: int, keys: list[tuple[Any, ...]], value: Value) -> None:
+        one = self.sliced(keys[0])
+        assert one is not None
+        spread = indexing.shaped_for(value, (*one.shape[:axis], len(keys), *one.shape[axis:]))
+        for number, key in enumerate(keys):
+            self[key] = spread[(*[slice(None)] * axis, number)]
 
     def _shaped(self, value: Value, shape: Shape) -> Value:
         """For a target of this shape. A flat target takes any value of its size."""
@@ -129,28 +146,40 @@ def _as_run(places: NDArray[Any]) -> Strided | None:
     return run(int(places[0]), len(places), steps.pop()) if len(steps) == 1 and 0 not in steps else None
 
 
-class In(Buffer):
+class In(Buffer, Generic[Element]):
     """The caller's data, unchanged at the end."""
 
     role = Role.IN
 
 
-class InOut(Buffer):
+class InOut(Buffer, Generic[Element]):
     """The caller's data. Elements that the kernel does not write are unchanged at the end."""
 
     role = Role.INOUT
 
 
-class Out(Buffer):
+class Out(Buffer, Generic[Element]):
     """Anything at the start. The kernel must write every element."""
 
     role = Role.OUT
 
 
-class Consumed(Buffer):
+class Consumed(Buffer, Generic[Element]):
     """The caller's data, and anything at the end: the compiler may reuse the space."""
 
     role = Role.CONSUMED
+
+
+class _Temporary(Buffer):
+    role = Role.TEMPORARY
+
+
+def temporary(contents: Value) -> Buffer:
+    """A copy of the value in the workspace, where it has addresses."""
+    words = current().temporary(contents.size * bits.limb_count(contents.dtype))
+    copy = _Temporary(Memory(words, contents.dtype), contents.shape)
+    copy[...] = contents
+    return copy
 
 
 BY_ROLE = {kind.role: kind for kind in (In, InOut, Out, Consumed)}

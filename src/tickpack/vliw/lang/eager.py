@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tickpack.vliw.ir import arrays
 from tickpack.vliw.ir.arrays import Rows
 from tickpack.vliw.ir.graph import Buffer, Line, Role, Strided
-from tickpack.vliw.lang.backend import Backend, unwritten_read, unwritten_word
+from tickpack.vliw.lang.backend import Backend, Scope, unwritten_read, unwritten_word
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.layout import contiguous, merged
 
@@ -29,6 +29,7 @@ class StraightEager(Backend[Rows]):
         self.valid = np.ones(len(memories), dtype=bool)
         self.error: KernelError | None = None
         self._tolerant = tolerant
+        self._temporaries: dict[Buffer, Scope] = {}
         self._running: NDArray[np.bool_] | None = None
         """In control flow that depends on the data: a column that says which cases get here."""
         self._masks: Mapping[int, Rows] = {}
@@ -39,7 +40,7 @@ class StraightEager(Backend[Rows]):
         for buffer, written in self._written.items():
             if not written.all():
                 self._fail(written == 0, unwritten_word(buffer, int(written.argmin()) % buffer.length), line)
-        return np.concatenate(list(self.contents.values()), axis=1)
+        return np.concatenate([words for b, words in self.contents.items() if b not in self._temporaries], axis=1)
 
     def _fail(self, broken: NDArray[np.bool_], message: str, line: Line | None = None) -> None:
         if not (broken := self._live(broken)).any():
@@ -115,6 +116,14 @@ class StraightEager(Backend[Rows]):
     def gather(self, table: Rows, index: Rows, name: str = "value") -> Rows:
         advice = f" (where evaluates both arms: {name}.get(indices, default) is the guarded gather)"
         return arrays.gather(table, self._in_range(index, table.shape[1], name, advice))
+
+    def temporary(self, length: int) -> Buffer:
+        """Those of scopes that have ended are dropped, so that a loop does not pile them up."""
+        for buffer in [buffer for buffer, scope in self._temporaries.items() if scope.ended]:
+            del self._temporaries[buffer], self.contents[buffer]
+        buffer = Buffer("temporary", Role.TEMPORARY, self.stores, length)
+        self.contents[buffer], self._temporaries[buffer] = np.zeros((len(self.valid), length), np.uint32), self.scope
+        return buffer
 
     def read(self, buffer: Buffer, layout: Strided) -> tuple[Rows, Strided]:
         if buffer.role is Role.IN:

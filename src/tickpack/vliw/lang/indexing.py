@@ -1,6 +1,6 @@
 """Indices that hold arrays, and writes to values. NumPy itself says where each axis of the result goes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -15,19 +15,33 @@ from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.layout import Shape, contiguous
 from tickpack.vliw.lang.legalise import bits
 from tickpack.vliw.lang.legalise.numbers import BOOL, UINT32
-from tickpack.vliw.lang.making import arange, concatenate
+from tickpack.vliw.lang.making import arange, concatenate, stack
 from tickpack.vliw.lang.values import Operand, Value, as_value, holds_values
 
 Positions = Value | NDArray[Any]
 """Flat positions, in the shape of what they pick: computed words, or constants."""
 
 _MOST_PIECES = 256
-_MOST_COMPUTED_WRITES = 64
+_MOST_CHANNELS = 8
 
 
 def read(x: Value, key: Any) -> Value:
+    if channels := as_channels(x, key):
+        return stack([x[each] for each in channels[1]], channels[0])
     index = positions(x.shape, key)
     return Value.holding(x.gather(index) if index.size else bits.unknown(x.dtype), index.shape)
+
+
+def as_channels(x: Value, key: Any) -> tuple[int, list[tuple[Any, ...]]] | None:
+    """An index such as `[:, [2, 0]]` on narrow elements, as its axis and a slice for each entry: those stay packed."""
+    if x.itemsize >= 4 or not isinstance(key, tuple) or len(key) < 2:
+        return None
+    others = [place for place, entry in enumerate(key) if not (isinstance(entry, slice) or entry is ...)]
+    if len(others) != 1 or holds_values(key) or np.ndim(entries := key[place := others[0]]) != 1:
+        return None
+    if np.asarray(entries).dtype.kind not in "iu" or not 0 < len(entries) <= _MOST_CHANNELS:
+        return None
+    return _first_axis(key, place, x.ndim, {}), [(*key[:place], int(each), *key[place + 1 :]) for each in entries]
 
 
 def get(x: Value, indices: Operand, default: Operand) -> Value:
@@ -149,7 +163,8 @@ def shaped_for(value: Value, shape: Shape) -> Value:
     )
 
 
-def write(x: Value, key: Any, value: Operand) -> None:
+def write(x: Value, key: Any, value: Operand, scattered: Callable[[Value, Value, Value], Value]) -> None:
+    """`scattered(old, new, positions)` does a write at computed positions, which may need memory."""
     x.use()
     if x.is_slice:
         raise KernelError(
@@ -167,23 +182,13 @@ def write(x: Value, key: Any, value: Operand) -> None:
     if not places.size:
         return
     if isinstance(places, Value):
-        x.become(_chosen(x.ravel(), new.ravel(), places.ravel()))
+        x.become(scattered(x.ravel(), new.ravel(), places.ravel()))
     elif isinstance(key, tuple) and all(isinstance(entry, slice) and entry.step is None for entry in key):
         x.become(_framed(x[...], new, key))
     else:
         sources = np.arange(x.size)
         sources[places.ravel()] = x.size + np.arange(places.size)
         x.become(_merged(x.ravel(), new.ravel(), sources))
-
-
-def _chosen(old: Value, new: Value, places: Value) -> Value:
-    """A value has no addresses, so each element compares its position with every place that is written."""
-    if len(places) > _MOST_COMPUTED_WRITES:
-        raise KernelError(f"only a buffer can be written at more than {_MOST_COMPUTED_WRITES} computed indices at once")
-    assume(places < len(old), f"an index is out of range for {len(old)} words")
-    for place, element in zip(places, new, strict=True):
-        old = where(arange(len(old)) == place, element, old)
-    return old
 
 
 def _framed(old: Value, new: Value, block: tuple[slice, ...], axis: int = 0) -> Value:

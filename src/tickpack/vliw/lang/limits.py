@@ -4,7 +4,6 @@ MAX_MEMORY_WORDS = 1 << 24
 MAX_VALUE_WORDS = 1 << 26
 MAX_TRACED_OPERATIONS = 100_000
 MAX_REPEATS = 1 << 24
-MAX_SCAN_WORDS = 4096
 MAX_SORT_WORDS = 64
 MOST_SETTLING_ITERATIONS = 8
 """After which the shapes and types of a loop's state must have stopped changing."""

@@ -58,7 +58,7 @@ def repeat(n: Any, body: Callable[..., Any], state: Any = None) -> Any:
     def fitted_step(iteration: Any, packed: State[Any]) -> State[Any]:
         return current().call(lambda: fitted(iterate(iteration, packed), packed.forms))
 
-    first = flatten(bundle.items(state))
+    first = flatten(bundle.items(state), is_first=True)
     if not isinstance(n, Value):
         return bundle.held(rebuild(current().repeat(max(most, 0), step, first)))
     first = _settled(first, lambda packed: step(current().constant(0), packed))

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tickpack.vliw.lang import algorithms, arranging, elementary, indexing, products, reductions, ufuncs
-from tickpack.vliw.lang.arithmetic import binary, promoted, where
+from tickpack.vliw.lang import algorithms, arranging, elementary, indexing, products, reductions, scatters, ufuncs
+from tickpack.vliw.lang.arithmetic import binary, fitted, promoted, where
 from tickpack.vliw.lang.backend import current
 from tickpack.vliw.lang.constants import element_type
 from tickpack.vliw.lang.errors import KernelError
@@ -132,6 +132,7 @@ _OF_A_VALUE: dict[Function, Function] = {
     np.argmin: partial(algorithms.first_extreme, "min"),
     np.argmax: partial(algorithms.first_extreme, "max"),
     np.cumsum: lambda x, axis=None, dtype=None: _accumulate("+", x, axis, dtype),
+    np.bincount: scatters.bincount,
     np.diff: algorithms.difference,
     np.sort: _as_copy(algorithms.sort),
     np.take: arranging.take,
@@ -178,18 +179,17 @@ _OF_ANY_OPERANDS: dict[Function, Function] = {
     np.ndim: lambda x: x.ndim,
     np.size: lambda x: x.size,
     operator.getitem: indexing.read,
-    operator.setitem: indexing.write,
+    operator.setitem: scatters.write_value,
+    **{ufunc.at: partial(scatters.accumulate_at, op) for ufunc, op in _COMBINING.items()},
+    np.subtract.at: lambda target, key, terms: scatters.accumulate_at("+", target, key, -fitted(terms, target.dtype)),
     Operators.get: indexing.get,
     Operators.reduce: reductions.reduce,
 }
 IMPLEMENTATIONS.update(_OF_ANY_OPERANDS | {function: _of_a_value(ours) for function, ours in _OF_A_VALUE.items()})
 
-_IN_A_LOOP = "count in a loop, as repeat(len(x), add_one) where add_one(i) does counts[x[i]] += 1"
 INSTEAD.update(
     {
-        np.bincount: _IN_A_LOOP,
-        np.histogram: _IN_A_LOOP,
-        np.add.at: _IN_A_LOOP,
+        np.histogram: "work out each element's bin, and use np.bincount",
         **dict.fromkeys([np.nonzero, np.flatnonzero, np.unique], _BY_THE_DATA),
         np.median: "take the middle of np.sort",
         np.einsum: "use @, or multiply with broadcasting and then sum",

@@ -29,9 +29,13 @@ class ValueForm:
     dtype: DType
     strength: Strength
     update: Update = field(compare=False)
+    number: float | None = None
+    """A Python float that starts the state stays one, since Python works on it with more bits than the machine."""
 
-    def rebuild(self, parts: Iterator[Any]) -> Value:
+    def rebuild(self, parts: Iterator[Any]) -> Any:
         limbs = [Limb(next(parts), math.prod(self.shape)) for _ in range(bits.limb_count(self.dtype))]
+        if self.number is not None:
+            return self.number
         numbers = anything(self.dtype, *limbs)._replace(strength=self.strength, is_rounded=self.dtype == FLOAT64)
         value = Value.holding(numbers, self.shape)
         value.update = self.update
@@ -54,7 +58,7 @@ def counter(words: Any, most: int = (1 << 32) - 1) -> Value:
     return Value.holding(Numbers(dtype, (Limb(words, 1),), 0, most, strength=Strength.WEAK), ())
 
 
-def flatten(items: Sequence[Any]) -> State[Any]:
+def flatten(items: Sequence[Any], *, is_first: bool = False) -> State[Any]:
     parts: list[Any] = []
     forms: list[ValueForm | BufferForm] = []
     for item in items:
@@ -69,7 +73,8 @@ def flatten(items: Sequence[Any]) -> State[Any]:
             numbers = integers.exact(numbers)
         parts += [each.words for each in (bits.to_bits(numbers) if numbers.bits == 64 else numbers.limbs)]
         strength = value.strength if value.dtype != UINT32 else Strength.FIRM
-        forms.append(ValueForm(value.shape, value.dtype, strength, update))
+        number = item if is_first and type(item) is float and item == item else None
+        forms.append(ValueForm(value.shape, value.dtype, strength, update, number))
     return State(tuple(parts), tuple(forms))
 
 
@@ -129,4 +134,4 @@ def adapted(state: State[Any], following: Sequence[Any], written: Container[grap
     for position, form in enumerate(state.forms):
         if isinstance(form, BufferForm) and form.memory.buffer not in written and form.memory not in kept:
             items[position] = as_value(items[position])
-    return flatten(items)
+    return flatten(items, is_first=True)

@@ -36,7 +36,7 @@ class StraightTracer(Backend[Node]):
     """All but the loops, which `traced_loops.py` adds."""
 
     def __init__(self, buffers: Sequence[Buffer]) -> None:
-        self._builder = Builder()
+        self._builder, self._buffers = Builder(), tuple(buffers)
         self._statements: list[Statement] = []
         self._assumptions: list[Node] = []
         self._points = dict.fromkeys(buffers, 0)  # where each buffer may last have changed
@@ -53,7 +53,7 @@ class StraightTracer(Backend[Node]):
             if not written.all():
                 raise KernelError(unwritten_word(buffer, int(written.argmin())), line)
         assumptions = tuple(dict.fromkeys(self._assumptions))
-        return Graph(self._builder, tuple(self._points), tuple(self._statements), assumptions)
+        return Graph(self._builder, self._buffers, tuple(self._statements), assumptions)
 
     def _count(self, length: int) -> Line:
         """Account for an operation on this many words, and attribute what follows to the user's line."""
@@ -162,6 +162,9 @@ class StraightTracer(Backend[Node]):
 
     def gather(self, table: Node, index: Node) -> Node:
         return self._node("gather", table, self._index(index, table.length), length=index.length)
+
+    def temporary(self, length: int) -> Buffer:
+        return self._builder.temporary(length)
 
     def read(self, buffer: Buffer, layout: Strided) -> tuple[Node, Strided]:
         self._check_written(buffer, lambda written: arrays.read(written, merged(layout)))

@@ -20,6 +20,7 @@ Steps = Generator[tuple[Node, Strided], Node, Any]
 """A function that yields each node and positions that it needs, so that a deep graph needs no deep recursion."""
 
 _CHEAP = 4  # operations that are done again for each view of a value, sooner than kept
+_MUCH_REUSE = 8
 
 
 class Packed(NamedTuple):
@@ -34,7 +35,10 @@ class Planes:
         """The new number of each point that has been passed: one store may become several, and points must rise."""
         self.forms: dict[Node, Form] = {}
         self.count: dict[Node, int] = {}
-        """For a value that is made from packed elements in their order, how many planes those have."""
+        """For a value that is made from packed elements in their order, how many planes those have.
+
+        That is 1 where each element is used so often that it is best unpacked once, in order.
+        """
         self.blocks: dict[Node, frozenset[int]] = {}
         """The lengths of the rows, and of larger units, in the views that a value is made from."""
         self._work: dict[Node, int] = {}
@@ -65,8 +69,9 @@ class Planes:
         if layout and (tidy(layout).strides != (1,) or any(layout.start % block for block in blocks)):
             shape = tidy(layout).shape
             blocks = frozenset(math.prod(shape[axis:]) for axis in range(1, len(shape)))
-        if count > 1:
-            self.count[node] = count
+        if count > 1 or any(arg in self.count for arg in follows):
+            is_reused = node.op == "view" and _MUCH_REUSE * _distinct(node.data) <= node.length
+            self.count[node] = 1 if is_reused else count
         self.blocks[node] = frozenset(block for block in blocks if node.length % block == 0)
         self._work[node] = min(sum(self._work[arg] for arg in follows) + (node.op != "view" and bool(follows)), 1000)
 
@@ -226,12 +231,15 @@ class Planes:
         return positions(self.builder, first, columns._replace(start=0)), shift
 
     def _viewed(self, source: Node, where: Strided) -> Steps:
-        """Views of a value that took some work share its planes, so that the work is done once."""
-        if self._users[source] == 1 or self._work[source] <= _CHEAP:
+        """Views of a value share its planes, so that its work is done once, unless they take few and cheap words."""
+        is_sparse = 2 * where.length * self.count[source] < source.length
+        if self._users[source] == 1 or (is_sparse and self._work[source] <= _CHEAP):
             return (yield source, where)
         row = min((block for block in self.blocks[source] if block % self.count[source]), default=source.length)
         if shared := in_a_plane(where, source.length, row, self.count[source]):
             return self._view((yield source, shared[0]), shared[1])
+        if self._work[source] <= _CHEAP:
+            return (yield source, where)
         return self._view((yield from self.all_of(source)), where)
 
     def _parts(self, concat: Node, where: Strided) -> Steps:
@@ -298,3 +306,7 @@ class Planes:
                 element = element.args[0]  # the shift drops what the mask would
             total = self.operate("+", total, self.operate("<<", element, plane * bits))
         return total
+
+
+def _distinct(where: Strided) -> int:
+    return math.prod(size for size, stride in zip(*where[1:], strict=True) if stride)
