@@ -19,5 +19,6 @@ def test_all_that_we_import_is_declared_with_a_lower_bound():
     requirements = [*project["dependencies"], *extras["engine"], *extras["cluster"]]
     declared = {each.partition(">=")[0] for each in requirements if ">=" in each}
     distributions = packages_distributions()
-    for package in set(imported_packages()) - sys.stdlib_module_names - {"tickpack"}:
+    unneeded = {"tickpack", "typing_extensions"}  # the second is for type checkers alone, which bring their own
+    for package in set(imported_packages()) - sys.stdlib_module_names - unneeded:
         assert declared & {name.lower().replace("_", "-") for name in distributions[package]}, package

@@ -12,7 +12,7 @@ from tickpack.cli.main import app
 from tickpack.vliw.machine import load_machine
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = [f"vliw-{topic}.md" for topic in ("language", "running", "profiling", "machine", "compiler")]
+PAGES = [f"vliw-{topic}.md" for topic in ("language", "types", "running", "profiling", "machine", "compiler")]
 SLOW_OR_WITHOUT_FILES = ("tree-hash", "explore", "ladder", "before.py")
 
 

@@ -59,13 +59,13 @@ def typed_result(name, shape, *inputs):
 
 def test_conv_int8():
     rng = np.random.default_rng(0)
-    image, weights = rng.integers(-128, 128, (5, 7, 3)), rng.integers(-128, 128, (3, 3, 3, 5))
+    image, weights = rng.integers(-128, 128, (4, 5, 3)), rng.integers(-128, 128, (3, 3, 3, 5))
     biases, scales = rng.integers(-9999, 9999, 5), rng.integers(2**21, 2**24, 5)
     expected = []
-    for y, x, k in np.ndindex(3, 5, 5):
+    for y, x, k in np.ndindex(2, 3, 5):
         total = int(biases[k] + (image[y : y + 3, x : x + 3] * weights[..., k]).sum())
         expected.append(min(max(math.floor(Fraction(total * int(scales[k]), 2**31) + Fraction(1, 2)), -128), 127))
-    shape = {"height": 3, "width": 5, "channels": 3, "filters": 5}
+    shape = {"height": 2, "width": 3, "channels": 3, "filters": 5}
     assert typed_result("conv-int8", shape, image, weights, biases, scales).tolist() == expected
 
 

@@ -137,7 +137,9 @@ def test_a_snapshot_may_be_changed_in_place_if_it_is_then_read(compute):
     assert compute(walk, [0, 1], size=2) == [11, 19]
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((65,), 0), ((72,), 0), ((5000,), 0), ((3, 130, 2), 1), ((2, 73), -1)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((65,), 0), ((72,), 0), ((5000,), 0), ((3, 130, 2), 1), ((2, 73), -1), ((2, 70, 17), 1)]
+)
 def test_a_scan_of_any_length(compute, shape, axis):
     array = np.random.default_rng(0).integers(0, 2**32, shape, dtype=np.uint32)
     for ufunc in (np.add, np.maximum):

@@ -1,6 +1,7 @@
 """NumPy's scans, searches, sorts and filters, written in the language itself."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -8,26 +9,31 @@ from typing import Any
 from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.lang.arithmetic import binary, maximum, minimum, ordered, promoted, where
 from tickpack.vliw.lang.arranging import along, pad
+from tickpack.vliw.lang.buffers import temporary
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.layout import resolve_axis
 from tickpack.vliw.lang.limits import MAX_SORT_WORDS
+from tickpack.vliw.lang.loops import repeat
 from tickpack.vliw.lang.making import arange, concatenate, stack
 from tickpack.vliw.lang.reductions import as_count
 from tickpack.vliw.lang.values import Operand, Value
 
 _SHORT_AXIS = 64
 _BLOCK = 8
+_LONG_ROW = 16
 _ENOUGH_ROWS = 8  # to fill a vector
 
 
 def accumulate(op: str, x: Value, axis: int | None = 0) -> Value:
-    """Running totals: step by step if the other axes fill vectors, by doubling if they are few, and else in blocks."""
+    """Running totals: of a short axis step by step or by doubling, and of a long one in a loop or in blocks."""
     if axis is None:
         return accumulate(op, x.ravel())
     axis = resolve_axis(axis, x.ndim)
     length = x.shape[axis]
     if 0 < length <= _SHORT_AXIS and x.size >= _ENOUGH_ROWS * length:
         return stack(_running(op, [along(x, axis, position) for position in range(length)]), axis)
+    if length > _SHORT_AXIS and math.prod(x.shape[axis + 1 :]) >= _LONG_ROW:
+        return _row_by_row(op, x, axis)
     if length > _SHORT_AXIS and x.size:
         return _in_blocks(op, x, axis)
     for distance in (1 << power for power in range(max(length - 1, 0).bit_length())):
@@ -38,6 +44,18 @@ def accumulate(op: str, x: Value, axis: int | None = 0) -> Value:
 
 def _running(op: str, terms: list[Value]) -> list[Value]:
     return list(itertools.accumulate(terms, partial(binary, op)))
+
+
+def _row_by_row(op: str, x: Value, axis: int) -> Value:
+    totals, before = temporary(x.shape, x.dtype), (slice(None),) * axis
+    totals[*before, 0] = x[*before, 0]
+
+    def step(i: Value, total: Value) -> Value:
+        totals[*before, i + 1] = total = binary(op, total, x[*before, i + 1])
+        return total
+
+    repeat(x.shape[axis] - 1, step, along(x, axis, 0).copy())
+    return totals[...].converted(x.dtype, x.strength)
 
 
 def _in_blocks(op: str, x: Value, axis: int) -> Value:

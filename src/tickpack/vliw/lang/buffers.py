@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar
@@ -174,10 +175,14 @@ class _Temporary(Buffer):
     role = Role.TEMPORARY
 
 
-def temporary(contents: Value) -> Buffer:
+def temporary(shape: Shape, dtype: DType) -> Buffer:
+    """Memory in the workspace, which starts as anything."""
+    return _Temporary(Memory(current().temporary(math.prod(shape) * bits.limb_count(dtype)), dtype), shape)
+
+
+def stored(contents: Value) -> Buffer:
     """A copy of the value in the workspace, where it has addresses."""
-    words = current().temporary(contents.size * bits.limb_count(contents.dtype))
-    copy = _Temporary(Memory(words, contents.dtype), contents.shape)
+    copy = temporary(contents.shape, contents.dtype)
     copy[...] = contents
     return copy
 

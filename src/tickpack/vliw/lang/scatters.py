@@ -7,7 +7,7 @@ import numpy as np
 
 from tickpack.vliw.lang import indexing
 from tickpack.vliw.lang.arithmetic import assume, binary, fitted, ordered, where
-from tickpack.vliw.lang.buffers import Buffer, temporary
+from tickpack.vliw.lang.buffers import Buffer, stored
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.legalise.numbers import UINT32, limits
 from tickpack.vliw.lang.loops import repeat
@@ -16,7 +16,7 @@ from tickpack.vliw.lang.reductions import as_count, reduce
 from tickpack.vliw.lang.values import Operand, Value, as_value, lifted
 
 _FEW_BINS = {"min": 4, "max": 4}  # so few are quicker to total one by one; a select is dearer than a product
-_FEW_BINS_BY_PRODUCTS = 20
+_FEW_BINS_BY_PRODUCTS = 16
 _FEW_WRITES = 16
 _BANKS, _MOST_ROWS = 2, 16  # one bank can be read while another is written
 _CYCLES_AN_UPDATE, _CYCLES_A_COPIED_WORD = 3, 1 / 8
@@ -46,7 +46,7 @@ def accumulate_at(op: str, target: Value, key: Any, operand: Operand) -> None:
     elif is_whole and rows:
         totals = _in_private_copies(op, index, terms, target.size, rows)
     else:
-        memory = target if isinstance(target, Buffer) else temporary(target)
+        memory = target if isinstance(target, Buffer) else stored(target)
         repeat(len(index), lambda i: _update(op, memory.ravel(), index[i], terms[i] if terms.shape else terms))
         if memory is not target:
             target[...] = memory
@@ -88,7 +88,7 @@ def _update(op: str, memory: Value, index: Value, terms: Value) -> None:
 def _in_private_copies(op: str, index: Value, terms: Value, bins: int, rows: int) -> Value:
     """Neighbouring updates go to different copies of the bins, so they never meet and can go side by side."""
     wide = terms if terms.itemsize >= 4 else terms.astype(f"{terms.dtype.kind}4")
-    banks = [temporary(full(rows * bins, _identity(op, terms.dtype), wide.dtype)) for _ in range(_BANKS)]
+    banks = [stored(full(rows * bins, _identity(op, terms.dtype), wide.dtype)) for _ in range(_BANKS)]
 
     def update(bank: Value, picked: Any) -> None:
         own = index[picked]
@@ -122,7 +122,7 @@ def bincount(x: Value, weights: Operand | None = None, minlength: int = 0) -> Va
 def _scattered(old: Value, new: Value, places: Value) -> Value:
     """A value has no addresses: each element compares its position with a few places, or else all go to memory."""
     if len(places) > _FEW_WRITES:
-        memory = temporary(old)
+        memory = stored(old)
         memory[places] = new
         return memory[...]
     assume(places < len(old), f"an index is out of range for {len(old)} words")
