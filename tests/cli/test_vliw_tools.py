@@ -1,8 +1,12 @@
 """`simulate`, `profile`, `diff` and `explore` on users' own files."""
 
 import json
+import sys
 
 import pytest
+from typer.testing import CliRunner
+
+from tickpack.cli.main import app
 
 DOUBLE = [{"load": [["load", 1, 0]]}, {"alu": [["+", 1, 1, 1]]}, {"store": [["store", 0, 1]], "flow": [["pause"]]}]
 BUILDER = """
@@ -58,3 +62,25 @@ def test_bad_input_gets_one_line_and_leaves_no_file(tickpack, tmp_path, argument
     [line] = tickpack("vliw", *arguments.split(), ok=False).stderr.splitlines()
     assert message in line
     assert not (tmp_path / "page.html").exists()
+
+
+COUNT_DOWN = """
+from tickpack.vliw import InOut, assume, kernel, while_loop
+
+@kernel(sizes=lambda: {"x": 16})
+def count_down(x: InOut):
+    assume(x < 200)
+    x[:] = while_loop(lambda x: x > 5, lambda x: x - 3, x[:])
+"""
+
+
+@pytest.mark.parametrize("command", [["run"], ["profile"], ["tune", "--trials", "1", "--jobs", "1"]])
+def test_cycles_that_depend_on_the_data_come_with_their_range(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "down.py").write_text(COUNT_DOWN)
+    arguments = ["vliw", *command, "down.py"]
+    report = json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)
+    least, _, most, inputs = report["cycle_range"].values()
+    assert 5 * least < most and least <= report["cycles"] <= most
+    assert f"depend on the data: {least:,} to {most:,} on {inputs} inputs" in CliRunner().invoke(app, arguments).stdout

@@ -24,6 +24,7 @@ FAMILIES = {
     "tables": (range(30), lambda seed: Trial(random_table_kernel(seed, largest=28), CRAMPED, unroll=seed % 2 == 0)),
     "long": (range(200, 225), lambda seed: Trial(random_kernel(seed, largest=300), CRAMPED, unroll=False)),
     "odd": (range(300, 315), lambda seed: Trial(random_kernel(seed), (TINY, WIDE, SIXTEEN_VECTORS)[seed % 3], False)),
+    "branches": (range(400, 412), lambda seed: Trial(random_kernel(seed, 24, branches=True), unroll=seed % 2 == 0)),
     "typed": (range(12), lambda seed: Trial(random_typed_kernel(seed, largest=24), unroll=seed % 2 == 0)),
     "floats": (range(12, 20), lambda seed: Trial(random_typed_kernel(seed, 24, floats=True), load_machine("dsp"))),
 }

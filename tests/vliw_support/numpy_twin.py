@@ -24,8 +24,7 @@ class Words(np.ndarray):
     """A `uint32` array on which nothing widens, a comparison is 0 or 1, and a read is a snapshot."""
 
     def __array_ufunc__(self, ufunc, method, *operands, out=None, **keywords):
-        with np.errstate(over="ignore", divide="raise"):
-            return constant(getattr(ufunc, method)(*map(_plain, operands), **keywords))
+        return constant(getattr(ufunc, method)(*map(_plain, operands), **keywords))
 
     def __getitem__(self, key):
         return constant(np.asarray(self)[key])
@@ -123,6 +122,16 @@ def repeat(count, body, state=None):
     for iteration in range(count):
         state = body(*[constant(iteration)] * takes_counter, *[_carried(state)] if has_state else [])
     return _carried(state) if has_state else None
+
+
+def while_loop(condition, body, state):
+    while (going := condition(state)).any():
+        state = tuple(where(going, *pair) for pair in zip(body(state), state, strict=True))
+    return state
+
+
+def cond(flag, if_true, if_false, *operands):
+    return (if_true if flag else if_false)(*operands)
 
 
 def _carried(state):

@@ -10,9 +10,12 @@ _SHIFTS = ("rotate_left", "rotate_right", "signed_shift_right")
 _REDUCTIONS = ("+", "+", "^", "&", "|", "min", "max")
 
 
-def random_kernel(seed, largest=70):
-    """The source of a file with one kernel, `random_kernel`, whose shape has defaults."""
-    return _Writer(seed, largest).source()
+def random_kernel(seed, largest=70, branches=False):
+    """The source of a file with one kernel, `random_kernel`, whose shape has defaults.
+
+    With `branches`, the data steer some of its loops and conditionals.
+    """
+    return _Writer(seed, largest, branches).source()
 
 
 def random_slice(rng, size, length):
@@ -24,8 +27,9 @@ def random_slice(rng, size, length):
 
 
 class _Writer:
-    def __init__(self, seed, largest):
+    def __init__(self, seed, largest, branches):
         self.rng = rng = random.Random(seed)
+        self.branches = branches
         self.n = n = rng.choice([rng.randint(1, largest), rng.randint(largest // 2, largest), largest // 8 * 8])
         self.buffers = {
             "a": n * rng.choice([1, 1, 2, 3]) + rng.choice([0, 0, 3, 9]),
@@ -66,6 +70,7 @@ class _Writer:
         size, length = self.buffers[target], self.length()
         kinds = {"let": 6, "write": 3, "scatter": 1, "chase": 1, "scalars": 1, "stages": 1}
         kinds |= {"repeat": 1.5 * (depth < 3), "lanes": 1.5 * (depth < 2)}
+        kinds |= dict.fromkeys(["counted", "while", "cond"], 3 * (self.branches and depth < 3))
         match rng.choices(list(kinds), list(kinds.values()))[0]:
             case "let":
                 name = self.name("x")
@@ -87,6 +92,44 @@ class _Writer:
                 self.stages(depth, length)
             case "lanes":
                 self.lanes(depth, target, length)
+            case "counted":
+                self.repeat(depth, is_computed=True)
+            case "while":
+                self.while_loop(depth, length)
+            case "cond":
+                self.cond(depth, length)
+
+    def function(self, depth, name, state, statements, returned):
+        """A function of the tuple `state`, whose own values end with it. `returned` makes its result."""
+        outside, self.arrays = self.arrays, self.arrays | state
+        self.emit(depth, f"def {name}(carried):")
+        self.emit(depth + 1, f"{', '.join(state)}, = carried")
+        for _ in range(statements):
+            self.statement(depth + 1)
+        self.emit(depth + 1, f"return {returned()}")
+        self.arrays = outside
+
+    def while_loop(self, depth, length):
+        """Its fuel runs out for all elements together, or for each alone. One that went on would divide by 0."""
+        rng, body, fuel, x = self.rng, self.name("body"), self.name("fuel"), self.name("x")
+        state = {fuel: rng.choice([1, length]), x: length}
+        first = f"{self.value(state[fuel], 1)} % {rng.choice([2, 5, 12])}, {self.value(length, 1)}"
+
+        def following():
+            mixed = f"{x} {rng.choice(_MIXING)} {self.value(length, rng.randint(0, 2))}"
+            return f"{fuel} {rng.choice(['- 1', '>> 1'])}, ({mixed}){rng.choice(['', f' // {fuel}'])}"
+
+        self.function(depth, body, state, rng.randint(0, 2) * (state[fuel] == 1), following)
+        self.emit(depth, f"_, {x} = while_loop(lambda state: state[0] != 0, {body}, ({first}))")
+        self.arrays[x] = length
+
+    def cond(self, depth, length):
+        rng, x, arms = self.rng, self.name("x"), [self.name("arm"), self.name("arm")]
+        for arm in arms:
+            self.function(depth, arm, {x: length}, rng.randint(0, 2), lambda: rng.choice([x, self.value(length, 2)]))
+        flag = f"{self.word(1)} & {rng.choice([1, 6])}"
+        self.emit(depth, f"{x} = cond({flag}, {', '.join(arms)}, ({self.value(length, 1)},))")
+        self.arrays[x] = length
 
     def lanes(self, depth, target, length):
         """A repeat whose elements never meet, unless the rows that it reads and writes overlap."""
@@ -150,12 +193,13 @@ class _Writer:
         self.emit(depth + 1, f"{node} = where({node} < {self.buffers[source]}, {node}, 0)")
         self.arrays |= {x: length, node: length}
 
-    def repeat(self, depth):
+    def repeat(self, depth, is_computed=False):
         rng, body, counter = self.rng, self.name("body"), self.name("i")
         count = rng.choice([0, 1, 3, 14, 101, 130] if depth == 1 and self.n < 200 else [2, 5, 9])
         state = {self.name("x"): self.length() for _ in range(rng.randint(1, 2))}
         names = ", ".join(state) + ","
-        initial = [self.operand(length, 1) if count else self.value(length, 1) for length in state.values()]
+        initial = [(self.operand if count and not is_computed else self.value)(length, 1) for length in state.values()]
+        times = f"{self.word(1)} % {count + 1}" if is_computed else count
         outside = dict(self.arrays)
         self.emit(depth, f"def {body}({counter}, carried):")
         self.emit(depth + 1, f"{names} = carried")
@@ -169,7 +213,7 @@ class _Writer:
         self.emit(depth + 1, f"return {', '.join(following)},")
         self.counters.pop()
         self.arrays = outside | state
-        self.emit(depth, f"{names} = repeat({count}, {body}, ({', '.join(initial)},))")
+        self.emit(depth, f"{names} = repeat({times}, {body}, ({', '.join(initial)},))")
 
     def piece(self, name, length):
         size = self.arrays[name]

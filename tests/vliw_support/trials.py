@@ -87,5 +87,5 @@ def random_trial(seed):
         machine = replace(machine, float32=machine.float32 or rng.random() < 0.3)
         source = random_typed_kernel(seed, largest, floats=machine.float32)
     else:
-        source = random_kernel(seed, largest)
+        source = random_kernel(seed, largest, branches=kind < 0.75)
     return Trial(source, machine, unroll=rng.random() < 0.5)

@@ -9,11 +9,12 @@ from pathlib import Path
 import joblib
 
 from tickpack.vliw.backend.errors import DoesNotFitError
-from tickpack.vliw.check.differential import compare
+from tickpack.vliw.check.differential import CycleRange, compare
 from tickpack.vliw.kernel import Kernel
 from tickpack.vliw.lang.definition import Shape
 from tickpack.vliw.machine import DEFAULT_MACHINE, Machine
 from tickpack.vliw.options import Options, Tuning
+from tickpack.vliw.pipeline import Build
 from tickpack.vliw.records import Record, digest, load_record
 
 GENERATION = 8  # trials that depend only on those before; fixed, so that the number of workers changes nothing
@@ -24,12 +25,14 @@ _EFFORTS = (1.0, 2.0, 3.0)  # a replay takes as long as its trial did, so trials
 @dataclass
 class Outcome:
     untuned: int
-    """The cycles with nothing stored."""
+    """The cycles with nothing stored. If they depend on the data, each figure is a mean over the same few inputs."""
     cycles: int
     record: Path
     tried: list[int | None] = field(default_factory=list)
     """The cycles of each trial, or None if it did not fit."""
     interrupted: bool = False
+    cycle_range: CycleRange | None = None
+    """Of the best build, if its cycles depend on the data."""
 
     @property
     def trials(self) -> int:
@@ -55,11 +58,11 @@ def tune(
     if key.paths():
         best = kernel.build(shape, machine)
     stored = load_record(best.record) if best.record else None
-    replayed = Record(stored.tuning if stored else Tuning(), best.cycles, digest(best.program))
+    replayed = Record(stored.tuning if stored else Tuning(), _cycles(kernel, shape, best), digest(best.program))
     # Saving what a stale record now gives spares later builds the comparison, and lets trials compete with the truth.
     is_current = stored == replayed and earlier in (None, stored)
     path = best.record if best.record and is_current else key.save(replayed, outdated=earlier)
-    outcome = Outcome(untuned.cycles, best.cycles, path)
+    outcome = Outcome(_cycles(kernel, shape, untuned), replayed.cycles, path)
     report(outcome)
     try:
         for record in _search(kernel, shape, machine, random.Random(seed), jobs, trials, deadline):
@@ -69,6 +72,8 @@ def tune(
             report(outcome)
     except KeyboardInterrupt:
         outcome.interrupted = True
+    if best.branches:
+        outcome.cycle_range = _measured(kernel, shape, kernel.build(shape, machine, compare=False))
     return outcome
 
 
@@ -113,6 +118,14 @@ def _trial(kernel: Kernel, shape: Shape, machine: Machine, tuning: Tuning) -> Re
         build = kernel.build_afresh(shape, machine, Options(tuning=tuning))
     except DoesNotFitError:
         return None
+    return Record(tuning, _measured(kernel, shape, build).mean, digest(build.program))
+
+
+def _cycles(kernel: Kernel, shape: Shape, build: Build) -> int:
+    return _measured(kernel, shape, build).mean if build.branches else build.cycles
+
+
+def _measured(kernel: Kernel, shape: Shape, build: Build) -> CycleRange:
     verdict = compare(kernel.bind(shape), build.program, cases=8)
-    assert verdict.passed, f"{tuning} gave a wrong program"
-    return Record(tuning, build.cycles, digest(build.program))
+    assert verdict.passed, "tuning gave a wrong program"
+    return CycleRange.of(verdict.all_cycles)

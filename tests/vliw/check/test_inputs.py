@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from tickpack.common.errors import TickpackError
-from tickpack.vliw import In, InOut, Out, assume, kernel, minimum, repeat, signed_less
+from tickpack.vliw import In, InOut, Out, assume, kernel, minimum, repeat, signed_less, while_loop
 from tickpack.vliw.check.differential import compare_on
 from tickpack.vliw.check.inputs import Sampler
 from tickpack.vliw.check.shapes import other_shapes
+from tickpack.vliw.lang import eager_loops
 
 N = 200
 
@@ -131,3 +132,26 @@ def test_entries_that_no_index_picks_may_break_the_promise_and_the_optimiser_add
         cases = Sampler(instance).draw(8)
         assert (cases.starts[:, : shape["table"]] == hostile).any()
         assert compare_on(instance, lookup.compile(**shape), [cases]).mismatch is None
+
+
+def test_the_offsets_of_sparse_rows_rise_and_vary():
+    @kernel
+    def row_sums(starts: In, values: In, sums: Out):
+        def row(r):
+            sums[r] = repeat(starts[r + 1] - starts[r], lambda k, total: total + values[starts[r] + k], 0)
+
+        repeat(len(sums), row)
+
+    starts = Sampler(row_sums.bind({"starts": 6, "values": 200, "sums": 5})).draw(1).starts[0, :6]
+    assert sorted(set(starts.tolist())) == starts.tolist()
+
+
+def test_a_loop_that_random_words_keep_going_gets_small_ones(monkeypatch):
+    @kernel
+    def count_down(x: InOut):
+        x[0] = while_loop(lambda x: x > 5, lambda x: x - 16 * (x > 21) - 1, x[0])
+
+    instance = count_down.bind({"x": 1})
+    assert list(Sampler(instance).batches(1, deadline=-1)) == []
+    monkeypatch.setattr(eager_loops, "MAX_EAGER_ITERATIONS", 300)
+    assert 5 < Sampler(instance).draw(1).starts[0, 0] < 2**12

@@ -5,14 +5,28 @@ from dataclasses import replace
 import pytest
 from vliw_support.trials import QUICK
 
-from tickpack.vliw import DEFAULT_MACHINE, Consumed, In, InOut, Machine, Out, Program, arange, kernel, repeat, where
+from tickpack.vliw import (
+    DEFAULT_MACHINE,
+    Consumed,
+    In,
+    InOut,
+    Machine,
+    Out,
+    Program,
+    arange,
+    kernel,
+    pipeline,
+    repeat,
+    where,
+    while_loop,
+)
 from tickpack.vliw.check.inputs import Sampler
 from tickpack.vliw.ir import remarks
 from tickpack.vliw.ir.graph import Line
 from tickpack.vliw.machine import Origin
-from tickpack.vliw.pipeline import Build
+from tickpack.vliw.pipeline import Build, compile_graph
 from tickpack.vliw.report import profile
-from tickpack.vliw.report.as_written import Work, work_by_line
+from tickpack.vliw.report.as_written import Work, work_by_line, work_on
 from tickpack.vliw.report.tables import profile_text
 from tickpack.vliw.report.viewer import viewer_page
 
@@ -80,15 +94,26 @@ def test_spills_are_remarked_on_and_the_advice_is_for_the_author():
 
 
 def test_a_build_keeps_what_its_passes_say_but_not_what_they_tried(monkeypatch):
-    def trace_and_remark(shape):
+    def remark_and_compile(*arguments):
         with remarks.collecting():
             remarks.remark(Line("tried.py", 1), "serial", "Only tried.")
         for _ in range(2):
             remarks.remark(Line("kept.py", 2), "serial", "These may alias.", "Use two buffers.")
-        return look_up.bind(shape).trace()
+        return compile_graph(*arguments)
 
-    monkeypatch.setattr(look_up, "trace", trace_and_remark)
+    monkeypatch.setattr(pipeline, "compile_graph", remark_and_compile)
     build = look_up.build({"table": 256, "x": 8})
     assert build.remarks == (remarks.Remark("kept.py", 2, "serial", "These may alias.", "Use two buffers."),)
     text = profile_text(profile(build.program, [0] * 264, build=build))
     assert "These may alias." in text and "kept.py:2: Use two buffers." in text
+
+
+def test_the_work_of_a_loop_is_what_its_data_need():
+    @kernel
+    def count_down(x: InOut):
+        x[:] = while_loop(lambda x: x != 0, lambda x: x - 1, x[:])
+
+    graph = count_down.trace({"x": 8})
+    one, eight = (sum(work_on(graph, words).values(), Work()).selects for words in ([0] * 7 + [120], [120] * 8))
+    assert (one, eight) == (120, 960)
+    assert work_on(graph, [10**9] * 8) == {}

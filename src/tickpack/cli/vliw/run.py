@@ -30,7 +30,7 @@ from tickpack.common.errors import TickpackError
 
 if TYPE_CHECKING:
     from tickpack.vliw import Kernel
-    from tickpack.vliw.check.differential import Verdict
+    from tickpack.vliw.check.differential import CycleRange, Verdict
     from tickpack.vliw.check.inputs import Cases
     from tickpack.vliw.check.numpy_oracle import Opinion
     from tickpack.vliw.ir.arrays import Rows
@@ -106,6 +106,7 @@ def run(
             print_json(report)
         raise TickpackError(str(opinion))
 
+    from tickpack.vliw.check.differential import CycleRange
     from tickpack.vliw.report import summarise  # these need Numba, for which bad input should not wait
     from tickpack.vliw.sim.images import save_image, with_workspace
 
@@ -124,11 +125,13 @@ def run(
         if kernel.baseline and kernel.baseline.holds_for(target.instance.shape, machine)
         else None
     )
+    cycle_range = CycleRange.of(verdict.all_cycles) if target.build.branches else None
     if as_json:
+        report |= {"cycle_range": cycle_range and asdict(cycle_range)}
         speedup = baseline and baseline / summary.cycles
         print_json(report | asdict(summary) | {"baseline": baseline, "speedup": speedup})
     else:
-        _print_summary(target, summary, baseline, verdict.cases, opinion)
+        _print_summary(target, summary, baseline, verdict.cases, opinion, cycle_range)
 
 
 def _by_buffer(kernel: Kernel, flag: str, words: list[str] | None, refused_role: str) -> dict[str, str]:
@@ -168,9 +171,11 @@ def _cases(target: Target, given: Mapping[str, Rows], count: int, seed: int) -> 
         yield from Sampler(target.instance, seed).batches(count - 1)
 
 
-def _print_summary(target: Target, summary: Summary, baseline: int | None, cases: int, opinion: Opinion) -> None:
+def _print_summary(
+    target: Target, summary: Summary, baseline: int | None, cases: int, opinion: Opinion, cycle_range: CycleRange | None
+) -> None:
     rows = {
-        "cycles": f"{summary.cycles:,}",
+        "cycles": f"{summary.cycles:,}" + (f" on the first input; they {cycle_range}" if cycle_range else ""),
         "speed-up": baseline and f"{baseline / summary.cycles:.1f}x over the starter's {baseline:,}",
         "lower bound": f"{summary.bound:,} for these operations, set by {summary.limit}",
         "as written": summary.source_cycles

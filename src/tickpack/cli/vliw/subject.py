@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +14,11 @@ from tickpack.common.files import read_bytes
 
 if TYPE_CHECKING:
     from tickpack.vliw import Machine
+    from tickpack.vliw.lang.definition import Instance
     from tickpack.vliw.report import Profile
     from tickpack.vliw.sim.images import Words
+
+_OTHER_INPUTS = 15
 
 TARGET_HELP = "A kernel, as for `run`; a JSON list of bundles; or a Python file with a KernelBuilder."
 
@@ -52,7 +57,8 @@ def profile_target(
                 f"{memory_file} has {len(memory):,} words, but {built.title} takes {built.instance.memory_size:,}"
             )
         title = built.title + "".join(f", without {name}" for name in disable or ())
-        return profile(built.program, memory, title, built.build)
+        found = profile(built.program, memory, title, built.build)
+        return _with_range(found, built.instance, seed) if built.build.branches else found
     if inputs_kernel is not None:
         with users_code():
             instance = load_kernel(inputs_kernel).bind(shape)
@@ -60,6 +66,16 @@ def profile_target(
     elif memory is None:
         raise TickpackError(f"{target} needs memory to run on: give --memory IMAGE.json or --kernel NAME")
     return profile(load_program(target, machine, {**_header_shape(memory), **shape}), memory, target)
+
+
+def _with_range(found: Profile, instance: Instance, seed: int) -> Profile:
+    """Add the cycles of the profiled input and of a few drawn ones."""
+    from tickpack.vliw.check.differential import CycleRange, compare
+
+    cycles = [found.summary.cycles]
+    with users_code(), suppress(TickpackError):  # the user's own input may be the only one to be had
+        cycles += compare(instance, found.trace.table.program, _OTHER_INPUTS, seed + 1).all_cycles
+    return replace(found, cycle_range=CycleRange.of(cycles))
 
 
 def _header_shape(memory: Words) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """`tickpack vliw tune`."""
 
 import time
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -63,9 +64,17 @@ def tune(
         )
     if as_json:
         print_json(
-            {"kernel": kernel, "shape": bound, **vars(outcome), "trials": outcome.trials, "record": str(outcome.record)}
+            {
+                "kernel": kernel,
+                "shape": bound,
+                **asdict(outcome),
+                "trials": outcome.trials,
+                "record": str(outcome.record),
+            }
         )
         return
     print(title(kernel, bound, loaded.hand_laid_out))
     print(f"{outcome.cycles:,} cycles after {outcome.trials:,} trials; {outcome.untuned:,} with nothing stored")
+    if outcome.cycle_range:
+        print(f"These are means, as the cycles {outcome.cycle_range}")
     print(f"record: {outcome.record}")

@@ -1,6 +1,6 @@
 """The differential tester: a program on the simulator against the kernel in eager mode."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from tickpack.vliw.machine import Program
 from tickpack.vliw.sim import Fault, simulate_many
 
 _SAMPLE = 8
+_MOST_TIMED = 10_000
 
 
 class Mismatch(NamedTuple):
@@ -31,12 +32,31 @@ class Mismatch(NamedTuple):
     actual: float | None = None
 
 
+@dataclass(frozen=True)
+class CycleRange:
+    """Of a program whose jumps depend on its data."""
+
+    least: int
+    mean: int
+    most: int
+    inputs: int
+
+    @classmethod
+    def of(cls, cycles: Sequence[int]) -> "CycleRange":
+        return cls(min(cycles), round(sum(cycles) / len(cycles)), max(cycles), len(cycles))
+
+    def __str__(self) -> str:
+        return f"depend on the data: {self.least:,} to {self.most:,} on {self.inputs:,} input{'s' * (self.inputs > 1)}"
+
+
 @dataclass
 class Verdict:
     cases: int = 0
     """How many ran, up to and including the first that failed."""
     cycles: int = 0
     """Of the first case."""
+    all_cycles: list[int] = field(default_factory=list)
+    """Of the first cases, up to some thousands."""
     first: Cases | None = None
     """The first case, before and after it ran on the simulator."""
     sample: list[Cases] = field(default_factory=list)
@@ -69,6 +89,7 @@ def compare_on(
             break
         if verdict.first is None:
             verdict.cycles, verdict.first = int(cycles[0]), Cases(starts[:1], actual[:1])
+        verdict.all_cycles += cycles[: _MOST_TIMED - len(verdict.all_cycles)].tolist()
         if (room := _SAMPLE - verdict.cases) > 0:
             verdict.sample.append(Cases(starts[:room].copy(), ends[:room].copy()))
         for buffer in instance.buffers:

@@ -48,6 +48,7 @@ _FALLBACKS = (
     Fallback(arrange="sort"),
     *(Fallback(2**bits - 1, floor) for bits in (24, 16, 12, 8, 6, 4, 3, 2, 1) for floor in (0, 1)),
 )
+_SMALL_WORDS = _FALLBACKS.index(Fallback(2**12 - 1))
 
 
 class Sampler:
@@ -83,14 +84,14 @@ class Sampler:
         return Cases(*map(np.concatenate, zip(*self.batches(count), strict=True)))
 
     def batches(self, count: int, deadline: float = math.inf) -> Iterator[Cases]:
-        """`count` cases in all, a few at a time. No draw starts after `deadline`, on the monotonic clock."""
+        """`count` cases in all, a few at a time. After `deadline`, on the monotonic clock, they stop or fail."""
         words_at_once = _WORDS_AT_ONCE_IN_LOOPS if self._has_loops else _WORDS_AT_ONCE
         at_once = min(max(words_at_once // self._largest, 1), _MOST_CASES_AT_ONCE)
         patience = min(max(_BARREN_WORDS // self._largest, 2), _BARREN_CASES)
         first_error, failures, plain = None, 0, self._drawn == 0
         while count > 0 and time.monotonic() < deadline:
             starts = self._images(min(max(count, failures), at_once), plain)
-            ends, valid, error = self._instance.attempt(starts)
+            ends, valid, error, reached_limit = self._instance.attempt(starts, deadline)
             first_error = first_error or error
             if error and self._requirements.add(error.line):
                 continue
@@ -102,14 +103,17 @@ class Sampler:
                 count, failures, plain = count - int(valid.sum()), 0, False
                 self._drawn += len(starts)
                 continue
+            if reached_limit and plain:  # each such draw is slow, and small words make most loops short
+                self._fall_back(first_error, _SMALL_WORDS)
+                continue
             failures += len(starts) if not plain else max(patience // 8, 1)
             if failures >= patience and plain:
                 self._fall_back(first_error)
                 failures = 0
             plain = plain or failures >= patience
 
-    def _fall_back(self, error: KernelError | None) -> None:
-        self._fallback += 1
+    def _fall_back(self, error: KernelError | None, at_least: int = 0) -> None:
+        self._fallback = max(self._fallback + 1, at_least)
         read = {buffer.name for buffer in self._instance.buffers if buffer.role is not Role.OUT}
         if error and read <= self._given.keys():
             raise error

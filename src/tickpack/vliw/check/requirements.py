@@ -88,7 +88,7 @@ class Requirements:
             if node.op == "memory":
                 self._limit(positions + node.data[0].address, need._replace(high=min(high, MASK)))
             elif mask or node.facts.low < low or node.facts.high > high:
-                pending += self._moved(need) or _computed(need)
+                pending += self._moved(need) or self._between_offsets(need) or _computed(need)
 
     def _limit(self, addresses: Positions, need: Need) -> None:
         low, high = np.maximum(self.low[addresses], need.low), np.minimum(self.high[addresses], need.high)
@@ -123,6 +123,17 @@ class Requirements:
                 loop, k = self._loops[node.data[0]], node.data[1]
                 return [_of(loop.initial[k], need), *self._moved(_of(loop.following[k], need))[:2]]
         return []
+
+    def _between_offsets(self, need: Need) -> list[Need]:
+        """A difference of two stored words, such as the length of a sparse row, is small if they are, and in order."""
+        tables = [_table(arg) for arg in need.node.args] if need.node.op == "-" and need.low == 0 else []
+        if not tables or tables[0] is None or tables[1] is None or tables[0].length != tables[1].length:
+            return []
+        ends, starts = (_every(table) + table.data[0].address for table in filter(None, tables))
+        order = Order(starts[:-1], ends[1:], False) if starts[0] == ends[0] else Order(starts, ends, False)
+        if order.lesser.size and not any(np.array_equal(order.lesser, each.lesser) for each in self.orders):
+            self.orders.append(order)
+        return [Need(table, _every(table), high=need.high) for table in filter(None, tables)]
 
     def _conditions(self, node: Node, positions: Positions, truth: bool) -> Iterator[Need]:
         """Needs under which these words are all true, or all false."""
@@ -218,6 +229,13 @@ def _every(node: Node) -> Positions:
 def _sources(node: Node, positions: Positions) -> Positions:
     sources: Positions = node.data.at(positions) if node.op == "view" else np.array(node.data)[positions]
     return sources
+
+
+def _table(node: Node) -> Node | None:
+    """The memory that these words are picked from, if they are read as they are."""
+    while node.op in ("view", "take", "gather", "inside"):
+        node = node.args[0]
+    return node if node.op == "memory" else None
 
 
 def _addresses(node: Node, positions: Positions) -> Positions | None:

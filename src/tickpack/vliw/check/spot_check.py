@@ -34,7 +34,7 @@ def spot_check(instance: Instance, program: Program, cycles: int, graphs: Mappin
         count = _affordable_cases(graph, cycles, deadline - time.monotonic())
         try:
             cases = list(Sampler(instance, graph=graph).batches(count, deadline)) if count else []
-        except TickpackError:  # only the author knows inputs that keep this kernel's promises
+        except TickpackError:  # only the author knows valid inputs, or the data keep a loop going
             return 0
     verdict = compare_on(instance, program, cases)
     if verdict.mismatch is None:

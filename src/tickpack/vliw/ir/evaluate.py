@@ -1,7 +1,7 @@
 """Run a graph on memory images with NumPy: what it means, apart from how it is compiled."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,16 +30,20 @@ from tickpack.vliw.ir.graph import (
 _JUNK = 0xDEADBEEF
 
 
+Watcher = Callable[[Repeat, list[Rows]], None]
+"""Is told of each iteration as it starts, with its state."""
+
+
 class BrokenGraph(Exception):
     """The graph broke one of its promises on these inputs, or uses a value where it does not exist."""
 
 
-def evaluate(graph: Graph, memories: ArrayLike) -> Rows:
+def evaluate(graph: Graph, memories: ArrayLike, watch: Watcher = lambda loop, state: None) -> Rows:
     """The memory that `graph` leaves, for one image or for each row of a table of images."""
     images = np.array(memories, dtype=np.uint32, order="C")
     cases = images.reshape(-1, graph.memory_size)
     for memory in cases[:, np.newaxis] if has_branches(graph) else [cases]:
-        execution = _Run(graph, memory)
+        execution = _Run(graph, memory, watch)
         execution.reach(0)
         execution.execute(graph.statements)
     return images
@@ -55,8 +59,8 @@ def evaluate_constant(node: Node) -> Rows:
 class _Run:
     """Values are computed on demand. Outside loops they are dropped after their last use; inside, at each entry."""
 
-    def __init__(self, graph: Graph, memory: Rows) -> None:
-        self.memory = memory
+    def __init__(self, graph: Graph, memory: Rows, watch: Watcher) -> None:
+        self.memory, self.watch = memory, watch
         self.temporaries: dict[Buffer, Rows] = {}
         self.values: dict[Node, Rows] = {}
         self.states: dict[tuple[str | int, ...], Rows] = {}
@@ -114,6 +118,7 @@ class _Run:
         self.depth += 1
         state = [self.value(node) for node in loop.initial]
         for iteration in range(0 if loop.guard and not self.value(loop.guard).any() else loop.count):
+            self.watch(loop, state)
             for node in self.varying[loop.entry]:
                 self.values.pop(node, None)
             self.states["counter", loop.entry, loop.count] = arrays.row(iteration)

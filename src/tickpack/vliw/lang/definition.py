@@ -1,6 +1,7 @@
 """A kernel as its author wrote it: its arguments, the shapes that it takes, and its two ways to run."""
 
 import inspect
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
@@ -36,6 +37,8 @@ class Attempt(NamedTuple):
     valid: NDArray[np.bool_]
     error: KernelError | None
     """The first requirement that a row broke."""
+    reached_limit: bool = False
+    """Whether a row was given up because a loop went on too long."""
 
 
 class Instance(NamedTuple):
@@ -72,16 +75,18 @@ class Instance(NamedTuple):
         self._play(eager)
         return pack(self.storages, eager.finish(self.definition.line), memories)
 
-    def attempt(self, memories: Rows) -> Attempt:
+    def attempt(self, memories: Rows, deadline: float = math.inf) -> Attempt:
         """As `run`, but a row that breaks a requirement of the kernel is only marked."""
         eager = Eager(self.unpacked, unpack(self.storages, memories), tolerant=True)
+        eager.deadline = deadline
         try:
             self._play(eager)
-            return Attempt(pack(self.storages, eager.finish(self.definition.line), memories), eager.valid, eager.error)
+            ends = pack(self.storages, eager.finish(self.definition.line), memories)
         except KernelError as error:
             if error is not eager.error:
                 raise
-            return Attempt(memories, eager.valid, error)
+            ends = memories
+        return Attempt(ends, eager.valid, eager.error, eager.reached_limit)
 
     def _play(self, backend: Backend[Any]) -> None:
         definition = self.definition

@@ -1,5 +1,7 @@
 """Eager mode's loops and conditionals. Cases run side by side, so each branch is taken with the others masked off."""
 
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
@@ -11,12 +13,18 @@ from tickpack.vliw.ir import arrays
 from tickpack.vliw.ir.arrays import Rows
 from tickpack.vliw.lang.backend import Result, State
 from tickpack.vliw.lang.eager import StraightEager
+from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.limits import MAX_EAGER_ITERATIONS, MAX_REPEATS
 
 Step = Callable[[Rows, State[Rows]], State[Rows]]
 
 
 class Eager(StraightEager):
+    deadline = math.inf
+    """On the monotonic clock. After it, a loop that the data steer is an error."""
+    reached_limit = False
+    """Whether a `while_loop` was stopped at the limit of iterations."""
+
     def repeat(self, count: int, step: Step, state: State[Rows]) -> State[Rows]:
         for iteration in range(count):
             state = step(arrays.row(iteration), state)
@@ -25,6 +33,8 @@ class Eager(StraightEager):
     @contextmanager
     def _only(self, cases: NDArray[np.bool_]) -> Iterator[NDArray[np.bool_]]:
         """Narrow the cases that run to these, and give those that are left."""
+        if time.monotonic() > self.deadline:
+            raise KernelError("eager mode has run out of time")
         outer = self._running
         self._running = cases & self.valid[:, np.newaxis] & (True if outer is None else outer)
         try:
@@ -68,6 +78,7 @@ class Eager(StraightEager):
                 if not running.any():
                     break
                 if iteration == limit:
+                    self.reached_limit = True
                     self._fail(
                         running, f"this while_loop is still running at eager mode's limit of {limit:,} iterations"
                     )

@@ -5,10 +5,13 @@ is the yardstick that shows those. It is an estimate and no bound: the optimiser
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tickpack.vliw.ir.frequency import frequencies
-from tickpack.vliw.ir.graph import BINARY, Graph, Node, Scatter, Write, flatten, operands, reachable
+from numpy.typing import ArrayLike
+
+from tickpack.vliw.ir.frequency import Iterations, count_iterations, frequencies
+from tickpack.vliw.ir.graph import BINARY, Graph, Node, Scatter, Write, flatten, has_branches, operands, reachable
 from tickpack.vliw.machine import Machine
 
 Place = tuple[str, int]
@@ -41,13 +44,21 @@ class Work:
         )
 
 
-def source_cycles(graph: Graph, machine: Machine) -> int:
-    return round(sum(work_by_line(graph).values(), Work()).cycles(machine))
+def source_cycles(written: Mapping[Place, Work], machine: Machine) -> int:
+    return round(sum(written.values(), Work()).cycles(machine))
 
 
-def work_by_line(graph: Graph) -> dict[Place, Work]:
+def work_on(graph: Graph | None, memory: ArrayLike) -> dict[Place, Work]:
+    """By line, on this input. It is empty if there is no source, or if its loops take too long to count."""
+    if graph is None or not has_branches(graph):
+        return work_by_line(graph) if graph else {}
+    iterations = count_iterations(graph, memory)
+    return {} if iterations is None else work_by_line(graph, iterations)
+
+
+def work_by_line(graph: Graph, iterations: Iterations | None = None) -> dict[Place, Work]:
     """A product or left shift that is only added to something is free, as a `multiply_add`. So is a slice's index."""
-    times, nodes = frequencies(graph), graph.nodes()
+    times, nodes = frequencies(graph, iterations), graph.nodes()
     irregular = _irregular(nodes)
     counted = _needed_as_data(graph, irregular)
     users = Counter(arg for node in counted for arg in node.args)

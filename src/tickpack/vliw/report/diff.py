@@ -59,6 +59,7 @@ class Diff:
         ]
         sides = [
             f"{side}: {each.name}, on the {each.trace.machine.name} machine, limited by {each.summary.limit}"
+            + (f". Its cycles {each.cycle_range}" if each.cycle_range else "")
             for side, each in (("A", self.a), ("B", self.b))
         ]
         return document("\n".join([self.verdict(), *sides]), tables)

@@ -45,10 +45,14 @@ class Exploration:
     def verdict(self) -> str:
         base = f"{self.base.cycles:,} cycles" if self.base.verified else self.base.problem
         best = min(self.points, key=lambda point: point.measured.cycles or math.inf)
-        if (best.measured.cycles or math.inf) >= (self.base.cycles or math.inf):
-            return f"The {self.machine.name} machine: {base}. No machine tried is faster."
         settings = " ".join(f"{key}={value}" for key, value in best.settings.items())
-        return f"The {self.machine.name} machine: {base}. The fastest tried: {best.measured.cycles:,}, with {settings}."
+        is_faster = (best.measured.cycles or math.inf) < (self.base.cycles or math.inf)
+        finding = (
+            f"The fastest tried: {best.measured.cycles:,}, with {settings}."
+            if is_faster
+            else "No machine tried is faster."
+        )
+        return f"The {self.machine.name} machine: {base}. {finding}{self.base.caveat}"
 
     def tables(self, bars: bool = False) -> list[Table]:
         most = max(measured.cycles or 1 for measured in self.measurements)

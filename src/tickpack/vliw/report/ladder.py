@@ -47,6 +47,7 @@ class Ladder:
         return (
             f"From {first.measured.cycles:,} cycles ({first.name}) to {last.measured.cycles:,}: "
             f"{last.speedup or 1:,.1f} times as fast. {len(measured)} of {len(self.rungs)} rungs built and verified."
+            f"{last.measured.caveat}"
         )
 
     def tables(self) -> list[Table]:

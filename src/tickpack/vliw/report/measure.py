@@ -41,6 +41,11 @@ class Measurement:
     bound: int | None = None
     limit: str | None = None
     bundles: int | None = None
+    depends_on_data: bool = False
+
+    @property
+    def caveat(self) -> str:
+        return " The cycles depend on the data; all are for the same random input." if self.depends_on_data else ""
 
     def cells(self) -> list[str]:
         """For a table's columns of cycles, bound and limit."""
@@ -79,4 +84,11 @@ def _measure(kernel: Kernel, shape: dict[str, Any], variant: Variant) -> Measure
     if verdict.mismatch or not verdict.first:
         return Measurement(problem=f"WRONG: {verdict.mismatch and verdict.mismatch.description}")
     summary = summarise(program, verdict.first.starts[0])
-    return Measurement(True, cycles=summary.cycles, bound=summary.bound, limit=summary.limit, bundles=len(program))
+    return Measurement(
+        True,
+        cycles=summary.cycles,
+        bound=summary.bound,
+        limit=summary.limit,
+        bundles=len(program),
+        depends_on_data=build.branches,
+    )

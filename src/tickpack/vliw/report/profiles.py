@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from tickpack.vliw.check.differential import CycleRange
 from tickpack.vliw.machine import Program
 from tickpack.vliw.report.advice import Advice, advise
-from tickpack.vliw.report.as_written import work_by_line
+from tickpack.vliw.report.as_written import work_on
 from tickpack.vliw.report.bounds import busiest
 from tickpack.vliw.report.dataflow import Dataflow, follow
 from tickpack.vliw.report.footprint import Footprint, measure_footprint
@@ -44,6 +45,8 @@ class Profile:
     trace: Trace
     dataflow: Dataflow
     attribution: Attribution
+    cycle_range: CycleRange | None = None
+    """Over several inputs, if the cycles depend on the data."""
 
     @property
     def operations(self) -> dict[str, int]:
@@ -53,19 +56,21 @@ class Profile:
 
     @property
     def caveat(self) -> str:
-        """Says so, if the run was too long to keep every dependence."""
-        if self.dataflow.detailed_cycles == self.trace.cycles:
-            return ""
-        return (
-            "The critical chain, the empty slots and each operation's dependences cover the first "
-            f"{self.dataflow.detailed_cycles:,} cycles; everything else covers the whole run."
-        )
+        """Says so, if other inputs take other times, or if the run was too long to keep every dependence."""
+        caveats = [f"The cycles {self.cycle_range}. This profile is of one."] if self.cycle_range else []
+        if self.dataflow.detailed_cycles < self.trace.cycles:
+            caveats.append(
+                "The critical chain, the empty slots and each operation's dependences cover the first "
+                f"{self.dataflow.detailed_cycles:,} cycles; everything else covers the whole run."
+            )
+        return " ".join(caveats)
 
     def to_dict(self) -> dict[str, Any]:
         listed = ("phases", "lines", "overhead", "critical_chain", "empty_slots", "advice")
         return {
             "name": self.name,
             **asdict(self.summary),
+            "cycle_range": self.cycle_range and asdict(self.cycle_range),
             "machine": {"name": self.trace.machine.name, **self.trace.machine.settings()},
             "bundles": len(self.trace.table.program),
             "operations": self.operations,
@@ -82,16 +87,16 @@ class Profile:
 
 def profile(program: Program, memory: ArrayLike, name: str = "program", build: Build | None = None) -> Profile:
     """Run `program` once on `memory`, and find where its cycles went. With its `build`, also hold it to its source."""
-    source = build.graphs.get("trace") if build else None
+    written = work_on(build.graphs.get("trace") if build else None, memory)
     trace = record(program, memory, MAX_PROFILED_CYCLES)
     dataflow, attribution = follow(trace), attribute(trace)
-    summary = Summary.of(trace, dataflow, source)
+    summary = Summary.of(trace, dataflow, written)
     resource = busiest(trace.machine, trace.work(trace.runs))
     phases = find_phases(trace, resource)
     empty_slots = [empty for engine in resource.engines for empty in explain_empty_slots(trace, dataflow, engine)]
     source_work = work_by_source(trace, attribution)
     costs = rank_costs(source_work, trace.machine)
-    remarks = find_remarks(trace, attribution, work_by_line(source), build.remarks) if build and source else []
+    remarks = find_remarks(trace, attribution, written, build.remarks) if build else []
     return Profile(
         name,
         summary,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tickpack.vliw.ir.remarks import Remark
-from tickpack.vliw.report.as_written import Place, Work
+from tickpack.vliw.report.as_written import Place, Work, source_cycles
 from tickpack.vliw.report.bounds import POOLED, resources
 from tickpack.vliw.report.sources import Attribution
 from tickpack.vliw.report.trace import Trace
@@ -33,7 +33,7 @@ def find_remarks(
 ) -> list[CostedRemark]:
     """The dearest first."""
     done = _work_by_line(trace, attribution)
-    excess = max(trace.cycles - round(sum(written.values(), Work()).cycles(trace.machine)), 0)
+    excess = max(trace.cycles - source_cycles(written, trace.machine), 0)
     found = [
         CostedRemark(Remark(*place, kind, text, advice), round(cycles))
         for place, by_overhead in done.items()

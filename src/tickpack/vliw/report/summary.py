@@ -1,12 +1,13 @@
 """A run in a few numbers: its cycles, each engine's work, and the bounds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
 from tickpack.vliw.ir.graph import Graph
 from tickpack.vliw.machine import Program
-from tickpack.vliw.report.as_written import source_cycles
+from tickpack.vliw.report.as_written import Place, Work, source_cycles, work_on
 from tickpack.vliw.report.bounds import Bound, find_bounds
 from tickpack.vliw.report.dataflow import Dataflow, follow
 from tickpack.vliw.report.trace import Trace, engine_use, record, slots_by_engine
@@ -32,13 +33,13 @@ class Summary:
     """About what the work would take as the kernel's source wrote it, if there is a source."""
 
     @classmethod
-    def of(cls, trace: Trace, dataflow: Dataflow, source: Graph | None = None) -> "Summary":
+    def of(cls, trace: Trace, dataflow: Dataflow, written: Mapping[Place, Work]) -> "Summary":
         work = trace.work(trace.runs)
         bounds, slots = find_bounds(trace.machine, work, dataflow.critical_path), slots_by_engine(work)
         use = engine_use(trace.machine, slots, trace.cycles)
         bound, limit = bounds[0].cycles, bounds[0].limit
-        written = source_cycles(source, trace.machine) if source else None
-        return cls(trace.cycles, bound, trace.cycles - bound, limit, bounds, slots, use, written)
+        as_written = source_cycles(written, trace.machine) if written else None
+        return cls(trace.cycles, bound, trace.cycles - bound, limit, bounds, slots, use, as_written)
 
     def verdict(self) -> str:
         """A program can be at its own bound and still do far too much, so a large gap to the source comes first."""
@@ -66,4 +67,4 @@ class Summary:
 def summarise(program: Program, memory: ArrayLike, source: Graph | None = None) -> Summary:
     """Run `program` once. This is the cheap part of a profile. `source` is the kernel's traced graph."""
     trace = record(program, memory)
-    return Summary.of(trace, follow(trace, detailed=False), source)
+    return Summary.of(trace, follow(trace, detailed=False), work_on(source, memory))
