@@ -56,7 +56,7 @@ def test_one_float64_operation_on_small_integers_may_be_stored(function):
 
 @pytest.mark.parametrize("name", ULPS)
 def test_elementary_functions_keep_their_bounds(name):
-    function = getattr(np, name)
+    function = (lambda x: np.stack([x**3, x**7, x**8])) if name == "power" else getattr(np, name)
     near_one = 1 + numbers(np.float32, 20_000) / 100
     x = np.concatenate([EDGES, ANY_BITS, np.linspace(-110, 110, 50_000, dtype=np.float32), near_one, near_one - 1])
     ours, _ = result(function, x)
@@ -73,9 +73,9 @@ def test_elementary_functions_keep_their_bounds(name):
 )
 def test_sums_are_as_near_the_truth_as_numpys(shape, axis):
     x = numbers(np.float32, *shape) + 5
-    for function in (np.sum, np.mean, np.std):
-        ours, _ = result(lambda x, function=function: function(x, axis), x)
-        np.testing.assert_allclose(ours, function(x.astype(np.float64), axis), rtol=2e-6)
+    for function in (np.sum, np.mean, np.std, np.linalg.norm):
+        ours, _ = result(lambda x, function=function: function(x, axis=axis), x)
+        np.testing.assert_allclose(ours, function(x.astype(np.float64), axis=axis), rtol=2e-6)
 
 
 def test_a_machine_without_floats_names_the_line_and_one_with_them():

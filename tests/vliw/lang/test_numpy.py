@@ -4,10 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
 from numpy.lib.stride_tricks import sliding_window_view
+from vliw_support import typed
 
 from tickpack.vliw import InOut, kernel, where
 
@@ -147,3 +148,37 @@ def test_a_scan_of_any_length(compute, shape, axis):
         assert (
             compute(lambda x, ufunc=ufunc: ufunc.accumulate(x.reshape(shape), axis), array, size=array.size) == expected
         )
+
+
+BY_AXIS = [
+    *(lambda x, axis, f=f: f(x, axis=axis) for f in (np.min, np.max, np.any, np.all, np.argmin, np.argmax, np.sort)),
+    *(lambda x, axis, f=f: f(x, axis=axis, dtype=x.dtype) for f in (np.sum, np.prod, np.cumsum, np.add.reduce)),
+    *(lambda x, axis, f=f: f(x, axis) for f in (np.flip, np.expand_dims, np.bitwise_or.reduce, np.minimum.accumulate)),
+    *(lambda x, axis, f=f: f([x, x[::-1] + 1], axis) for f in (np.concatenate, np.stack)),
+    *(lambda x, axis, f=f: f([x, x + 1]) for f in (np.hstack, np.vstack, np.column_stack)),
+    *(lambda x, axis, f=f: f(x, axis, -1) for f in (np.swapaxes, np.moveaxis)),
+    *(lambda x, axis, f=f: f(x, 2, axis) for f in (np.roll, np.repeat, np.diff)),
+    *(lambda x, axis, mode=mode: np.pad(x, (2, 1), mode) for mode in ("constant", "edge", "wrap", "reflect")),
+    lambda x, axis: np.count_nonzero(x & 1, axis, keepdims=True),
+    lambda x, axis: np.append(x, x, axis) + np.tile(x.ravel()[:1], (1, 1)).squeeze(),
+    lambda x, axis: np.array_split(x, 2, axis)[0],
+    lambda x, axis: np.take(x, (x.ravel()[:3] % x.shape[axis]).astype(np.int32), axis),
+    lambda x, axis: np.take_along_axis(x, (x % x.shape[axis]).astype(np.int32), axis),
+    lambda x, axis: sliding_window_view(x, (x.shape[axis] + 1) // 2, axis),
+    lambda x, axis: np.rot90(x[None], axis, (0, -1)),
+    lambda x, axis: np.diagonal(x[None] + x[:, None], axis),
+    lambda x, axis: np.tile(x, (2, 1)) @ np.swapaxes(x[None], -1, -2)[0 if x.ndim > 1 else ...],
+    lambda x, axis: np.dot(x, np.outer(x.reshape(-1, x.shape[-1])[0], x.ravel()[:2])),
+    lambda x, axis: np.bitwise_xor.outer(x, x.ravel()[:2]),
+    lambda x, axis: np.searchsorted(np.sort(x.ravel()[:9]), x, "right" if axis else "left"),
+    lambda x, axis: np.correlate(x.ravel(), x.ravel()[:3], ("full", "same", "valid")[axis % 3]),
+    lambda x, axis: np.select([x < 3, x < 99], [x, x + 1], 7) + np.clip(x, x.T.ravel()[0], 100),
+]
+
+
+@settings(max_examples=8)
+@pytest.mark.parametrize("function", BY_AXIS, ids=lambda function: f"line {function.__code__.co_firstlineno}")
+@given(st.data(), array_shapes(max_dims=4, max_side=5), st.sampled_from([np.uint32, np.int8, np.int64]))
+def test_every_function_on_random_shapes_and_axes(function, data, shape, dtype):
+    axis = data.draw(st.integers(-len(shape), len(shape) - 1))
+    typed.check(lambda x: function(x, axis), typed.numbers(dtype, *shape))

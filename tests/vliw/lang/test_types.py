@@ -126,6 +126,8 @@ def test_writes_convert_and_go_under_masks():
         wide[wide & 1 == 0] = a[0, 0]
         wide[b[0, 0] % 9, 1] = -3
         c ^= wide
+        a[a > 9] -= b[a > 9] // a[a > 9] + a[0, 0] * a[a > 9]
+        c[b[:, 0] < 99] = np.maximum(a[b[:, 0] < 99], a[a < 77].sum(dtype=np.int64))
 
     check_writes(update, numbers(np.int16, 9, 3), numbers(np.uint8, 9, 3), numbers(np.int64, 9, 3))
 

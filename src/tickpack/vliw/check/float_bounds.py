@@ -10,10 +10,10 @@ from tickpack.vliw.lang.eager_loops import Eager
 from tickpack.vliw.lang.legalise import bits
 from tickpack.vliw.lang.making import constant
 
-ULPS = {"exp": 2, "log": 2, "tanh": 3}
+ULPS = {"exp": 2, "log": 2, "log1p": 4, "tanh": 3, "power": 8}
 """The most units in the last place by which each is off the true value."""
 
-_REORDERED = {"sum", "mean", "cumsum", "prod", "matmul", "dot", "convolve", "correlate", "var", "std"}
+_REORDERED = {"sum", "mean", "cumsum", "prod", "matmul", "dot", "convolve", "correlate", "var", "std", "norm"}
 _REORDERED |= {f"{ufunc}.{method}" for ufunc in ("add", "multiply") for method in ("reduce", "accumulate")}
 _EPSILON, _TINY, _HUGE = 2.0**-23, 2.0**-126, 2.0**127
 

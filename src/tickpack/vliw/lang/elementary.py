@@ -1,4 +1,4 @@
-"""`exp`, `log` and `tanh` of `float32`: reduce the argument to a short range, then sum a polynomial."""
+"""`exp`, `log`, `log1p` and `tanh` of `float32`: reduce the argument to a short range, then sum a polynomial."""
 
 import math
 from collections.abc import Sequence
@@ -68,3 +68,10 @@ def log(operand: Value) -> Value:
     finite = k * _LN2_HIGH + (f - (s * (f - square * _polynomial(square, _ATANH)) - k * _LN2_LOW))
     special = where(x == 0, np.float32(-np.inf), np.sqrt(x))  # infinity and NaN stay, and a negative number gives NaN
     return where((x > 0) & (x < np.inf), finite, special)
+
+
+def log1p(operand: Value) -> Value:
+    """The quotient makes up for what is lost in rounding 1 + x."""
+    x = as_float32(operand)
+    rounded = 1 + x
+    return where((rounded == 1) | (x == np.inf), x, log(rounded) * (x / (rounded - 1)))

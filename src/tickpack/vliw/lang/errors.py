@@ -1,15 +1,18 @@
 """Errors that name the line of the user's kernel."""
 
+import os
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from tickpack.common.errors import TickpackError
 from tickpack.vliw.ir.graph import Line
 
-_OUR_FOLDER = str(Path(__file__).parent)
+_OUR_FOLDER, _NUMPYS_FOLDER = str(Path(__file__).parent), str(Path(np.__file__).parent) + os.sep
 
 
 class KernelError(TickpackError):
@@ -24,9 +27,9 @@ class KernelError(TickpackError):
 
 
 def user_line(our_folder: str = _OUR_FOLDER) -> Line:
-    """The innermost line now running that is not in our folder."""
+    """The innermost line now running that is not in our folder, or in NumPy's."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(our_folder):
+    while frame.f_back and frame.f_code.co_filename.startswith((our_folder, _NUMPYS_FOLDER)):
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno)
 

@@ -16,6 +16,7 @@ from tickpack.vliw.lang.layout import Shape, contiguous
 from tickpack.vliw.lang.legalise import bits
 from tickpack.vliw.lang.legalise.numbers import BOOL, UINT32
 from tickpack.vliw.lang.making import arange, concatenate, stack
+from tickpack.vliw.lang.selections import Selection
 from tickpack.vliw.lang.values import Operand, Value, as_value, holds_values
 
 Positions = Value | NDArray[Any]
@@ -25,7 +26,9 @@ _MOST_PIECES = 256
 _MOST_CHANNELS = 8
 
 
-def read(x: Value, key: Any) -> Value:
+def read(x: Value, key: Any) -> Value | Selection:
+    if isinstance(key, Value) and key.dtype == BOOL and len(key) > 2 and key.shape == x.shape[: key.ndim]:
+        return Selection(x[...], key[...])
     if channels := as_channels(x, key):
         return stack([x[each] for each in channels[1]], channels[0])
     index = positions(x.shape, key)
@@ -136,7 +139,7 @@ def _axis_index(entry: Any, size: int, is_one_of_several: bool) -> Any:
     return words
 
 
-def write_under_mask(x: Value, key: Any, value: Operand) -> bool:
+def write_under_mask(x: Value, key: Any, value: Operand | Selection) -> bool:
     """If the index holds a computed mask, do `x[key] = value` and say so."""
     entries = list(key) if isinstance(key, tuple) else [key]
     for place, mask in enumerate(entries):
@@ -146,9 +149,11 @@ def write_under_mask(x: Value, key: Any, value: Operand) -> bool:
         if mask.shape != x.shape[axis : axis + mask.ndim]:
             continue
         around = (*entries[:place], *[slice(None)] * mask.ndim, *entries[place + 1 :])
-        new = fitted(value, x.dtype)
-        if x.sliced(around) is None or (new.size > 1 and (len(entries) > 1 or new.ndim > x.ndim - mask.ndim)):
-            raise KernelError("under a mask, write one number or one row, and use no other array: or use where")
+        is_selection = isinstance(value, Selection)
+        new = fitted(value.under(mask) if isinstance(value, Selection) else value, x.dtype)
+        fits = new.ndim == x.ndim if is_selection else new.ndim <= x.ndim - mask.ndim
+        if x.sliced(around) is None or (new.size > 1 and (len(entries) > 1 or not fits)):
+            raise KernelError("under a mask, write one number, one row or y[mask]; for more, use where(mask, a, b)")
         spread = mask[(..., *[None] * (x.ndim - axis - mask.ndim))].broadcast_to(x.shape)[around]
         x[around] = where(spread, new.reshape(()) if new.size == 1 else new, x[around])
         return True

@@ -13,6 +13,7 @@ from tickpack.vliw.lang.arithmetic import binary, fitted, promoted, where
 from tickpack.vliw.lang.backend import current
 from tickpack.vliw.lang.constants import element_type
 from tickpack.vliw.lang.errors import KernelError
+from tickpack.vliw.lang.legalise.floats import NO_FLOAT64
 from tickpack.vliw.lang.making import concatenate, full, stack
 from tickpack.vliw.lang.operators import IMPLEMENTATIONS, INSTEAD, Function, Operators
 from tickpack.vliw.lang.values import Operand, Value, as_value
@@ -59,6 +60,12 @@ def _logical(op: str, a: Operand, b: Operand) -> Value:
 def _like(fill_value: Any, x: Value, dtype: Any = None, *, shape: Any = None) -> Value:
     own = np.uint32 if x.dtype == bool and not current().has_typed_buffers else x.dtype
     return full(x.shape if shape is None else shape, fill_value, own if dtype is None else dtype)
+
+
+def _norm(x: Value, *, axis: Any = None, keepdims: bool = False) -> Value:
+    if x.dtype.kind != "f":
+        raise KernelError(NO_FLOAT64)
+    return ufuncs.sqrt((x * x).sum(axis, keepdims=keepdims))
 
 
 def _at_least_2d(part: Any) -> Any:
@@ -109,6 +116,8 @@ _OF_A_VALUE: dict[Function, Function] = {
     np.sqrt: ufuncs.sqrt,
     np.exp: elementary.exp,
     np.log: elementary.log,
+    np.log1p: elementary.log1p,
+    np.linalg.norm: _norm,
     np.tanh: elementary.tanh,
     np.rint: ufuncs.rint,
     np.round: ufuncs.round_off,
@@ -171,6 +180,10 @@ _OF_ANY_OPERANDS: dict[Function, Function] = {
     np.concatenate: concatenate,
     np.stack: stack,
     np.hstack: lambda parts: concatenate(parts, axis=int(np.ndim(parts[0]) > 1)),
+    np.column_stack: lambda parts: concatenate(
+        [_at_least_2d(part).T if np.ndim(part) < 2 else part for part in parts], 1
+    ),
+    np.append: lambda x, values, axis=None: concatenate([x, values], axis),
     np.vstack: lambda parts: concatenate([_at_least_2d(part) for part in parts]),
     **dict.fromkeys([np.zeros_like, np.empty_like], partial(_like, 0)),
     np.ones_like: partial(_like, 1),

@@ -28,6 +28,10 @@ INSTEAD: dict[Function, str] = {}
 """Advice on functions that have no implementation."""
 
 
+class Deferred:
+    """An operand that does an operator's work itself, even from the right."""
+
+
 def call(function: Function, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
     """Stand in for a NumPy function that was given a kernel value."""
     owner = getattr(function, "__self__", None)
@@ -59,7 +63,7 @@ def _methods(*functions: Function) -> list[_Method]:
 def _operators(function: Function) -> list[_Method]:
     """As in `a + b`, `b + a` and `a += b`."""
     forms: list[Any] = [
-        lambda self, other: IMPLEMENTATIONS[function](self, other),
+        lambda self, other: NotImplemented if isinstance(other, Deferred) else IMPLEMENTATIONS[function](self, other),
         lambda self, other: IMPLEMENTATIONS[function](other, self),
         lambda self, other: self._in_place(IMPLEMENTATIONS[function], other),
     ]
@@ -96,6 +100,8 @@ class Operators:
     __invert__, __pos__, __neg__, __abs__ = _methods(np.invert, np.positive, np.negative, np.absolute)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if any(isinstance(operand, Deferred) for operand in operands):
+            return NotImplemented
         return call(ufunc if method == "__call__" else getattr(ufunc, method), operands, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:

@@ -13,7 +13,8 @@ from tickpack.vliw.lang.legalise import floats, integers
 from tickpack.vliw.lang.legalise.numbers import BOOL, FLOAT32, UINT32, UINT64, Limb, Numbers
 from tickpack.vliw.lang.values import Operand, Value, as_value, lifted
 
-_EXPONENT = "an exponent must be a whole constant, 0 or more, or 0.5 or -1 on floats; for 2 ** x, write 1 << x"
+_EXPONENT = "an exponent must be a whole constant, 0 or more; for 2 ** x, write 1 << x"
+MOST_FLOAT_POWER = 8
 _WHOLE_FROM = np.float32(2**23)  # every float this large is an integer
 
 
@@ -56,12 +57,12 @@ def power(base: Operand, exponent: Operand) -> Value:
     if not isinstance(constant, Constant) or constant.shape:
         raise KernelError(_EXPONENT)
     x, k = promoted(base, exponent)[0], constant.array.item()
-    if x.dtype.kind == "f":  # NumPy rounds any other power once, which repeated products would not
-        if k in (1, 2):
-            return x.copy() if k == 1 else x * x
+    if x.dtype.kind == "f":
+        if k in range(1, MOST_FLOAT_POWER + 1):
+            return _whole_power(x, int(k))
         if k in (0, 0.5, -1):
             return where(True, 1, x) if k == 0 else sqrt(x) if k == 0.5 else 1 / x
-        raise KernelError("the exponent of a float must be 0, 1, 2, 0.5 or -1: write x ** 3 as x * x * x")
+        raise KernelError(f"the exponent of a float must be 0.5, or whole and from -1 to {MOST_FLOAT_POWER}")
     if k < 0:
         raise KernelError(_EXPONENT)
     return _whole_power(x, int(k))
@@ -69,7 +70,7 @@ def power(base: Operand, exponent: Operand) -> Value:
 
 def _whole_power(x: Value, exponent: int) -> Value:
     if exponent < 2:
-        return binary("|", x, 0) if exponent else binary("|", x & 0, 1)
+        return x.copy() if exponent else binary("|", x & 0, 1)
     half = _whole_power(x, exponent // 2)
     return binary("*", half * half, x) if exponent % 2 else binary("*", half, half)
 
