@@ -1,4 +1,4 @@
-"""A random kernel on a machine, and all that must agree on it: NumPy, eager mode, the graphs and the program."""
+"""A random kernel on a machine, and all that must agree on it: NumPy, eager mode, graphs, program and native code."""
 
 import random
 from contextlib import nullcontext
@@ -13,8 +13,10 @@ from tickpack.vliw.check.differential import compare_on, wrong_passes
 from tickpack.vliw.check.inputs import Sampler
 from tickpack.vliw.ir.graph import Role
 from tickpack.vliw.lang import traced_loops
+from tickpack.vliw.native.witness import Witness
 from tickpack.vliw.options import Options, Tuning
 from vliw_support import numpy_twin
+from vliw_support.hosts import HOSTS
 from vliw_support.random_kernels import random_kernel
 from vliw_support.random_tables import random_table_kernel
 from vliw_support.random_typed import random_typed_kernel
@@ -41,10 +43,13 @@ class Trial(NamedTuple):
             for start, end in zip(cases.starts[:2], cases.ends, strict=False):
                 assert _differences_from_numpy(self.source, instance.storages, start, end) == [], "NumPy disagrees"
             build = kernel.build({}, self.machine, QUICK, compare=False)
+            native = Witness(instance, HOSTS[len(self.source) % len(HOSTS)])
         wrong = next(wrong_passes(instance, build.graphs, cases), None)
         assert wrong is None, f"the graph after {wrong} is wrong"
         verdict = compare_on(instance, build.program, [cases])
         assert verdict.passed, f"the program is wrong: {verdict.mismatch.description}"
+        native.test(cases)
+        assert not native.mismatch, str(native)
         return build
 
 

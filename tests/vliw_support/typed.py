@@ -7,6 +7,7 @@ import numpy as np
 from tickpack.vliw import InOut, Machine, kernel, simulate
 from tickpack.vliw.ir.evaluate import evaluate
 from tickpack.vliw.ir.verify import verify
+from tickpack.vliw.native.call import NativeCode
 from tickpack.vliw.options import Options, Tuning
 
 INTEGERS = [np.dtype(f"{sign}{size}") for size in (1, 2, 4, 8) for sign in "ui"]
@@ -51,6 +52,8 @@ def outcome(function, *arrays, machine=None):
     verify(graph)
     np.testing.assert_array_equal(evaluate(graph, image(arrays)), image(eager), "the graph differs from eager mode")
     if machine:
+        native = NativeCode(wrapped.bind(shape), exact_nans=True).run_in_place(image(arrays).copy())
+        np.testing.assert_array_equal(native, image(eager), "native code differs from eager mode")
         program = wrapped.build(shape, machine, Options(tuning=Tuning(effort=0.1)), compare=False).program
         np.testing.assert_array_equal(simulate(program, image(arrays)).memory[: graph.memory_size], image(eager))
     return eager

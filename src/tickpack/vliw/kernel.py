@@ -22,6 +22,7 @@ from tickpack.vliw.options import Options
 from tickpack.vliw.records import RecordKey, digest, load_record
 
 if TYPE_CHECKING:
+    from tickpack.vliw.native.call import NativeKernel
     from tickpack.vliw.pipeline import Build
 
 
@@ -40,6 +41,7 @@ class Kernel(Definition):
 
     baseline: Baseline | None = None
     hand_laid_out = False
+    _native: NativeKernel | None = None
     workspace: int | None = None
     """The most words that its programs may use after their buffers, if there is a limit."""
 
@@ -122,6 +124,13 @@ class Kernel(Definition):
         for message in build.notices:
             warnings.warn(message, stacklevel=2)
         return build.program
+
+    def native(self) -> NativeKernel:
+        """The kernel as machine code for this CPU. It is called as eager mode is, and compiles on first use."""
+        from tickpack.vliw.native.call import NativeKernel
+
+        self._native = self._native or NativeKernel(self)
+        return self._native
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"

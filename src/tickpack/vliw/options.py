@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from tickpack.common.errors import TickpackError
 
@@ -36,6 +37,17 @@ class Tuning:
                 raise TickpackError(f"{name} must be from {low} to {high}, not {value!r:.20}")
 
 
+class TileLimits(NamedTuple):
+    """A processor that overlaps iterations by itself needs far smaller tiles than a VLIW machine does."""
+
+    vectors: int | None = None
+    """The most in a tile. None leaves it to the model of the engines."""
+    cycles: int = 0
+    """A tile has fewer vectors if its body would take longer than this."""
+    widest_total: int = 512
+    """The vectors in a row that is reduced by straight code."""
+
+
 @dataclass(frozen=True)
 class Options:
     disabled: frozenset[str] = frozenset()
@@ -43,6 +55,7 @@ class Options:
     tuning: Tuning = field(default_factory=Tuning)
     workspace: int | None = None
     """The most words that the program may use after its buffers, if there is a limit."""
+    tiles: TileLimits = field(default_factory=TileLimits)
 
     def on(self, name: str) -> bool:
         return name not in self.disabled

@@ -35,13 +35,16 @@ def words(count, high=2**32, low=0):
 
 
 def runner(function, machine="default", **lengths):
-    """Compiles once. Each call runs eager mode and the program, and gives the buffers that both leave, and cycles."""
+    """Compiles once. Each call runs eager mode, the program and native code. It gives their buffers, and cycles."""
     program = function.build(lengths, load_machine(machine), QUICK).program
 
     def run(*arrays):
         arrays = [np.array(each, np.uint32, ndmin=1) for each in arrays]
         simulated = simulate(program, np.concatenate(arrays))
+        native = [each.copy() for each in arrays]
+        function.native()(*native)
         function(*arrays)
+        assert (np.concatenate(native) == np.concatenate(arrays)).all()
         assert (simulated.memory == np.concatenate(arrays)).all()
         return *arrays, simulated.cycles
 

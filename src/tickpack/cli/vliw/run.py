@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,6 +25,7 @@ from tickpack.cli.vliw.arguments import (
     parse_shape,
 )
 from tickpack.cli.vliw.arrays import load_array, save_array
+from tickpack.cli.vliw.run_native import run_native
 from tickpack.cli.vliw.target import Target, build_target, load_kernel, users_code
 from tickpack.cli.vliw.verify import affordable, describe_mismatch, describe_oracles
 from tickpack.common.errors import TickpackError
@@ -34,10 +36,16 @@ if TYPE_CHECKING:
     from tickpack.vliw.check.inputs import Cases
     from tickpack.vliw.check.numpy_oracle import Opinion
     from tickpack.vliw.ir.arrays import Rows
+    from tickpack.vliw.lang.definition import Instance
     from tickpack.vliw.report import Summary
 
 _CASES = 64
 _WORDS_IN_ALL = 2_000_000
+
+
+class Runner(StrEnum):
+    VLIW = "vliw"
+    NATIVE = "native"
 
 
 def run(
@@ -49,7 +57,11 @@ def run(
     outputs: Annotated[
         list[str] | None, typer.Option("--output", metavar="NAME=FILE.npy", help="Save a buffer as the run leaves it.")
     ] = None,
-    emit: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the program as JSON bundles.")] = None,
+    runner: Annotated[Runner, typer.Option("--target", help="The simulator, or this CPU.")] = Runner.VLIW,
+    emit: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the program as JSON bundles, or as a native object and a C header."),
+    ] = None,
     memory_file: Annotated[
         Path | None, typer.Option("--save-memory", metavar="FILE", help="Save the starting memory, for `simulate`.")
     ] = None,
@@ -63,7 +75,7 @@ def run(
     no_records: NoRecordsFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compile a kernel, simulate it, and check it against eager mode and NumPy.
+    """Compile a kernel, simulate it or run it natively, and check it against eager mode and NumPy.
 
     Example: tickpack vliw run tree-hash rounds=16 batch=256 --emit program.json
     """
@@ -77,6 +89,22 @@ def run(
     wanted = _by_buffer(kernel, "--output", outputs, "Consumed")
     if kernel.sizes is None:
         shape = {name: len(words) for name, words in given.items()} | shape
+    if runner is Runner.NATIVE:
+        flags = {
+            "--save-memory": memory_file,
+            "--dump": dump,
+            "--disable": disable,
+            "--workspace": workspace is not None,
+        }
+        if refused := [
+            flag for flag, is_given in (flags | {"--machine": machine_name != "default"}).items() if is_given
+        ]:
+            raise TickpackError(f"{refused[0]} is for the simulator, not for --target native")
+        with users_code():
+            instance = kernel.bind(shape)
+        cases = _cases(instance, given, affordable(instance, _CASES, _WORDS_IN_ALL), seed)
+        run_native(kernel_name, instance, cases, wanted, emit, as_json)
+        return
     target = build_target(kernel_name, shape, machine, disable, no_records, kernel, compare=False)
     graphs = _dumped_graphs(target, dump or [])
     verdict = _check(target, given, seed)
@@ -156,19 +184,19 @@ def _check(target: Target, given: Mapping[str, Rows], seed: int) -> Verdict:
 
     count = affordable(target.instance, _CASES, _WORDS_IN_ALL)
     with users_code(), progress("Checking") as advance:
-        cases = _cases(target, given, count, seed)
+        cases = _cases(target.instance, given, count, seed)
         return compare_on(target.instance, target.program, cases, lambda done: advance(done, count))
 
 
-def _cases(target: Target, given: Mapping[str, Rows], count: int, seed: int) -> Iterator[Cases]:
+def _cases(instance: Instance, given: Mapping[str, Rows], count: int, seed: int) -> Iterator[Cases]:
     from tickpack.vliw.check.inputs import Sampler
 
     if not given:
-        yield from Sampler(target.instance, seed).batches(count)
+        yield from Sampler(instance, seed).batches(count)
         return
-    yield Sampler(target.instance, seed, given).draw(1)
+    yield Sampler(instance, seed, given).draw(1)
     with suppress(TickpackError):  # the user's own inputs may be the only ones to be had
-        yield from Sampler(target.instance, seed).batches(count - 1)
+        yield from Sampler(instance, seed).batches(count - 1)
 
 
 def _print_summary(

@@ -101,24 +101,32 @@ def _check(
     from tickpack.vliw.check.hazards import double_writes
     from tickpack.vliw.check.inputs import Sampler
     from tickpack.vliw.check.numpy_oracle import consult_numpy
+    from tickpack.vliw.native.witness import Witness
     from tickpack.vliw.sim import save_image
 
     # Other people's programs may rely on what the kernel's generator puts in an Out buffer.
     batches = Sampler(instance, seed, scramble_outputs=build is not None).batches(cases)
     with progress("Verifying") as report:
-        verdict = compare_on(instance, program, batches, lambda done: report(done, cases))
+        native = Witness(instance) if build else None
+        verdict = compare_on(
+            instance, program, native.watch(batches) if native else batches, lambda done: report(done, cases)
+        )
     doubles = [] if verdict.first is None else double_writes(program, verdict.first.starts[0])
     opinion, mismatch = consult_numpy(instance, verdict.sample), None
     if verdict.mismatch is not None:
         save_image(failure_file, verdict.mismatch.start)
         mismatch = describe_mismatch(instance, verdict.mismatch, build) | {"saved": str(failure_file)}
+    elif native and native.mismatch:
+        save_image(failure_file, native.mismatch.start)
+    oracles = describe_oracles(verdict, opinion) | ({"native": native.as_json()} if native else {})
+    all_agree = all(oracle["finding"] != "disagrees" for oracle in oracles.values())
     return {
         "shape": dict(instance.shape),
         "cases": verdict.cases,
         "cycles": verdict.cycles,
-        "correct": verdict.passed and not opinion.disagrees and all(double.space == "memory" for double in doubles),
+        "correct": all_agree and all(double.space == "memory" for double in doubles),
         "mismatch": mismatch,
-        "oracles": describe_oracles(verdict, opinion),
+        "oracles": oracles,
         "overwritten": {b.name: b.role.value for b in instance.buffers if b.name in verdict.overwritten},
         "double_writes": [double._asdict() for double in doubles],
     }
@@ -141,8 +149,9 @@ def _print_check(heading: str, check: dict[str, Any]) -> None:
     outcome = f"wrong on input {check['cases']:,}" if mismatch else f"right on {check['cases']:,} inputs"
     cycles = f", {check['cycles']:,} cycles" if check["cycles"] else ""
     print(f"{heading}: {outcome}{cycles}")
-    if check["oracles"]["numpy"]["cases"]:
-        print(f"  {check['oracles']['numpy']['summary']}")
+    for oracle in check["oracles"].values():
+        if oracle["cases"] and "summary" in oracle:
+            print(f"  {oracle['summary']}")
     if mismatch:
         print(f"  {mismatch['description']}")
         if mismatch["first_wrong_pass"]:

@@ -95,13 +95,19 @@ def compare_on(
         for buffer in instance.buffers:
             if buffer.role in (Role.IN, Role.CONSUMED) and (_of(buffer, actual) != _of(buffer, starts)).any():
                 verdict.overwritten.add(buffer.name)
-        if (wrong := _wrong_cases(instance, ends, actual)).size:
-            verdict.cases += int(wrong[0]) + 1
-            verdict.mismatch = _mismatch(instance, starts[wrong[0]], ends[wrong[0]], actual[wrong[0]])
+        if found := first_mismatch(instance, Cases(starts, ends), actual):
+            verdict.cases, verdict.mismatch = verdict.cases + found[0] + 1, found[1]
             break
         verdict.cases += len(starts)
         report(verdict.cases)
     return verdict
+
+
+def first_mismatch(instance: Instance, cases: Cases, actual: Rows) -> tuple[int, Mismatch] | None:
+    """The first case whose `actual` end breaks a buffer's contract, with its number."""
+    if not (wrong := _wrong_cases(instance, cases.ends, actual)).size:
+        return None
+    return int(wrong[0]), _mismatch(instance, cases.starts[wrong[0]], cases.ends[wrong[0]], actual[wrong[0]])
 
 
 def wrong_passes(instance: Instance, graphs: Mapping[str, Graph], cases: Cases) -> Iterator[str]:

@@ -178,6 +178,9 @@ class _Run:
                 return arrays.concatenate(args)
             case "bounded":
                 return _within(args[0], data[0], data[1], node)
+            case "check":
+                _within((args[0] < args[1]).astype(np.uint32), 1, 1, node)
+                return args[0] + np.zeros_like(args[1])
             case "either":
                 if any((other != args[0]).any() for other in args[1:]):
                     raise BrokenGraph(f"the operands of {node} (either) differ")

@@ -105,9 +105,19 @@ def infer(op: str, operands: Sequence[Facts], data: Any) -> Facts:
             return reduce(meet, operands)
         case "bounded":
             return meet(operands[0], known(*data))
+        case "check":
+            return _checked(*operands)
         case "reduce" | "totals":
             return _reduced(data, operands[0])
     return UNKNOWN
+
+
+def _checked(word: Facts, limit: Facts) -> Facts:
+    """A check that may fail is never known to be constant, or it would be folded away."""
+    if word.high < limit.low:
+        return word
+    passed = meet(word, known(0, limit.high - 1))
+    return UNKNOWN if passed.is_constant else passed
 
 
 def _reduced(op: str, word: Facts) -> Facts:

@@ -19,6 +19,7 @@ that follows them all.
 | `BINARY` | a, b | | as the machine's `alu` |
 | `select` | c, a, b | | a where c is not 0, else b |
 | `madd` | a, b, c | | a * b + c |
+| `check` | x, limit | | x; the program stops with an error unless it is below the limit |
 | `gather` | table, index | | `table[index]`; the index is promised to be in range |
 | `fetch` | memory, address | `(low, high)` | the word at `address`, which is from `low` to `high` |
 | `record` | memory, address | `(low, high, own, kept, runs)` | the word at `address + own`, from a vector load |
@@ -33,7 +34,8 @@ that follows them all.
 | `carried`, `result` | | `(entry, k)` | its k-th state at the start of an iteration, and after the last |
 
 A `record` reads only words from `low` to `high` and, if it names any `runs`, within those.
-Only passes make `either`, `fetch`, `record`, `field`, `child`, `junk`, `offset` and `window`.
+Only passes make `either`, `fetch`, `record`, `field`, `child`, `junk`, `offset` and `window`, and only those
+of native code make `check`.
 """
 
 from __future__ import annotations
@@ -48,7 +50,7 @@ from tickpack.vliw.ir.facts import MASK, Facts, infer
 from tickpack.vliw.machine import FLOAT_OPERATIONS
 
 BINARY = frozenset(["+", "-", "*", "//", "%", "^", "&", "|", "<<", ">>", "<", "==", *FLOAT_OPERATIONS])
-ELEMENTWISE = BINARY | {"select", "madd"}
+ELEMENTWISE = BINARY | {"select", "madd", "check"}
 GATHERS = ("gather", "fetch", "record")
 OF_A_RECORD = ("field", "child")
 REDUCTIONS = ("+", "^", "&", "|", "min", "max")

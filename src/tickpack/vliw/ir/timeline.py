@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from tickpack.vliw.ir.depend import Footprint, footprint, may_meet, overlaps, snapshot
-from tickpack.vliw.ir.graph import Graph, Node, Repeat, Statement, Store, Write
+from tickpack.vliw.ir.graph import Graph, Node, Repeat, Statement, Store, Write, reachable
 
 
 class Timeline:
     """Time counts points. A statement whose point has time t runs between times t - 1 and t."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, others: Iterable[Node] = ()) -> None:
+        """It covers the nodes that the statements need, and these `others`."""
         self.time = {0: 0}
         """Of each point."""
         self.loops: list[tuple[Repeat, ...]] = [()]
@@ -23,7 +24,7 @@ class Timeline:
         self._times = [self.time[store.point] for store in self.stores]
         self._spans = [footprint(store).span for store in self.stores]
         self.ready: dict[Node, int] = {}
-        for node in graph.nodes():
+        for node in reachable([*graph.roots(), *others]):
             self.ready[node] = self._ready(node)
 
     def _number(self, statements: Iterable[Statement], loops: tuple[Repeat, ...]) -> None:

@@ -28,7 +28,7 @@ _COMPILERS_OWN = (Role.TABLE, Role.TEMPORARY)
 _ARITY = {
     **dict.fromkeys(["const", "literal", "arange", "junk", "memory", "counter", "carried", "result"], 0),
     **dict.fromkeys(["view", "take", "bounded", "reduce", "totals", "offset", "inside", "field"], 1),
-    **dict.fromkeys([*BINARY, *GATHERS, "child", "window"], 2),
+    **dict.fromkeys([*BINARY, *GATHERS, "child", "window", "check"], 2),
     **dict.fromkeys(["select", "madd"], 3),
 }
 

@@ -188,12 +188,20 @@ class Definition:
         """Run at once on arrays, and leave the results in the `Out` and `InOut` ones."""
         if plain.hook.get() or any(isinstance(argument, Value) for argument in (*arguments, *keywords.values())):
             return self.function(*arguments, **keywords)  # one kernel calls another
+        return self.run_on_copies(*self.split_arguments(arguments, keywords), Instance.run)
+
+    def split_arguments(self, arguments: Sequence[Any], keywords: Shape) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The arrays of a call, in the order of the buffers, and its parameters."""
         if len(arguments) > len(self.roles):
             raise TickpackError(f"{self.name} takes {len(self.roles)} buffers; parameters are given by name")
-        given = dict(zip(self.roles, arguments, strict=False)) | keywords
+        given = {**dict(zip(self.roles, arguments, strict=False)), **keywords}
         if missing := [name for name in self.roles if name not in given]:
             raise TickpackError(f"{self.name} needs an array for {missing[0]}")
         arrays = {name: given.pop(name) for name in self.roles}
+        return arrays, self._completed(given, self.parameters)
+
+    def run_on_copies(self, arrays: Shape, parameters: Shape, run: Callable[[Instance, Rows], Rows]) -> None:
+        """Convert the arrays to one memory image, run on that, and copy the results back."""
         results = [name for name, role in self.roles.items() if role in (Role.OUT, Role.INOUT)]
         for name in results:
             _check_writable(name, arrays[name], self.dtypes[name])
@@ -204,15 +212,14 @@ class Definition:
             for name, array in arrays.items()
         }
         lengths = {name: len(elements) for name, elements in contents.items()}
-        instance = self.lay_out(lengths, self._completed(given, self.parameters), {})
+        instance = self.lay_out(lengths, parameters, {})
         start = np.zeros((1, instance.memory_size), np.uint32)
         for each in instance.storages:
             each.elements(start)[0] = contents[each.name]
-        end = instance.run(start)[0]
+        end = run(instance, start)[0]
         for each in instance.storages:
             if each.name in results:
                 _copy_back(arrays[each.name], each.elements(end))
-        return None
 
 
 def _check_writable(name: str, array: Any, dtype: DType | None) -> None:

@@ -36,7 +36,7 @@ def build_nest(graph: Graph, machine: Machine, options: Options) -> Graph:
         graph = interchange(graph, machine, frugal=not options.on("materialise"))
     graph = states_to_memory(reduce_conditions(graph), machine)
     if has_long_work(graph) or any(node.op == "loop" for node in graph.nodes()):
-        graph = share_points(hold_broadcast_rows(split_wide_totals(graph, machine)))
+        graph = share_points(hold_broadcast_rows(split_wide_totals(graph, machine, options)))
         graph = _Nest(plan_stages(graph, machine, options), machine, options).build()
     return put_tables_in_memory(graph, machine)
 
@@ -93,13 +93,13 @@ class _Nest:
     def traversal(self, accesses: Accesses, written: list[Footprint]) -> Traversal:
         """With the best tile, unless whole rows would let the box work in place."""
         machine, shape = self.machine, accesses.box.shape
-        tiling = choose_tiling(accesses, machine, self.body_cycles)
+        tiling = choose_tiling(accesses, machine, self.body_cycles, self.options.tiles)
         if not tiling.looped(shape):
             return Traversal(tiling)
         stale, in_place = overwritten_before(accesses, self.plan, written), self.options.on("in-place")
         best = traverse(accesses, tiling, stale, machine, in_place=in_place)
         if best.stale != stale and shape[1:] and accesses.box.points // shape[0] <= machine.scratch:
-            tiling = choose_tiling(accesses, machine, self.body_cycles, one_loop=True)
+            tiling = choose_tiling(accesses, machine, self.body_cycles, self.options.tiles, one_loop=True)
             by_rows = traverse(accesses, tiling, stale, machine, in_place=in_place) if tiling.looped(shape) else best
             return by_rows if by_rows.stale == stale else best
         return best

@@ -16,7 +16,6 @@ from tickpack.vliw.ir.depend import IN_MEMORY, footprint
 from tickpack.vliw.ir.graph import GATHERS, Buffer, Graph, Node, Repeat, Role, Scatter, Store, Write, flatten, run
 from tickpack.vliw.ir.ramps import Ramp, find_ramps
 from tickpack.vliw.ir.timeline import Timeline
-from tickpack.vliw.loops.prepare import WIDEST_TOTAL
 from tickpack.vliw.loops.prices import Prices, fresh_words
 from tickpack.vliw.loops.splitting import Splitter
 from tickpack.vliw.loops.stages import Action, Box, Home, Moment, Stage, inputs_of, length_of
@@ -258,7 +257,8 @@ class _Planner:
         words = sum(self.repeats(node, box.stage) * fresh_words(sweep, box.shape) for box, sweep in uses)
         if node.op == "totals":
             width = node.args[0].length // node.length
-            if any(len(sweep.positions) * width > WIDEST_TOTAL * self.machine.lanes for _, sweep in uses):
+            widest = self.options.tiles.widest_total * self.machine.lanes
+            if any(len(sweep.positions) * width > widest for _, sweep in uses):
                 return False
         return self.prices.is_worth_inlining(node, words, uses)
 

@@ -9,7 +9,7 @@ from tickpack.vliw.ir.storage import Storage, Touch
 from tickpack.vliw.ir.timeline import Timeline
 
 
-def place_temporaries(nest: Graph) -> Graph:
+def place_temporaries(nest: Graph, *, in_dead_memory: bool = True) -> Graph:
     builder, timeline = nest.builder, Timeline(nest)
     fixed: list[Touch] = []
     ranges: dict[Buffer, Touch] = {}
@@ -24,6 +24,8 @@ def place_temporaries(nest: Graph) -> Graph:
             )
     if not ranges:
         return nest
+    if not in_dead_memory:
+        fixed = [Touch(0, nest.memory_size - 1, -1, len(timeline.loops))]
     storage, placed = Storage(nest.buffers, fixed, nest.workspace), {}
     for buffer, touch in sorted(ranges.items(), key=lambda item: item[1].low - item[1].high):
         # What enters or leaves a loop must last through all its iterations.

@@ -25,8 +25,8 @@ from tickpack.vliw.ir.timeline import Timeline
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt import views
 from tickpack.vliw.opt.algebra import unstretched
+from tickpack.vliw.options import Options
 
-WIDEST_TOTAL = 512  # vectors in a row that is reduced by straight code
 _ROOM_FOR_STATES = 0.6  # of scratch
 
 
@@ -101,9 +101,9 @@ def any_of(builder: Builder, flags: Node | None) -> Node | None:
     return builder.node("reduce", flags, data="|", length=1) if flags and flags.length > 1 else flags
 
 
-def split_wide_totals(graph: Graph, machine: Machine) -> Graph:
+def split_wide_totals(graph: Graph, machine: Machine, options: Options) -> Graph:
     """Reduce very long rows in stretches, and then the stretches, so that a loop's body need not hold a whole row."""
-    builder, widest = graph.builder, WIDEST_TOTAL * machine.lanes
+    builder, widest = graph.builder, options.tiles.widest_total * machine.lanes
 
     def totals(op: str, table: Node, rows: int) -> Node:
         width = table.length // rows

@@ -14,6 +14,7 @@ import numpy as np
 from tickpack.vliw.loops.accesses import Accesses
 from tickpack.vliw.loops.sweeps import Positions, Shape, Sweep
 from tickpack.vliw.machine import Machine
+from tickpack.vliw.options import TileLimits
 
 _FEWEST_ITERATIONS = 4  # below this, straight code is hardly longer, and is faster
 _VECTORS_IN_FLIGHT = 32  # enough to fill the machine when each is one long chain
@@ -35,13 +36,15 @@ class Tiling(NamedTuple):
         return [axis for axis in self.order if self.extents[axis] < shape[axis]]
 
 
-def choose_tiling(accesses: Accesses, machine: Machine, body_cycles: int, *, one_loop: bool = False) -> Tiling:
+def choose_tiling(
+    accesses: Accesses, machine: Machine, body_cycles: int, limits: TileLimits, *, one_loop: bool = False
+) -> Tiling:
     """With `one_loop`, a tile takes whole rows, so that only the first axis has a loop."""
     box = accesses.box
     axes = tuple(range(len(box.shape)))
     if not axes:
         return Tiling((), ())
-    model = _Model(accesses, machine, body_cycles)
+    model = _Model(accesses, machine, body_cycles, limits)
     orders = [(*(other for other in axes if other != axis), axis) for axis in reversed(axes)]
     if one_loop or box.stage.keeps_order or box.has_rows:
         orders = orders[:1]
@@ -53,7 +56,7 @@ def choose_tiling(accesses: Accesses, machine: Machine, body_cycles: int, *, one
 
 
 class _Model:
-    def __init__(self, accesses: Accesses, machine: Machine, body_cycles: int) -> None:
+    def __init__(self, accesses: Accesses, machine: Machine, body_cycles: int, limits: TileLimits) -> None:
         self.accesses, self.machine, self.shape = accesses, machine, accesses.box.shape
         self.is_padded = not (accesses.box.has_rows or accesses.has_totals)
         """Whether all the work is done in vectors along the last axis."""
@@ -75,6 +78,9 @@ class _Model:
         self.most = 4 * self.target
         if math.isfinite(accesses.most_points):
             self.target = self.most = max(accesses.most_points, lanes)
+        if limits.vectors:
+            allowed = min(limits.vectors * lanes, limits.cycles / self.point_cycles, accesses.most_points)
+            self.target = self.most = max(allowed, lanes if self.is_padded else 1)
 
     def best(self, order: tuple[int, ...], one_loop: bool) -> Tiling:
         extents = [size if one_loop and axis else 1 for axis, size in enumerate(self.shape)]
