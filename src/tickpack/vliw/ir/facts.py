@@ -97,8 +97,10 @@ def infer(op: str, operands: Sequence[Facts], data: Any) -> Facts:
             return known(0, data - 1)
         case "counter":
             return known(0, data[1] - 1)
-        case "view" | "take" | "gather" | "window" | "inside":
+        case "view" | "take" | "gather" | "window":
             return operands[0]
+        case "inside":  # a constant would be folded, and what may fault on it would leave the conditional
+            return UNKNOWN if operands[0].is_constant else operands[0]
         case "concat":
             return reduce(join, operands)
         case "either":
