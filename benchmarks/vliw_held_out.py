@@ -1,4 +1,4 @@
-"""Compile kernels that nothing was tuned to, check each against its oracle, and compare its cycles with its count.
+"""Compile the held-out kernels, check each against its oracle, and compare its cycles with its count.
 
 python benchmarks/vliw_held_out.py [KERNEL]...
 """
@@ -26,9 +26,9 @@ def agrees_with_oracle(case, instance, start, end):
 def measure(case):
     """The cycles, and the CPU seconds to compile."""
     started = time.process_time()
-    program = case.kernel.compile()
+    program = case.kernel.compile(**case.shape)
     seconds = time.process_time() - started
-    instance = case.kernel.bind({})
+    instance = case.kernel.bind(case.shape)
     start = Sampler(instance).draw(1).starts[0]
     run = simulate(program, start)
     if not agrees_with_oracle(case, instance, start, run.memory):
@@ -43,7 +43,7 @@ def main():
     print("| Kernel | Count | Cycles | Ratio | CPU seconds to compile |\n" + "|---" * 5 + "|")
     ratios = []
     for name in parser.parse_args().kernels:
-        count = CASES[name].cycles({})
+        count = CASES[name].cycles
         try:
             cycles, seconds = measure(CASES[name])
         except TickpackError as error:

@@ -1,7 +1,8 @@
 """XTEA, Speck64/128, Blowfish and RC4. A block is two words side by side; RC4 has a byte a word."""
 
 from held_out.counts import Work, counted
-from tickpack.vliw import In, InOut, assume, kernel, repeat, rotate_left, rotate_right
+from tickpack.vliw import In, InOut, assume, kernel, repeat
+from tickpack.vliw.gallery.speck import speck
 
 MASK = 2**32 - 1
 DELTA = 0x9E3779B9
@@ -40,18 +41,9 @@ def plain_speck(key, data):
     return list(zip(x, y, strict=True))
 
 
-@counted(plain_speck, lambda blocks: [Work(arithmetic=27 * 7 * blocks, read=2 * blocks, written=2 * blocks)])
-@kernel(sizes=lambda blocks=65536: {"key": 4, "data": 2 * blocks})
-def speck(key: In, data: InOut) -> None:
-    def one_round(i, state):
-        x, y, k, l0, l1, l2 = state
-        x = (rotate_right(x, 8) + y) ^ k
-        y = rotate_left(y, 3) ^ x
-        l3 = (rotate_right(l0, 8) + k) ^ i
-        return x, y, rotate_left(k, 3) ^ l3, l1, l2, l3
-
-    pairs = data.reshape(-1, 2)
-    pairs[:, 0], pairs[:, 1], *_ = repeat(27, one_round, (pairs[:, 0], pairs[:, 1], *key))
+counted(
+    plain_speck, lambda blocks: [Work(arithmetic=27 * 7 * blocks, read=2 * blocks, written=2 * blocks)], blocks=65536
+)(speck)
 
 
 def plain_blowfish(subkeys, boxes, data):

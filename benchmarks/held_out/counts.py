@@ -46,17 +46,19 @@ class Case(NamedTuple):
     """Takes the buffers that it needs by name, as `int64` arrays, and returns the kernel's first written buffer."""
     count: Callable
     """Takes the shape, and returns the `Work` of each phase."""
+    shape: dict
 
-    def cycles(self, shape):
-        return round(sum(phase.cycles for phase in self.count(**self.kernel.bind(shape).shape)))
+    @property
+    def cycles(self):
+        return round(sum(phase.cycles for phase in self.count(**self.shape)))
 
 
 CASES: dict[str, Case] = {}
 
 
-def counted(oracle, count):
+def counted(oracle, count, **shape):
     def register(kernel):
-        CASES[kernel.name] = Case(kernel, oracle, count)
+        CASES[kernel.name] = Case(kernel, oracle, count, kernel.bind(shape).shape)
         return kernel
 
     return register

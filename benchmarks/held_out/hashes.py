@@ -7,12 +7,10 @@ import zlib
 import numpy as np
 
 from held_out.counts import Work, counted
-from tickpack.vliw import In, Out, arange, assume, constant, full, kernel, repeat, rotate_left, rotate_right
+from tickpack.vliw import In, Out, arange, assume, full, kernel, repeat, rotate_left
+from tickpack.vliw.gallery.sha256 import sha256
 
 MASK = 2**32 - 1
-PRIMES = [n for n in range(2, 312) if all(n % d for d in range(2, n))]
-SHA_START = [int(math.sqrt(p) % 1 * 2**32) for p in PRIMES[:8]]
-SHA_CONSTANTS = [int(math.cbrt(p) % 1 * 2**32) for p in PRIMES]
 MD5_START = (0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476)
 MD5_CONSTANTS = [int(abs(math.sin(n + 1)) * 2**32) for n in range(64)]
 MD5_TURNS = ((7, 12, 17, 22), (5, 9, 14, 20), (4, 11, 16, 23), (6, 10, 15, 21))
@@ -25,23 +23,11 @@ def library_sha256(messages):
     ]
 
 
-@counted(
-    library_sha256, lambda rows: [Work(arithmetic=(48 * 17 + 64 * 30 + 8) * rows, read=13 * rows, written=8 * rows)]
-)
-@kernel(sizes=lambda rows=4096: {"messages": 13 * rows, "digests": 8 * rows})
-def sha256(messages: In, digests: Out) -> None:
-    """Each message has 52 bytes, so it pads to one block."""
-    w = [*messages.reshape(-1, 13).T, *map(constant, (0x80000000, 0, 13 * 32))]
-    for t in range(16, 64):
-        s0 = rotate_right(w[t - 15], 7) ^ rotate_right(w[t - 15], 18) ^ (w[t - 15] >> 3)
-        s1 = rotate_right(w[t - 2], 17) ^ rotate_right(w[t - 2], 19) ^ (w[t - 2] >> 10)
-        w.append(w[t - 16] + s0 + w[t - 7] + s1)
-    a, b, c, d, e, f, g, h = map(constant, SHA_START)
-    for k, word in zip(SHA_CONSTANTS, w, strict=True):
-        t1 = h + (rotate_right(e, 6) ^ rotate_right(e, 11) ^ rotate_right(e, 25)) + ((e & f) ^ (~e & g)) + k + word
-        t2 = (rotate_right(a, 2) ^ rotate_right(a, 13) ^ rotate_right(a, 22)) + ((a & b) ^ (a & c) ^ (b & c))
-        a, b, c, d, e, f, g, h = t1 + t2, a, b, c, d + t1, e, f, g
-    digests.reshape(-1, 8)[:] = np.stack([a, b, c, d, e, f, g, h], axis=1) + constant(SHA_START)
+counted(
+    library_sha256,
+    lambda rows: [Work(arithmetic=(48 * 17 + 64 * 30 + 8) * rows, read=13 * rows, written=8 * rows)],
+    rows=4096,
+)(sha256)
 
 
 def library_md5(messages, digests):

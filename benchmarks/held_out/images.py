@@ -6,7 +6,8 @@ import numpy as np
 from scipy import ndimage
 
 from held_out.counts import Work, counted
-from tickpack.vliw import In, Out, assume, kernel, minimum, signed_abs
+from tickpack.vliw import In, Out, assume, kernel
+from tickpack.vliw.gallery.sobel import sobel
 
 
 def square(pixels):
@@ -21,16 +22,11 @@ def library_sobel(image):
     return np.minimum(sum(abs(ndimage.sobel(square(image), axis)) for axis in (0, 1)), 255)[1:-1, 1:-1]
 
 
-@counted(
-    library_sobel, lambda side: [Work(arithmetic=18 * side**2, selects=side**2, read=3 * side**2, written=side**2)]
-)
-@kernel(sizes=without_border)
-def sobel(image: In, out: Out) -> None:
-    assume(image < 256)
-    p = square(image)
-    across = (p[:-2, 2:] + 2 * p[1:-1, 2:] + p[2:, 2:]) - (p[:-2, :-2] + 2 * p[1:-1, :-2] + p[2:, :-2])
-    down = (p[2:, :-2] + 2 * p[2:, 1:-1] + p[2:, 2:]) - (p[:-2, :-2] + 2 * p[:-2, 1:-1] + p[:-2, 2:])
-    square(out)[:] = minimum(signed_abs(across) + signed_abs(down), 255)
+counted(
+    library_sobel,
+    lambda side: [Work(arithmetic=18 * side**2, selects=side**2, read=3 * side**2, written=side**2)],
+    side=512,
+)(sobel)
 
 
 def library_median(image):

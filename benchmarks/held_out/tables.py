@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from held_out.counts import Work, counted
-from tickpack.vliw import Consumed, In, InOut, Out, arange, assume, full, kernel, maximum, minimum, repeat, where
+from tickpack.vliw import Consumed, In, Out, arange, assume, full, kernel, maximum, minimum, repeat, where
+from tickpack.vliw.gallery.paths import floyd_warshall
 
 WIDTH = 12
 HEAVIEST = 256
@@ -105,19 +106,8 @@ def library_paths(distances):
     return csgraph.dijkstra(distances.reshape(math.isqrt(len(distances)), -1)).astype(np.int64)
 
 
-def random_roads(rng, towns):
-    return {"distances": rng.integers(1, 1000, (towns, towns)) * (1 - np.eye(towns, dtype=int))}
-
-
-@counted(
+counted(
     library_paths,
     lambda towns: [Work(arithmetic=2 * towns**2, selects=towns**2, read=towns**2, written=towns**2)] * towns,
-)
-@kernel(sizes=lambda towns=160: {"distances": towns**2}, inputs=random_roads)
-def floyd_warshall(distances: InOut) -> None:
-    d = distances.reshape(math.isqrt(len(distances)), -1)
-
-    def through(k):
-        d[:] = minimum(d, d[:, k, None] + d[k])
-
-    repeat(len(d), through)
+    towns=160,
+)(floyd_warshall)

@@ -5,6 +5,7 @@ from scipy.linalg import hadamard
 
 from held_out.counts import Work, counted
 from tickpack.vliw import In, InOut, Out, assume, constant, kernel, signed_shift_right
+from tickpack.vliw.gallery.walsh import walsh
 
 MODULUS, ROOT, DEGREE = 7681, 62, 256  # the root has order 512
 REVERSED = [int(f"{n:08b}"[::-1], 2) for n in range(DEGREE)]
@@ -25,15 +26,7 @@ def count_walsh(bits):
     return [Work(arithmetic=n, scalar=n * (stage < 3), read=n, written=n) for stage in range(bits)]
 
 
-@counted(hadamard_product, count_walsh)
-@kernel(sizes=lambda bits=16: {"signal": 1 << bits})
-def walsh(signal: InOut) -> None:
-    half = 1
-    while half < len(signal):
-        pairs = signal.reshape(-1, 2, half)
-        a, b = pairs[:, 0], pairs[:, 1]
-        pairs[:, 0], pairs[:, 1] = a + b, a - b
-        half *= 2
+counted(hadamard_product, count_walsh, bits=16)(walsh)
 
 
 def evaluate_polynomials(polynomials):

@@ -1,11 +1,14 @@
 """Each gallery kernel, eager and compiled, against an answer that owes nothing to tickpack.vliw."""
 
+import hashlib
 import math
 import zlib
 from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy import linalg, ndimage
+from scipy.sparse import csgraph
 
 from tickpack.common.errors import TickpackError
 from tickpack.trees import ExtraTreesClassifier
@@ -80,6 +83,33 @@ def test_softmax():
     logits = (np.random.default_rng(0).standard_normal((3, 37)) * 4 + 100).astype(np.float32)
     expected = [math.exp(x) / math.fsum(map(math.exp, row)) for row in logits.tolist() for x in row]
     np.testing.assert_allclose(typed_result("softmax", {"rows": 3, "columns": 37}, logits), expected, rtol=2e-6)
+
+
+def test_sha256():
+    messages = words(3, 13)
+    expected = b"".join(hashlib.sha256(row.astype(">u4").tobytes()).digest() for row in messages)
+    assert result("sha256", {"rows": 3}, messages).astype(">u4").tobytes() == expected
+
+
+def test_speck():
+    key, plain = [0x03020100, 0x0B0A0908, 0x13121110, 0x1B1A1918], [0x3B726574, 0x7475432D]
+    assert result("speck", {"blocks": 3}, key, plain * 3).tolist() == [0x8C6FA548, 0x454E028B] * 3
+
+
+def test_sobel():
+    image = words(13, 13, below=64).astype(int)
+    expected = np.minimum(abs(ndimage.sobel(image, 0)) + abs(ndimage.sobel(image, 1)), 255)
+    assert (result("sobel", {"side": 13}, image) == expected[1:-1, 1:-1].ravel()).all()
+
+
+def test_walsh():
+    signal = words(64)
+    assert (result("walsh", {"bits": 6}, signal) == linalg.hadamard(64) @ signal % 2**32).all()
+
+
+def test_floyd_warshall():
+    roads = (1 + words(9, 9, below=99)) * (1 - np.eye(9, dtype=int))
+    assert (result("floyd-warshall", {"towns": 9}, roads) == csgraph.dijkstra(roads).ravel()).all()
 
 
 def test_fir():
