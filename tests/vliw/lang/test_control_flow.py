@@ -250,3 +250,14 @@ def test_a_mistake_names_its_line(function, message):
 
     with pytest.raises(KernelError, match=rf"test_control_flow.py:\d+: .*{message}"):
         kernel(mistaken).compile(x=4)
+
+
+def test_a_conditional_may_loop_over_a_long_value_from_outside_it():
+    @kernel
+    def add_again(n: In, x: InOut):
+        old = x[::-1] * 3
+        x[:] = cond(n[0], lambda: old + x[:], lambda: old)
+
+    run, x = runner(add_again, n=1, x=3000), words(3000)
+    for n in (0, 1):
+        assert (run(n, x)[1] == x[::-1] * 3 + n * x).all()

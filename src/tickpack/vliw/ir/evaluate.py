@@ -76,7 +76,7 @@ class _Run:
                 self.snapshots[node.data[1]].append(node)
                 loops[node] = loops_at.get(node.data[1], frozenset())
             elif node.op in ("counter", "carried", "inside"):
-                loops[node] = loops_at[node.data[0]]
+                loops[node] = loops_at[node.data[0]].union(*(loops[arg] for arg in node.args))
             elif node.op == "result":
                 loops[node] = loops_at[node.data[0]] - {node.data[0]}
             else:

@@ -46,7 +46,7 @@ class Timeline:
         if node.op == "memory":
             return self.time[node.data[1]]
         if node.op in ("counter", "carried", "inside"):
-            return self.time[node.data[0]]
+            return max([self.time[node.data[0]], *(self.ready[arg] for arg in node.args)])
         if node.op == "result":
             return self.time[self.repeats[node.data[0]].point]
         return max((self.ready[arg] for arg in node.args), default=0)
