@@ -44,29 +44,29 @@ class Failure(NamedTuple):
 
 
 def failure_of(trial, seconds):
-    signal.alarm(seconds)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         trial.check()
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-2 if isinstance(error, TimeoutError) else -1]
         place, message = f"{Path(frame.filename).name}:{frame.lineno}", str(error).partition("\n")[0][:200]
         if isinstance(error, TimeoutError):
-            return Failure("slow", f"not done in {seconds} s, at {place}", "")
+            return Failure("slow", f"not done in {seconds} CPU seconds, at {place}", "")
         if isinstance(error, TickpackError):
             return Failure("refused", message, place)
         if isinstance(error, AssertionError) and frame.name == "check":
             return Failure("wrong", message, place)
         return Failure("crash", f"{type(error).__name__} at {place}: {message}", place)
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
     return None
 
 
 def smallest(trial, failure, seconds):
-    deadline = time.monotonic() + seconds
+    deadline = time.process_time() + seconds
 
     def still_fails(source):
-        other = time.monotonic() < deadline and failure_of(trial._replace(source=source), seconds)
+        other = time.process_time() < deadline and failure_of(trial._replace(source=source), seconds)
         return other and other.signature == failure.signature
 
     return trial._replace(source=shrunk(trial.source, still_fails))
@@ -86,11 +86,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--time", type=float, default=60, help="seconds after which no new seed starts")
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="the first seed; fresh by default")
-    parser.add_argument("--limit", type=int, default=60, help="seconds after which a kernel counts as slow")
-    parser.add_argument("--shrink", type=int, default=0, help="seconds to spend on making each failure smaller")
+    parser.add_argument("--limit", type=int, default=60, help="CPU seconds after which a kernel counts as slow")
+    parser.add_argument("--shrink", type=int, default=0, help="CPU seconds to spend on making each failure smaller")
     parser.add_argument("--out", type=Path, default=Path(".tickpack/fuzz"), help="the folder for failures")
     options = parser.parse_args()
-    signal.signal(signal.SIGALRM, give_up)
+    signal.signal(signal.SIGPROF, give_up)
 
     outcomes, deadline = Counter(), time.monotonic() + options.time
     for seed in itertools.count(options.seed):
