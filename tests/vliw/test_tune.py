@@ -89,14 +89,6 @@ def test_a_damaged_record_is_reported_and_the_build_goes_on(saved, damage):
     assert saved.name in build.notices[0]
 
 
-def test_a_record_from_the_released_compiler_is_replayed(tmp_path):
-    shutil.copytree(RELEASED, tmp_path / "records")
-    search, shape = gallery.kernels()["binary-search"], {"entries": 100, "batch": 64}
-    build = search.build(shape)
-    assert build.record is not None
-    assert build.cycles <= min(load_record(build.record).cycles, search.build(shape, records=False).cycles)
-
-
 def test_format_1_keeps_opening(tmp_path):
     path = tmp_path / "record.json"
     tuning = {"seed": 7, "effort": 2.0, "flow_share": 0.97, "load_share": 0.95, "plan": 1}
@@ -109,6 +101,15 @@ class Handicapped(type(mixer(3))):
 
     def build_afresh(self, shape, machine, options):
         return super().build_afresh(shape, machine, SERIAL if options == Options() else options)
+
+
+def test_a_record_from_the_released_compiler_is_replayed(tmp_path):
+    shutil.copytree(RELEASED, tmp_path / "records")
+    search, shape = gallery.kernels()["binary-search"], {"entries": 100, "batch": 64}
+    build = Handicapped(search.function, search.sizes).build(shape)
+    record = load_record(build.record)
+    assert build.program == search.build(shape, options=Options(tuning=record.tuning)).program
+    assert build.cycles <= record.cycles
 
 
 def test_tuning_saves_its_best_and_repeats():

@@ -78,6 +78,34 @@ def test_a_counter_in_an_index_moves_the_words_that_are_selected_from(row):
     assert checked(by_rows, table=240, x=128).cycles < 40 * 128 / 2
 
 
+@kernel
+def interpolate(table: In, x: InOut):
+    at, share = x[:] >> 24, x[:] >> 16 & 255
+    x[:] = table[at + 1] * share + table[at] * (256 - share) >> 8
+
+
+@kernel
+def two_tables(x: InOut, scales: In, offsets: In):
+    at = x[:] % 97
+    x[:] = scales[at] * x[:] + (offsets[at + 3] ^ 5)
+
+
+@pytest.mark.parametrize("length", [512, 5001])
+@pytest.mark.parametrize(
+    ("function", "tables"), [(interpolate, {"table": 257}), (two_tables, {"scales": 97, "offsets": 100})], ids=repr
+)
+def test_gathers_whose_indices_differ_by_constants_share_a_load(function, tables, length):
+    assert checked(function, x=length, **tables).cycles < 0.7 * length
+
+
+def test_a_record_is_not_loaded_from_past_the_end_of_memory():
+    @kernel(workspace=0)
+    def last(x: InOut, table: In):
+        x[:] = table[x[:] >> 25] - table[(x[:] >> 25) + 1]
+
+    checked(last, x=64, table=129)
+
+
 def test_late_broadcasts_go_through_memory():
     @kernel
     def stir(x: InOut):
@@ -154,10 +182,16 @@ def test_selects_on_any_word_become_arithmetic_too():
 
 
 def test_tables_take_the_workspace_only_if_it_is_not_limited():
-    shape = {"heap": 1023, "words": 256, "leaves": 256, "room": 1, "branch": "lowest bit"}
-    free, limited = (checked(kernel(long_descent.function, workspace=most), **shape) for most in (None, 0))
+    shape = {"x": 2000, "scales": 997, "offsets": 1000}
+    free, limited = (checked(kernel(two_tables.function, workspace=most), **shape) for most in (None, 0))
     assert (free.program.workspace > 0, limited.program.workspace) == (True, 0)
     assert free.cycles < limited.cycles
+
+
+def test_the_workspace_is_not_taken_for_no_gain():
+    shape = {"heap": 1023, "words": 256, "leaves": 256, "room": 1, "branch": "lowest bit"}
+    free, limited = (checked(kernel(long_descent.function, workspace=most), **shape) for most in (None, 0))
+    assert free.cycles < limited.cycles or free.program == limited.program
 
 
 def test_children_may_be_wanted_for_only_some_records():

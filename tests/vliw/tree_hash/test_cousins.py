@@ -23,8 +23,8 @@ def cousin(pad: Consumed, nodes: Consumed, spare: Consumed, words: InOut):
     words[:] = a
 
 
-def test_a_cousin_comes_within_five_percent_of_900():
-    assert checked(cousin, effort=1.0, pad=7, nodes=2047, spare=256, words=256).cycles <= 945
+def test_a_cousin_that_branches_on_a_middle_bit_comes_within_900():
+    assert checked(cousin, effort=1.0, pad=7, nodes=2047, spare=256, words=256).cycles <= 900
 
 
 @pytest.mark.parametrize(("height", "rounds", "batch", "best_public"), [(10, 16, 128, 587), (3, 6, 16, 75)])

@@ -12,27 +12,29 @@ from tickpack.vliw.opt.lookups.selects import MAX_SELECTED_WORDS, is_known_at_st
 from tickpack.vliw.opt.lookups.sites import Site, neighbours
 from tickpack.vliw.opt.lookups.tables import RECORD_WORDS, Table, table_for
 
-_MOST_ROWS = 4096
+MOST_ROWS = 4096
 
 
 class Way(Enum):
     LOAD = "a load for each lane"
     SELECT = "a tree of selects"
     COPY = "a load from a copy of the table that is already finished"
-    RECORD = "a load that also brings both words that the next gather can reach, from a table or from where they are"
+    RECORD = "a load that also brings the words of other gathers, from a table or from where they are"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Choice:
     site: Site
     way: Way
     table: Table | None = None
     child: Site | None = None
+    siblings: tuple[Site, ...] = ()
+    """For a record of words whose indices differ by constants: their sites in order, its own among them."""
 
     @property
     def loaded(self) -> list[Site]:
         """The sites that it loads from where their words are."""
-        return [] if self.table or self.way is Way.SELECT else [self.site, *filter(None, [self.child])]
+        return [] if self.table or self.way is Way.SELECT else [self.site, *self.siblings, *filter(None, [self.child])]
 
 
 class Work(NamedTuple):
@@ -70,9 +72,9 @@ class Chooser:
             yield Choice(site, Way.RECORD, None, child)
         if not tabulate or not _is_there_at_start(site):
             return
-        if not in_memory or (site.finish and site.atoms and rows <= min(_MOST_ROWS, site.gather.length)):
+        if not in_memory or (site.finish and site.atoms and rows <= min(MOST_ROWS, site.gather.length)):
             yield Choice(site, Way.COPY, table_for(site, None))
-        has_room = self.machine.lanes >= RECORD_WORDS and rows <= min(_MOST_ROWS, site.gather.length)
+        has_room = self.machine.lanes >= RECORD_WORDS and rows <= min(MOST_ROWS, site.gather.length)
         if child and site.atoms and has_room and _is_there_at_start(child):
             yield Choice(site, Way.RECORD, table_for(site, child), child)
 
@@ -99,7 +101,7 @@ class Chooser:
         set_up = choice.table.length / sharers
         return Work(words + set_up * (1 + 2 / lanes), words + set_up / lanes, 2 * vectors if choice.child else 0)
 
-    def cheapest(self, load_price: float, flow_price: float, banned: set[Table]) -> Plan:
+    def cheapest(self, load_price: float, flow_price: float, banned: frozenset[Table]) -> Plan:
         """A price is that of a cycle of the engine, where a cycle of arithmetic costs 1."""
         plan: list[Choice] = []
         for number, chain in enumerate(self.chains):
@@ -135,7 +137,7 @@ def _set_up(choice: Choice) -> object:
 
 def _is_there_at_start(site: Site) -> bool:
     """Whether the words that it gathers can be copied before anything else happens, and their rows be listed."""
-    return is_known_at_start(site.table) and (not site.atoms or 1 << len(site.bits) <= _MOST_ROWS)
+    return is_known_at_start(site.table) and (not site.atoms or 1 << len(site.bits) <= MOST_ROWS)
 
 
 def _chains(sites: list[Site]) -> list[list[Site]]:

@@ -26,9 +26,8 @@ class DeadMemory:
     A loop writes results while it still gathers, so if the kernel `may_roll` only the last of them can hold a table.
     """
 
-    def __init__(self, graph: Graph, machine: Machine, *, may_roll: bool, has_workspace: bool) -> None:
+    def __init__(self, graph: Graph, machine: Machine, *, may_roll: bool) -> None:
         lanes = self.lanes = machine.lanes
-        self.has_workspace = has_workspace
         self.most_held, self.may_roll = machine.scratch // 3, may_roll
         # A gather from two halves seems to read all that lies between them, which only straight code can bear.
         self.may_split = not may_roll and not any(isinstance(each, Repeat) for each in graph.statements)
@@ -55,7 +54,9 @@ class DeadMemory:
                 is_held = (use_results and not may_roll) or high - low < lanes
                 np.maximum(words, np.where(is_held | (words == _RESULT) | (words == _INPUT), _INPUT, _BUSY), out=words)
 
-    def place(self, layouts: Iterable[Layout], sites: Iterable[Site], loaded: set[Site]) -> Places | Layout:
+    def place(
+        self, layouts: Iterable[Layout], sites: Iterable[Site], loaded: set[Site], *, has_workspace: bool
+    ) -> Places | Layout:
         """A place for each layout, or a layout that finds no room. The `loaded` sites still gather from memory."""
         price = self.price.copy()
         for site in sites:
@@ -68,12 +69,12 @@ class DeadMemory:
             place = self._in_dead_memory(price, layout)
             prices = np.concatenate([price[words.start : words.stop] for words in place])
             waiting = int((prices >= _RESULT).sum())
-            is_good = not self.has_workspace or prices.sum() <= _RESULT * len(prices)
+            is_good = not has_workspace or prices.sum() <= _RESULT * len(prices)
             if all(place) and held + waiting <= self.most_held and is_good:
                 held += waiting
                 for words in place:
                     price[words.start : words.stop] = _BUSY
-            elif self.has_workspace:
+            elif has_workspace:
                 place = [range(end, end + self._padded(layout, layout.length))]
                 end = place[0].stop
             else:

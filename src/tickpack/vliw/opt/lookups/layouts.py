@@ -140,7 +140,7 @@ def _nested(runs: list[list[Choice]], with_pointer: set[Choice]) -> Seating:
 
 def _level(choice: Choice) -> Level:
     assert choice.table is not None
-    weights = row_weights(choice.site) if choice.site.atoms else {}
+    weights = row_weights(choice.site) if choice.site.atoms and not choice.siblings else {}
     return Level(choice.table, tuple(weights[atom] for atom in sorted(weights, key=lambda atom: atom.id)))
 
 
@@ -162,7 +162,9 @@ def _runs(plan: Plan) -> list[list[Choice]]:
 def _later_sum(record: Choice, plan: Plan, indices: list[dict[Node, int]]) -> dict[Node, int] | None:
     """The weights of the next address or index that has all the bits of this record."""
     sums = [
-        row_weights(later.site) if later.table else {bit.atom: bit.weight for bit in later.site.bits}
+        row_weights(later.site)
+        if later.table and not later.siblings
+        else {bit.atom: bit.weight for bit in later.site.bits}
         for later in plan[plan.index(record) + 1 :]
         if later.way is not Way.SELECT and later.site.atoms
     ]

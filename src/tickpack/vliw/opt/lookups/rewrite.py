@@ -1,5 +1,6 @@
 """Carry out a plan for the gathers."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +17,7 @@ from tickpack.vliw.opt.lookups.dead_memory import Places
 from tickpack.vliw.opt.lookups.layouts import Layout, Seat, Seating
 from tickpack.vliw.opt.lookups.masks import masked
 from tickpack.vliw.opt.lookups.selects import finished, select_tree
+from tickpack.vliw.opt.lookups.siblings import distance, first_row
 from tickpack.vliw.opt.lookups.sites import Site, branch_bit, neighbours
 from tickpack.vliw.opt.lookups.tables import row_weights
 from tickpack.vliw.opt.uses import find_users
@@ -46,9 +48,12 @@ class Rewriter:
         }
         own = {choice.site.result: choice for choice in plan}
         parents = {choice.child.result: choice for choice in plan if choice.child}
+        families = {site.result: (choice, site) for choice in plan for site in choice.siblings}
 
         def change(node: Node, args: tuple[Node, ...]) -> Node:
-            if node in own:
+            if node in families:
+                new = self._sibling(*families[node])
+            elif node in own:
                 new = self._gather(own[node])
             elif node in parents:
                 new = self._child(parents[node])
@@ -94,27 +99,50 @@ class Rewriter:
         chosen = self.builder.node("child", self.records[choice], condition, data=neighbours(site, child).children)
         return finished(self.builder, chosen, child.finish)
 
+    def _sibling(self, choice: Choice, site: Site) -> Node:
+        builder, first = self.builder, choice.siblings[0]
+        builder.line = site.gather.line
+        offsets = {each: n if choice.table else distance(first, each) for n, each in enumerate(choice.siblings)}
+        if site is choice.site:
+            own, kept = offsets[site], max(offsets.values()) + 1
+            if choice.table:
+                memory = self.memories[self.seating[choice].layout]
+                start, end = memory.data[0].address, memory.data[0].address + memory.length
+                address, span = self._scaled_index(site, kept, start - kept * first_row(choice)), (start, end - 1)
+            else:
+                memory, span = site.table, _hull(choice.siblings)
+                address = self._scaled_index(site, 1, memory.data[0].address - own)
+            data = (*span, own, kept, ())
+            word = self.records[choice] = builder.node("record", memory, address, data=data, length=address.length)
+        else:
+            word = builder.node("field", self.records[choice], data=offsets[site])
+        return word if choice.table else finished(builder, word, site.finish)
+
+    def _scaled_index(self, site: Site, scale: int, constant: int) -> Node:
+        builder, index = self.builder, site.gather.args[1]
+        if site.atoms:
+            own, weights = affine_form(index, self.forms)
+            total = self.sums.make((scale * own + constant, {atom: scale * each for atom, each in weights.items()}))
+        elif scale == 1:
+            total = plus(builder, self.new[index], constant)
+        else:
+            total = builder.node("madd", self.new[index], builder.const(scale), builder.const(constant))
+        return builder.stretch(total, index.length)
+
     def _load(self, site: Site) -> Node:
         builder, (table, index) = self.builder, site.gather.args
         if table.op != "memory":
             return builder.gather(self.new[table], self.new[index])
-        if site.atoms:
-            address = self._address_in_place(site, 0)
-        elif (base := table.data[0].address) and len(self.users[index]) == 1 and adds_constant(index):
-            address = builder.stretch(plus(builder, self.new[index], base), index.length)
-        else:
+        base = table.data[0].address
+        if not site.atoms and not (base and len(self.users[index]) == 1 and adds_constant(index)):
             return builder.gather(self.new[table], self.new[index])
+        address = self._scaled_index(site, 1, base)
         return builder.node("fetch", self.new[table], address, data=reach(site.gather), length=index.length)
-
-    def _address_in_place(self, site: Site, distance: int) -> Node:
-        constant, weights = affine_form(site.gather.args[1], self.forms)
-        address = self.sums.make((constant + site.table.data[0].address + distance, weights))
-        return self.builder.stretch(address, site.gather.length)
 
     def _record_in_place(self, choice: Choice, child: Site) -> Node:
         site, near = choice.site, neighbours(choice.site, child)
-        lows, highs = zip(reach(site.gather), reach(child.gather), strict=True)
-        address, data = self._address_in_place(site, -near.own), (min(lows), max(highs), near.own, near.kept, ())
+        address = self._scaled_index(site, 1, site.table.data[0].address - near.own)
+        data = (*_hull([site, child]), near.own, near.kept, ())
         self.records[choice] = self.builder.node("record", site.table, address, data=data, length=address.length)
         return self.records[choice]
 
@@ -127,7 +155,7 @@ class Rewriter:
             weights = {atom: weight * layout.width for atom, weight in row_weights(site).items()}
             address = self.sums.make((starts[0] - sum(min(weight, 0) for weight in weights.values()), weights))
         else:
-            address = plus(builder, self.new[site.gather.args[1]], starts[0])
+            address = self._scaled_index(site, 1, starts[0])
         address, buffer = builder.stretch(address, site.gather.length), memory.data[0]
         span = buffer.address, buffer.address + buffer.length - 1
         if not choice.child:
@@ -170,3 +198,8 @@ class Rewriter:
         if self.pointers[seat.layout].setdefault(seat.level, column) is not column:
             return None
         return self.builder.node("field", self.records[choice], data=_POINTER)
+
+
+def _hull(sites: Iterable[Site]) -> tuple[int, int]:
+    lows, highs = zip(*(reach(site.gather) for site in sites), strict=True)
+    return min(lows), max(highs)
