@@ -5,6 +5,7 @@ python benchmarks/llm_calibration.py ../shared/llm [--blind] [--only guidellm]
 
 import argparse
 import tempfile
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +22,9 @@ CODELLAMA_34B = {
     **{"model_type": "llama", "hidden_size": 8192, "intermediate_size": 22016, "num_hidden_layers": 48},
     **{"num_attention_heads": 64, "num_key_value_heads": 8, "vocab_size": 32000, "max_position_embeddings": 16384},
 }
+# These servers were set up in some way that was not recorded: only half of the clients decode at once, or tokens take
+# ten times as long as in the runs beside them. Nothing is fitted to them, and they are scored apart.
+ODD_RUNS = {f"multiturn on {gpus} GPUs": [f"{clients} clients" for clients in (32, 64, 128, 256)] for gpus in (2, 4)}
 SHARED_PREFIX = 1024  # tokens, of every prompt in a guidellm stage
 
 
@@ -73,24 +77,26 @@ def main():
     parser.add_argument("--only", default="", help="a part of a server's name")
     arguments = parser.parse_args()
     for servers in (guidellm_servers, multiturn_servers):
-        pooled = []
+        scores = defaultdict(list)
         for server, runs in servers(arguments.folder):
             if arguments.only not in server:
                 continue
             print(f"{server}: errors of the median TPOT/TTFT; a row is fitted to one run, a column predicts one")
+            odd = [name in ODD_RUNS.get(server, ()) for name in runs]
             unfitted = [errors(*run, run[1].step_model) for run in runs.values()]
             print(f"{'unfitted':22}{cells(unfitted)}")
-            others = []
+            scores["unfitted"] += [pair for pair, is_odd in zip(unfitted, odd, strict=True) if not is_odd]
             for place, (name, (workload, deployment)) in enumerate(runs.items()):
+                if odd[place]:
+                    continue
                 start = Deployment(stand_in(), deployment.settings, async_scheduling=deployment.async_scheduling)
                 times = fit_to_log(workload, start if arguments.blind else deployment, not arguments.blind)
                 row = [errors(*run, times) for run in runs.values()]
                 print(f"{name:22}{cells(row)}", flush=True)
-                others += row[:place] + row[place + 1 :]
-            print(f"Median error: unfitted {medians(unfitted)}; fitted to another run {medians(others)}\n")
-            pooled += others
-        if pooled:
-            print(f"All: {medians(pooled)}\n")
+                for other, pair in enumerate(row):
+                    scores["its own run" if other == place else "odd runs" if odd[other] else "other runs"].append(pair)
+        for name, pairs in scores.items():
+            print(f"Median error, {name}: {medians(pairs)}")
 
 
 if __name__ == "__main__":

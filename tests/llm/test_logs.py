@@ -24,6 +24,7 @@ VLLM = {
     **{"num_prompts": 3, "input_lens": [100, 7, 200], "output_lens": [3, 0, 5], "start_times": [10, 11, 12.0]},
     **{"ttfts": [0.5, 0, 0.25], "itls": [[0.1, 0.3], [], [0.1] * 4], "errors": ["", "timed out", ""]},
 }
+CHUNKS = [("a", {"created": NOW}), ("b", {"created": NOW}), ("a", CHAT), ("c", LATER_CHAT), ("c", LATER_CHAT)]
 TIMED = [
     {"prompt_tokens": 100, "output_tokens": 3, "time_to_first_token_ms": 500, "request_latency": 0.9},
     {"prompt_tokens": 200, "output_tokens": 5, "time_to_first_token_ms": 250, "request_latency": 0.65},
@@ -67,6 +68,10 @@ LOGS = {
     ),
     "burstgpt": "Timestamp,Request tokens,Response tokens,Log Type\n5,100,3,API log\n6,0,0,API log\n7,200,5,API log",
     "gateway": "time,isl,osl,HTTP Status\n0,100,3,200\n1,50,,429\n2,200,5,200",
+    "chunks": lines(
+        *({"id": name, "object": "chat.completion.chunk"} | chunk for name, chunk in CHUNKS),
+    ),
+    "words": "time,isl,osl,status,x,x\n0,100,3,no error,,\n1,50,2,Internal Server Error,,\n2,200,5,OK,,",
     "vllm": json.dumps(VLLM),
     "guidellm": json.dumps(GUIDELLM, indent=2),
 }
@@ -117,8 +122,10 @@ def test_measured_latencies_stand_beside_the_prediction(tmp_path, text):
         ("time,isl,osl,cached_tokens\n0,5,1,0\n1,5,1,6", "line 3.*part of the prompt"),
         ("start_time,end_time,isl,osl\n0,60,9000,900\n60,120,9000,900", "totals for intervals of 60 s"),
         ("time,isl,osl,requests\n0,500,50,600\n60,500,50,600", "give each interval's totals"),
+        ("time,isl,osl,count\n0,9000,900,9\n60,9000,900,9", "no column num_requests"),
+        ("time,isl,osl,num_requests\n0,9000,900,9", "one interval, but not its length"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_log_that_cannot_be_replayed_says_what_it_lacks(tmp_path, text, cause):
     with pytest.raises(TickpackError, match=cause):
@@ -136,6 +143,14 @@ def test_totals_are_spread_over_their_intervals(tmp_path):
         minutes = (trace.arrivals // 60).astype(int)
         assert (np.bincount(minutes).tolist(), trace.failed) == ([70, 0, 7, *extra], 0)
         assert np.bincount(minutes, trace.input_tokens).tolist() == [7001, 0, 7001, *extra]
+
+
+def test_months_are_intervals_of_unequal_length(tmp_path):
+    rows = [f"2026-0{month}-01,10,1000,100" for month in (1, 2, 3)]
+    assert (
+        read(tmp_path, "\n".join(["day,requests,total_input_tokens,total_output_tokens", *rows])).input_tokens.tolist()
+        == [100] * 30
+    )
 
 
 def test_where_picks_rows_and_a_mix_is_noted(tmp_path):

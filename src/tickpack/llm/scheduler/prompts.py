@@ -21,7 +21,7 @@ class Prompt:
         self.length = length
         self.keys = keys
         self.ends = ends
-        self.shared_tokens = min(ends[-1], length) if ends else 0  # these are published as soon as they are scheduled
+        self.shared_tokens = min(ends[-1], length) if ends else 0  # published as soon as they are scheduled
         self.supplied = supplied if supplied < length else length - 1
 
     def span(self, block: int, block_size: int) -> tuple[Hashable | None, int]:

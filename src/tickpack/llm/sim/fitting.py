@@ -10,6 +10,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from tickpack.common.errors import TickpackError
 from tickpack.llm.sim.deployment import Deployment
@@ -24,7 +25,8 @@ from tickpack.llm.timing.models import load_model
 from tickpack.llm.timing.step_model import BATCHES, TOKENS, StepModel
 
 FEWEST_REQUESTS, MOST_REQUESTS = 10, 6000
-ROUNDS = 6  # of Gauss-Newton
+FEW_REQUESTS = 1000  # fitting to these takes less time than starting other processes
+ROUNDS, ROUNDS_OF_BOTH = 5, 2  # of Gauss-Newton, and of those, with and without an eager step
 LEAST_ERROR = 0.1
 
 
@@ -44,7 +46,7 @@ class Costs(NamedTuple):
 
 SCALED_ALIKE = np.arange(len(Costs._fields)) < 6
 # How far the logarithm of each factor is likely to stray, besides what those scaled alike have in common.
-SPREADS = Costs(0.2, 0.3, 0.3, 0.3, 1.5, 1.5, 1, 2, 1)
+SPREADS = Costs(0.15, 0.15, 0.25, 0.25, 1.5, 1.5, 1, 2, 1)
 SPREADS_OF_A_STAND_IN = Costs(0.5, 0.7, 0.7, 0.7, 1.5, 1.5, 1, 2, 1.5)
 COMMON_SPREAD = 3
 SEQUENCE_SHARE, PREFILL_SHARE = 0.002, 0.05  # the host's work for each starts at this share of the quickest step
@@ -54,7 +56,7 @@ EAGER_GAIN = 0.2, 10  # such a step is kept only if it lowers the loss by this s
 
 
 def fit_to_log(
-    workload: Workload, deployment: Deployment, is_known: bool = True, progress: Progress | None = None
+    workload: Workload, deployment: Deployment, is_known: bool = True, progress: Progress | None = None, jobs: int = -1
 ) -> StepModel:
     """`deployment` is the server that was logged. Unless `is_known`, its step times are only a stand-in's."""
     sample, spreads = _sample(workload, deployment), np.array(SPREADS if is_known else SPREADS_OF_A_STAND_IN)
@@ -62,19 +64,15 @@ def fit_to_log(
         clients = int((workload.turns.after < 0).sum())
         if deployment.settings.max_num_seqs * deployment.replicas >= clients:
             deployment = replace(deployment, settings=replace(deployment.settings, max_num_seqs=4 * clients))
-    misfit, starts = Misfit(simulate(sample, deployment, jobs=1)), [deployment.step_model]
+    misfit, starts = Misfit(simulate(sample, deployment, jobs=1)), [deployment]
     if len(first_tokens := misfit.logged("ttft")):
-        starts.append(
-            replace(deployment.step_model, eager_seconds=EAGER_SHARE * float(np.quantile(first_tokens, 0.02)))
-        )
-
-    def run(start: StepModel, factors: Floats) -> Result:
-        return simulate(sample, replace(deployment, step_model=rescaled(start, Costs(*factors))), jobs=1)
-
-    descents = [_descend(partial(run, start), misfit, spreads) for start in starts]
+        eager_seconds = EAGER_SHARE * float(np.quantile(first_tokens, 0.02))
+        starts.append(replace(deployment, step_model=replace(deployment.step_model, eager_seconds=eager_seconds)))
+    parallel = Parallel(jobs if len(sample) > FEW_REQUESTS else 1)
+    descents = [_descend(partial(_run, sample, start), misfit, spreads, parallel) for start in starts]
     for done in range(ROUNDS):
         fits = [next(descent) for descent in descents]
-        if done == ROUNDS // 2 and len(fits) > 1:
+        if done + 1 == ROUNDS_OF_BOTH and len(fits) > 1:
             plain, eager = (fit.loss for fit in fits)
             descents = [descents[int(plain - eager > EAGER_GAIN[0] * plain + EAGER_GAIN[1])]]
         if progress:
@@ -92,7 +90,7 @@ def fit_to_log(
 
 def stand_in() -> StepModel:
     """Step times to start from when the model or the GPU is not known."""
-    return step_model(load_model("Qwen/Qwen3-32B"), load_gpu("h100"), 2)
+    return step_model(load_model("Qwen/Qwen3-32B"), load_gpu("h100"))
 
 
 def rescaled(model: StepModel, costs: Costs) -> StepModel:
@@ -125,14 +123,11 @@ def _sample(workload: Workload, deployment: Deployment) -> Workload:
     if len(workload) <= MOST_REQUESTS:
         return replace(workload, turns=None)
     order = np.argsort(workload.arrivals, kind="stable")
-    arrivals, is_measured = (
-        workload.arrivals[order],
-        np.cumsum(np.isfinite(np.array(workload.measured)[:, order]).any(axis=0)),
+    measured_so_far = np.cumsum(np.isfinite(np.array(workload.measured)[:, order]).any(axis=0))
+    counts, seconds = (
+        each[MOST_REQUESTS:] - each[:-MOST_REQUESTS] for each in (measured_so_far, workload.arrivals[order])
     )
-    density = (is_measured[MOST_REQUESTS:] - is_measured[:-MOST_REQUESTS]) / (
-        arrivals[MOST_REQUESTS:] - arrivals[:-MOST_REQUESTS] + 1
-    )
-    end = int(density.argmax()) + MOST_REQUESTS
+    end = int((counts / (seconds + 1)).argmax()) + MOST_REQUESTS
     lead_in = simulate(workload.subset(order[max(end - 4 * MOST_REQUESTS, 0) : end]), deployment)
     sample = workload.subset(order[end - MOST_REQUESTS : end])
     # Requests near either edge shared the server with some that are left out.
@@ -141,15 +136,22 @@ def _sample(workload: Workload, deployment: Deployment) -> Workload:
     return replace(sample, supplied=np.array(lead_in.records.cached_tokens[-MOST_REQUESTS:], int), measured=measured)
 
 
+def _run(sample: Workload, start: Deployment, factors: Floats) -> Result:
+    return simulate(sample, replace(start, step_model=rescaled(start.step_model, Costs(*factors))), jobs=1)
+
+
 class _Fit(NamedTuple):
     loss: float
     factors: Floats
     result: Result
 
 
-def _descend(run: Callable[[Floats], Result], misfit: Misfit, spreads: Floats) -> Iterator[_Fit]:
+def _descend(run: Callable[[Floats], Result], misfit: Misfit, spreads: Floats, parallel: Parallel) -> Iterator[_Fit]:
     """Gauss-Newton with a Cauchy loss and a log-normal prior, from the common scale. It yields after each round."""
     ridge = np.linalg.inv(np.diag(spreads**2) + COMMON_SPREAD**2 * np.outer(SCALED_ALIKE, SCALED_ALIKE))
+
+    def residuals_of(factors: Floats) -> Floats:
+        return misfit(run(factors))
 
     def tried(factors: Floats) -> _Fit:
         result, logarithms = run(factors), np.log(factors)
@@ -165,8 +167,8 @@ def _descend(run: Callable[[Floats], Result], misfit: Misfit, spreads: Floats) -
     probes = spreads / 5
     for sign in cycle((-1, 1)):
         residuals = misfit(fit.result)
-        changes = np.array([misfit(run(fit.factors * (1 + sign * probe))) - residuals for probe in np.diag(probes)])
-        slopes = changes / (sign * probes[:, None])
+        probed = parallel(map(delayed(residuals_of), fit.factors * (1 + sign * np.diag(probes))))
+        slopes = (np.array(probed) - residuals) / (sign * probes[:, None])
         # A simulation is not smooth, so each probe is widened until it moves the residuals by about their scatter.
         probes = np.clip(1 / (np.abs(slopes).mean(axis=1) + 1e-9), 0.02, 0.6)
         weighted = slopes / (1 + residuals**2 / 4)

@@ -169,7 +169,8 @@ class Replica:
             records.end[request.id] = end + server_seconds(request.prompt.length)
             self.load -= 1
             self.finished += 1
-            self._forget_stop(request)  # unearned tokens can bring it to the end of the context first
+            if self._speculation:  # unearned tokens can bring it to the end of the context before its stop
+                self._forget_stop(request)
             if self._ended:
                 self._ended(request.id)
 

@@ -1,6 +1,7 @@
 """Finding a log's columns by what they hold, under the names that people and tools give them."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -38,6 +39,7 @@ TIMES = {
         "timestamp",
         f"(request|req|start(ed)?|created?|sent|send|submit(ted)?|received|relative|rel)+{WHEN}|{REPLY}created(at)?",
         "(date)?time|t|ts|date",
+        "(time)?(bucket|window|interval|period)(start)?|minute|hour|day",
     ],
     "first token time": ["firsttoken(at|timestamp|ts)|completionstart(time|at)"],
     "end time": [f"(request)?(end(ed)?|finish(ed)?|completed?){WHEN}"],
@@ -53,8 +55,14 @@ PATTERNS = TIMES | {
         f"{USAGE}(num|n)?({INPUT}{LENGTH}|(context|request){TOKENS})|tokens{INPUT}|isl",
         "input|prompt",
         "(context|request)(len|length)",
+        f"(total|sum){INPUT}{TOKENS}",
     ],
-    "output length": [f"{USAGE}(num|n)?{OUTPUT}{LENGTH}|tokens{OUTPUT}|osl", "output|completion", "max(new)?tokens"],
+    "output length": [
+        f"{USAGE}(num|n)?{OUTPUT}{LENGTH}|tokens{OUTPUT}|osl",
+        "output|completion",
+        "max(new)?tokens",
+        f"(total|sum){OUTPUT}{TOKENS}",
+    ],
     "cached tokens": [
         f"{USAGE}({INPUT}tokensdetails)?(num)?{INPUT}?(cached|cacheread|cachehit){INPUT}?{TOKENS}",
     ],
@@ -64,14 +72,17 @@ PATTERNS = TIMES | {
     + ["conversation|session"],
     "id": [f"{REPLY}id"],
     "previous id": [f"{REPLY}previousresponseid"],
-    "status": [f"{REPLY}(http|request)?status(code)?|success(ful)?|ok"],
+    "status": [f"{REPLY}(http|request)?status(code)?|success(ful)?|ok|finishreason"],
     "error": [f"{REPLY}(errors?|exception)(message|msg|code|type)?|failed"],
     "usage": [f"{REPLY}usage"],
     "request count": ["(num|n|total)?(model|api)?requests|requestcount|(num|n)calls"],
+    "count": ["count|calls"],
+    "object": [f"{REPLY}object"],
     "series": ["model(name|id)?|run(id)?|stage|benchmark"],
     "priority": ["priority"],
     "hashes": ["hashids"],
 }
+NEEDED = ("arrival time", "input length", "output length")
 NESTING = "usage|response|body|(prompt|input)tokensdetails|metadata|conversation"  # the objects that are looked into
 COLUMNS_ADVICE = "name the three with --columns ARRIVAL,INPUT,OUTPUT"
 
@@ -100,6 +111,7 @@ class Log:
     def __init__(self, table: Table) -> None:
         self.table, self.path = table, table.path
         self.columns = list(_columns(table, ""))
+        self._counts = Counter(column.name for column in self.columns)
         self.rows = np.arange(len(table))
         self.notes: list[str] = []
 
@@ -109,19 +121,17 @@ class Log:
 
     def find(self, role: str) -> list[Column]:
         """The columns whose names fit the role best."""
-        names = [
-            "".join(word for word in words(column.name) if role not in TIMES or not re.fullmatch(ASIDES, word))
-            for column in self.columns
-        ]
+        usable = (column for column in self.columns if role in NEEDED or self._counts[column.name] == 1)
+        names = {column: _letters(column.name, is_time=role in TIMES) for column in usable}
         for pattern in PATTERNS[role]:
-            if found := [each for each, name in zip(self.columns, names, strict=True) if re.fullmatch(pattern, name)]:
+            if found := [column for column, name in names.items() if re.fullmatch(pattern, name)]:
                 return found
         return []
 
     def needed(self, role: str) -> list[Column]:
         if found := self.find(role):
             return found
-        if self.table.find("conversations", "messages") and not self.table.find("usage"):
+        if self.table.find("conversations", "conversation", "messages") and not self.find("output length"):
             raise TickpackError(
                 f"{self.path} holds the text of conversations, as ShareGPT does. It lacks arrival times and token "
                 "counts. Replay it with `vllm bench serve --save-result --save-detailed` and give that result, or "
@@ -162,6 +172,10 @@ class Log:
 
 def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def _letters(name: str, is_time: bool) -> str:
+    return "".join(word for word in words(name) if not (is_time and re.fullmatch(ASIDES, word))) or name.casefold()
 
 
 def _columns(table: Table, prefix: str) -> Iterator[Column]:

@@ -12,8 +12,9 @@ from tickpack.common.files import MEGABYTE
 
 Json = dict[str, Any]
 PROMETHEUS = (
-    rb"\s*(# (HELP|TYPE) [\w:]+ |[a-z]+:\w+(\{.*\})? [-+.\deE]+\n"  # as /metrics gives it
-    rb'|\{\s*"status":\s*"success",\s*"data":\s*\{\s*"resultType")'  # the answer to a query
+    rb"\s*(# (HELP|TYPE) [\w:]+ |(\w+:\w+|[\w:]+\{\w+=.*\}) [-+.\deE]+( \d+)?\n"  # as /metrics gives it
+    rb'|\{\s*"status":\s*"success",\s*"data":\s*\{\s*"resultType"'  # the answer to a query
+    rb'|"?Time"?,"?vllm:)'  # a dashboard's export
 )
 INSTEAD = "give --request-rate, --input-len and --output-len in place of a trace"
 

@@ -14,14 +14,16 @@ from tickpack.common.tables import Table
 from tickpack.llm.scheduler.settings import MAX_TOKENS, check_count
 from tickpack.llm.sim.traces import reuse, totals
 from tickpack.llm.sim.traces.clients import closed_loop
-from tickpack.llm.sim.traces.columns import Column, Log, words
+from tickpack.llm.sim.traces.columns import NEEDED, Column, Log, words
 from tickpack.llm.sim.traces.documents import as_table
 from tickpack.llm.sim.traces.times import Clock, measured_latencies
 from tickpack.llm.sim.workload import MAX_REQUESTS, Ints, Prefixes, Workload, shared_prefixes
 
 DEMO = Path(__file__).parent.with_name("demo") / "azure_conversation.csv"
-ROLES = ("arrival time", "input length", "output length")
-FAILURE = r"[45]\d\d(\W.*)?|false|no|(fail|error|cancel|abort|reject|time[d_ ]*out|expired|queued|in.progress).*"
+FAILURE = (
+    r"[45]\d\d(\W.*)?|false|no|queued|in.progress"
+    r"|(?!no\b|no_).*(fail|error|cancel|abort|reject|time[d_ ]*out|expired|rate.?limit|too many).*"
+)
 NO_ERROR = r"false|0(\.0)?|no|none|null|nan?|n/a|-|ok|\{\}|\[\]"
 
 
@@ -51,9 +53,9 @@ def workload_of(
     columns: Sequence[str] | None = None,
     where: Mapping[str, str] | None = None,
 ) -> Workload:
-    if columns is not None and len(columns) != len(ROLES):
-        raise TickpackError(f"name three columns, in this order: {', '.join(ROLES)}")
-    time, inputs, outputs = [[log.named(name)] for name in columns] if columns else map(log.needed, ROLES)
+    if columns is not None and len(columns) != len(NEEDED):
+        raise TickpackError(f"name three columns, in this order: {', '.join(NEEDED)}")
+    time, inputs, outputs = [[log.named(name)] for name in columns] if columns else map(log.needed, NEEDED)
     _pick_rows(log, where or {})
     failed = _leave_out_failures(log, outputs)
     hashes, table = log.find("hashes"), log.table
@@ -72,10 +74,15 @@ def _pick_rows(log: Log, where: Mapping[str, str]) -> None:
         if not (is_wanted := _fits(labels, re.escape(str(wanted).strip()) + r"(\.0+)?")).any():
             raise TickpackError(f"no row of {log.path} has {wanted!r} as its {name!r}; some have {_sample(labels)}")
         log.rows = log.rows[is_wanted]
+    if (kinds := log.find("object")) and (ids := log.find("id")):  # only the last chunk of a stream has its whole usage
+        is_chunk, names = _fits(log.labels(kinds[0]), r".*\.chunk"), log.labels(ids[0])
+        if is_chunk.any():
+            last = {name: place for place, name in enumerate(names)}
+            log.rows = log.rows[~is_chunk | np.isin(np.arange(len(names)), list(last.values()))]
     for column in log.find("series"):
-        if len(kinds := set(labels := log.labels(column)) - {None}) > 1:
+        if len(series := set(labels := log.labels(column)) - {None}) > 1:
             log.notes.append(
-                f"the log mixes {len(kinds):,} values of {column.name!r} ({_sample(labels)}), which are all replayed "
+                f"the log mixes {len(series):,} values of {column.name!r} ({_sample(labels)}), which are all replayed "
                 "on this server; --where COLUMN=VALUE picks one"
             )
 
@@ -88,7 +95,7 @@ def _leave_out_failures(log: Log, outputs: list[Column]) -> int:
     for column in log.find("request count")[:1]:
         is_idle = _fits(log.labels(column), r"0(\.0+)?", empty=True) & ~(produced > 0)
     for column in log.find("status"):
-        is_flag = words(column.name)[-1] not in ("status", "code")
+        is_flag = words(column.name)[-1] in ("success", "successful", "ok")
         failed |= _fits(log.labels(column), FAILURE + "|0" * is_flag)
     for column in log.find("error"):
         failed |= ~_fits(log.labels(column), NO_ERROR, empty=True)
@@ -181,8 +188,8 @@ def _with_hits(log: Log, workload: Workload, cached: Ints, previous: Ints) -> Wo
     prefixes, supplied = reuse.prefixes_for(workload.arrivals, lengths, cached, previous)
     if count := np.count_nonzero(supplied):
         log.notes.append(
-            f"the cached tokens of {count:,} requests come from no earlier turn of a session, so they are taken to "
-            "hit on every replica, whatever the routing"
+            f"{count:,} of the logged cache hits come from no earlier turn of a session, so they are taken to hit on "
+            "every replica, whatever the routing"
         )
     return replace(workload, prefixes=prefixes, supplied=supplied if count else None)
 
