@@ -120,7 +120,7 @@ def test_measured_latencies_stand_beside_the_prediction(tmp_path, text):
         (json.dumps({"benchmarks": [GUIDELLM["benchmarks"][0] | {"request_totals": {"successful": 9}}]}), "1 of 9"),
         ("time,isl,osl\n0,5,0", "every request.*failed"),
         ("time,isl,osl,cached_tokens\n0,5,1,0\n1,5,1,6", "line 3.*part of the prompt"),
-        ("start_time,end_time,isl,osl\n0,60,9000,900\n60,120,9000,900", "totals for intervals of 60 s"),
+        ("start_time,end_time,isl,osl\n0,60,9000,900\n60,120,9000,900", "totals by interval"),
         ("time,isl,osl,requests\n0,500,50,600\n60,500,50,600", "give each interval's totals"),
         ("time,isl,osl,count\n0,9000,900,9\n60,9000,900,9", "no column num_requests"),
         ("time,isl,osl,num_requests\n0,9000,900,9", "one interval, but not its length"),

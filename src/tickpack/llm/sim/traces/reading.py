@@ -147,8 +147,9 @@ def _from_totals(
         f"the log holds totals for {len(counts):,} intervals, whose requests are spread over them at random with equal "
         "lengths; real bursts and long prompts make the tails worse"
     )
-    workload = Workload.of(arrivals, *np.maximum(lengths, 1))
-    return _with_hits(log, workload, cached, np.full(len(workload), -1))
+    if cached.any():
+        log.notes.append("its cached tokens are taken to hit on every replica, whatever the routing")
+    return replace(Workload.of(arrivals, *np.maximum(lengths, 1)), supplied=cached if cached.any() else None)
 
 
 def _prompt_tokens(log: Log, columns: list[Column], least: int, most: int = MAX_TOKENS) -> Ints:

@@ -13,30 +13,23 @@ INTERVALS = (60, 300, 600, 900, 1800, 3600, 86400)  # the seconds that exports o
 
 
 def request_counts(log: Log, clock: Clock, outputs: list[Column]) -> tuple[Ints, Floats] | None:
-    """The requests in each row and the seconds that it covers, if rows are intervals."""
-    widths, columns = clock.since_arrival("end time"), log.find("request count")[:1]
-    starts, places = np.unique(clock.arrivals, return_inverse=True)
-    steps = np.diff(starts)
-    is_grid = len(steps) > 0 and np.allclose(steps / steps.min(), np.round(steps / steps.min()))
+    """The requests in each row and the seconds that it covers, or None if each row is a request."""
+    stated, columns = clock.since_arrival("end time"), log.find("request count")[:1]
+    widths = _implied_widths(clock.arrivals) if stated is None else stated
     if not columns:
-        lengths = widths if widths is not None else steps[:1] if is_grid and log.find("count") else steps[:0]
-        if len(starts) > 1 and len(lengths) and np.ptp(lengths) == 0 and lengths[0] in INTERVALS:
+        is_regular = widths is not None and len(widths) > 1 and np.ptp(widths) == 0 and widths[0] in INTERVALS
+        if is_regular and (stated is not None or log.find("count")):
             raise TickpackError(
-                f"{log.path} holds totals for intervals of {lengths[0]:,.0f} s, but no column num_requests with the "
-                "number of requests in each"
+                f"{log.path} holds totals by interval, but no column num_requests with the number of requests in each"
             )
         return None
-    if widths is None and is_grid:
-        widths = np.full(len(log.rows), steps.min())
-    elif widths is None and len(steps):  # months, for instance
-        widths = np.append(steps, steps[-1])[places]
-    is_coarse = widths is None or widths.min() >= INTERVALS[0]
-    if not (is_coarse or is_grid or log.find("end time")):
+    if widths is None and np.ptp(clock.arrivals):
         return None
     counts = log.whole_numbers(columns, 0, MAX_REQUESTS, empty=0)
+    is_coarse = widths is not None and widths.min() >= INTERVALS[0]
     are_totals = np.nansum(log.merged(outputs, Column.counts)) >= counts.sum()
-    if (counts.max() <= 1 and (widths is None or not is_coarse)) or not (are_totals or is_coarse):
-        return None  # the rows are requests
+    if not is_coarse and (counts.max() <= 1 or not are_totals):
+        return None
     if not are_totals:
         raise TickpackError(f"{log.path} has fewer output tokens than {columns[0].name!r}: give each interval's totals")
     if widths is None:
@@ -45,6 +38,16 @@ def request_counts(log: Log, clock: Clock, outputs: list[Column]) -> tuple[Ints,
     if counts.sum() > MAX_REQUESTS:
         raise TickpackError(f"{log.path} stands for more than the limit of {MAX_REQUESTS:,} requests")
     return counts, widths
+
+
+def _implied_widths(arrivals: Floats) -> Floats | None:
+    """The step of a grid or, for long intervals such as months, the time until the next. None for any other times."""
+    starts, places = np.unique(arrivals, return_inverse=True)
+    if not len(steps := np.diff(starts)):
+        return None
+    if np.allclose(steps / steps.min(), np.round(steps / steps.min())):
+        return np.full(len(arrivals), steps.min())
+    return np.append(steps, steps[-1])[places] if steps.min() >= INTERVALS[0] else None
 
 
 def spread(starts: Floats, widths: Floats, counts: Ints, totals: list[Ints]) -> tuple[Floats, list[Ints]]:
