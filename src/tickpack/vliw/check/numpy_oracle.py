@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
 from enum import StrEnum
+from functools import partial, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from tickpack.vliw.ir.arrays import Rows
 from tickpack.vliw.ir.graph import Role
 from tickpack.vliw.lang import plain
 from tickpack.vliw.lang.definition import Instance
+
+_MOST_SECONDS = 5  # for one run of the source
 
 
 class Finding(StrEnum):
@@ -89,7 +92,7 @@ def _difference(
 ) -> str | None:
     memory = start.copy()
     arrays: Sequence[Any] = [wrap(each.elements(memory)) for each in instance.storages]
-    token = plain.hook.set(hook)
+    token = plain.hook.set(partial(_impatiently, hook, time.monotonic() + _MOST_SECONDS))
     try:
         instance.definition.function(*arrays, **instance.parameters)
     finally:
@@ -100,3 +103,22 @@ def _difference(
             if (wrong := np.flatnonzero((numpys != ours) & ((numpys == numpys) | (ours == ours)))).size:
                 return f"{each.name}[{wrong[0]}] is {numpys[wrong[0]]!s} in NumPy, and {ours[wrong[0]]!s} here"
     return None
+
+
+def _impatiently(hook: Callable[..., Any], deadline: float, function: Any, arguments: Any, options: Any) -> Any:
+    """A loop that ends only because words wrap might never end in NumPy."""
+
+    def timed(body: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(body)
+        def run(*state: Any) -> Any:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"its loops took more than {_MOST_SECONDS} seconds")
+            return body(*state)
+
+        return run
+
+    return hook(
+        function,
+        [timed(each) if callable(each) and not isinstance(each, type) else each for each in arguments],
+        options,
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -79,17 +79,13 @@ class Departures:
 
     def call(self, function: Callable[..., Any], arguments: Any, options: Any) -> Any:
         """One of the language's own functions. What a loop hands to the user's functions is a kernel value."""
-        if not any(map(callable, arguments)):
+        if function.__name__ not in ("repeat", "while_loop", "cond"):
             return self.apply(function.__name__, function, arguments, options)
         carried = [self._taking_values(each) if callable(each) else each for each in arguments]
         return self._as_values(function(*carried, **options))
 
     def _taking_values(self, body: Callable[..., Any]) -> Callable[..., Any]:
-        def wrapped(*arguments: Any) -> Any:
-            return body(*map(self._as_values, arguments))
-
-        wrapped.__wrapped__ = body  # type: ignore[attr-defined]
-        return wrapped
+        return wraps(body)(lambda *arguments: body(*map(self._as_values, arguments)))
 
     def _as_values(self, state: Any) -> Any:
         if isinstance(state, tuple | list):

@@ -31,6 +31,7 @@ Item = Value | Constant
 
 _COMPARISONS = ("<", "<=", "==")
 _SIZE_MATTERS = {*_COMPARISONS, "//", "%", "<<", ">>", "min", "max"}
+_ON_ANY_WORDS = {"+", "-", "*", "&", "|", "^", "<<", ">>"}
 _LOGICAL = {*_COMPARISONS, "&", "|", "^", "*", "min", "max"}
 
 
@@ -103,6 +104,14 @@ def elementwise(
 
 def binary(op: str, a: Operand, b: Operand) -> Value:
     """One of `+ - * / // % & | ^ << >> < <= == min max`."""
+    if op in _ON_ANY_WORDS and type(a) is Value and a.dtype is UINT32 and not current().has_typed_buffers:
+        # Most operations are these, and in a long loop eager mode's time is all in getting to them.
+        if type(b) is Value and b.dtype is UINT32 and (a.shape == b.shape or not b.shape) and a.size:
+            strength = a.strength if b.strength is Strength.WEAK else Strength.FIRM
+            return Value.of(current().binary(op, a.words(), b.words()), a.shape, strength)
+        if type(b) is int and 0 <= b <= MASK and a.size:
+            word = current().constant(b)
+            return Value.of(current().binary(op, a.words(), word), a.shape, a.strength)
     items = [lifted(a), lifted(b)]
     dtype, strength = common_type(items)
     are_integers = items[0].dtype.kind != "f" and items[1].dtype.kind != "f"

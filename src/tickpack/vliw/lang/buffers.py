@@ -75,6 +75,15 @@ class Buffer(Value):
         halves = (Limb(current().view(words, run(half, count, 2)), count) for half in (0, 1))
         return Value(bits.from_bits(dtype, *halves), pairs)
 
+    def _is_one_word_at(self, key: Any) -> bool:
+        """The usual access in a long loop, for which eager mode takes a short cut."""
+        return type(key) is Value and not key.shape and key.dtype is self.dtype is UINT32 and len(self.shape) == 1
+
+    def __getitem__(self, key: Any) -> Value:
+        if self._is_one_word_at(key) and not self.scope.ended:
+            return Value.of(current().look_up(self.memory.buffer, key.words(), constant=False), ())
+        return super().__getitem__(key)
+
     def gather(self, positions: Value | NDArray[Any]) -> Numbers:
         def look_up(index: Value | NDArray[Any]) -> Limb:
             if isinstance(index, Value):
@@ -96,6 +105,10 @@ class Buffer(Value):
         buffer = self.memory.buffer
         if self.role is Role.IN:
             raise KernelError(f"{buffer.name} is In, so it cannot be written: make it InOut or Consumed")
+        if self._is_one_word_at(key) and type(value) is Value and value.size == 1:
+            words = value.words()
+            current().scatter(buffer, key.words(), words)
+            return
         if indexing.write_under_mask(self, key, value):
             return
         if channels := indexing.as_channels(self, key):

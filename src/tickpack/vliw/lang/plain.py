@@ -115,31 +115,34 @@ def signed_shift_right(x: Any, bits: Any) -> Any:
     return _words(_signed(x) >> _signed(np.minimum(_words(bits), 31)))
 
 
+def _bounded(state: Any) -> Any:
+    for part in state if isinstance(state, tuple | list) else [state]:
+        if type(part) is int and part.bit_length() > 64:
+            raise OverflowError("the loop's state is a Python integer that does not wrap: start it as a NumPy one")
+    return state
+
+
 def repeat(n: Any, body: Callable[..., Any], state: Any = None) -> Any:
     carried = [] if state is None else [state]
     required = [each for each in inspect.signature(body).parameters.values() if each.default is each.empty]
-    for i in range(np.asarray(n).item()):
-        result = body(*[i] * (len(required) > len(carried)), *carried)
+    for i in range(np.sum(n)):
+        result = _bounded(body(*[i] * (len(required) > len(carried)), *carried))
         carried = carried and [result]
-        if any(
-            type(part) is int and part.bit_length() > 64 for part in (result if type(result) is tuple else [result])
-        ):
-            raise OverflowError("repeat's state is a Python integer that does not wrap: start it as a NumPy one")
     return carried[0] if carried else None
 
 
 def while_loop(condition: Callable[..., Any], body: Callable[..., Any], state: Any = None) -> Any:
     """With an array as the condition, NumPy still computes the elements that have finished, and may fault on them."""
     arguments = [] if state is None else [state]
-    going = np.asanyarray(condition(*arguments)) != 0
+    going = np.not_equal(condition(*arguments), 0)
     while going.any():
-        new = body(*arguments)
+        new = _bounded(body(*arguments))
         if going.size > 1 and isinstance(state, tuple | list):
             new = type(state)(where(going, *pair) for pair in zip(new, arguments[0], strict=True))
         elif going.size > 1:
             new = where(going, new, arguments[0])
         arguments = arguments and [new]
-        going = going & (np.asanyarray(condition(*arguments)) != 0)
+        going = going & np.not_equal(condition(*arguments), 0)
     return arguments[0] if arguments else None
 
 

@@ -16,12 +16,12 @@ from tickpack.vliw.lang.buffers import BY_ROLE, Buffer, Memory
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.layout import Shape
 from tickpack.vliw.lang.legalise import bits, integers
-from tickpack.vliw.lang.legalise.numbers import BOOL, FLOAT64, INT64, UINT32, DType, Limb, Numbers, Strength, anything
+from tickpack.vliw.lang.legalise.numbers import BOOL, FLOAT64, INT64, UINT32, DType, Limb, Numbers, Strength, limits
 from tickpack.vliw.lang.updates import Update
 from tickpack.vliw.lang.values import Value, as_value
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ValueForm:
     """Each limb is a part with a word for each element."""
 
@@ -33,11 +33,14 @@ class ValueForm:
     """A Python float that starts the state stays one, since Python works on it with more bits than the machine."""
 
     def rebuild(self, parts: Iterator[Any]) -> Any:
-        limbs = [Limb(next(parts), math.prod(self.shape)) for _ in range(bits.limb_count(self.dtype))]
-        if self.number is not None:
-            return self.number
-        numbers = anything(self.dtype, *limbs)._replace(strength=self.strength, is_rounded=self.dtype == FLOAT64)
-        value = Value.holding(numbers, self.shape)
+        if self.dtype is UINT32:
+            value = Value.of(next(parts), self.shape)
+        else:
+            limbs = [Limb(next(parts), math.prod(self.shape)) for _ in range(bits.limb_count(self.dtype))]
+            if self.number is not None:
+                return self.number
+            numbers = Numbers(self.dtype, tuple(limbs), *limits(self.dtype), self.dtype == FLOAT64, self.strength)
+            value = Value.holding(numbers, self.shape)
         value.update = self.update
         return value
 
@@ -69,12 +72,14 @@ def flatten(items: Sequence[Any], *, is_first: bool = False) -> State[Any]:
         if not value.size:
             raise KernelError("a loop's state cannot hold an empty value")
         numbers, update = _carried(value)
-        if not numbers.is_float:
-            numbers = integers.exact(numbers)
+        if value.dtype is UINT32:
+            parts.append(numbers.lower.words)
+            forms.append(ValueForm(value.shape, UINT32, Strength.FIRM, update))
+            continue
+        numbers = numbers if numbers.is_float else integers.exact(numbers)
         parts += [each.words for each in (bits.to_bits(numbers) if numbers.bits == 64 else numbers.limbs)]
-        strength = value.strength if value.dtype != UINT32 else Strength.FIRM
         number = item if is_first and type(item) is float and item == item else None
-        forms.append(ValueForm(value.shape, value.dtype, strength, update, number))
+        forms.append(ValueForm(value.shape, value.dtype, value.strength, update, number))
     return State(tuple(parts), tuple(forms))
 
 
@@ -99,18 +104,13 @@ def rebuild(state: State[Any]) -> list[Value]:
 def check_types(before: State[Any], after: State[Any]) -> None:
     """Only a type that nobody chose may change: that of a Python number or a comparison, or to NumPy's own int64."""
     for old, new in zip(before.forms, after.forms, strict=True):
-        old_type, new_type = (form.dtype if isinstance(form, ValueForm) else form.memory.dtype for form in (old, new))
-        if (
-            old_type == new_type
-            or BOOL in (old_type, new_type)
-            or isinstance(old, BufferForm)
-            or isinstance(new, BufferForm)
-        ):
+        if not (isinstance(old, ValueForm) and isinstance(new, ValueForm)) or old.dtype is new.dtype:
             continue
-        if old.strength is Strength.FIRM and not (new.strength is Strength.IMPLIED and old_type.itemsize >= 4):
+        is_incidental = BOOL in (old.dtype, new.dtype) or (new.strength is Strength.IMPLIED and old.dtype.itemsize >= 4)
+        if old.dtype != new.dtype and old.strength is Strength.FIRM and not is_incidental:
             raise KernelError(
-                f"the loop's state starts an iteration as {old_type} and ends it as {new_type}: "
-                f"start it as {new_type}, or convert it back with .astype"
+                f"the loop's state starts an iteration as {old.dtype} and ends it as {new.dtype}: "
+                f"start it as {new.dtype}, or convert it back with .astype"
             )
 
 

@@ -53,18 +53,20 @@ class Value(Operators):
     @staticmethod
     def holding(numbers: Numbers, shape: Shape) -> Value:
         """A new value. A limb of one word is repeated to fill the shape; that of an empty shape is never read."""
-        layout = contiguous(shape)
-        size = math.prod(shape)
-        if numbers.limbs[0].length < size or numbers.limbs[-1].length < size:
-            numbers = numbers._replace(limbs=tuple(each.stretched(size) for each in numbers.limbs))
-        value = Value(numbers, layout, True)
+        value = Value(numbers, contiguous(shape), True)
+        if numbers.limbs[0].length < value.size or numbers.limbs[-1].length < value.size:
+            value._base = numbers._replace(limbs=tuple(each.stretched(value.size) for each in numbers.limbs))
         value.is_slice = False
         return value
 
     @staticmethod
-    def of(words: Any, shape: Shape) -> Value:
+    def of(words: Any, shape: Shape, strength: Strength = Strength.FIRM) -> Value:
         """A back end's flat array, as `uint32`."""
-        return Value.holding(Numbers(UINT32, (Limb(words, math.prod(shape)),), 0, MASK), shape)
+        value = Value(
+            Numbers(UINT32, (Limb(words, math.prod(shape)),), 0, MASK, False, strength), contiguous(shape), True
+        )
+        value.is_slice = False
+        return value
 
     @property
     def ndim(self) -> int:
@@ -110,7 +112,7 @@ class Value(Operators):
     def words(self, shape: Shape | None = None) -> Any:
         """The back end's flat array of the elements as `uint32`."""
         numbers = self.numbers(shape)
-        return (numbers if self.dtype is UINT32 else operations.cast(numbers, UINT32)).lower.words
+        return (numbers if self.dtype is UINT32 else operations.cast(numbers, UINT32)).limbs[0].words
 
     def use(self) -> None:
         if self.scope.ended:
