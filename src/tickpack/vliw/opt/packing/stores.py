@@ -17,8 +17,10 @@ from tickpack.vliw.ir.graph import (
     substitute,
 )
 from tickpack.vliw.opt.packing.pieces import cut, in_words
-from tickpack.vliw.opt.packing.planes import Packed, Planes
-from tickpack.vliw.opt.packing.windows import Window, as_window
+from tickpack.vliw.opt.packing.planes import Planes
+from tickpack.vliw.opt.packing.survey import Packed, Survey
+from tickpack.vliw.opt.packing.windows import Window
+from tickpack.vliw.opt.strides import tidy
 
 _MOST_UNROLLED = 16  # elements of a scatter
 
@@ -31,9 +33,9 @@ def pack_buffers(graph: Graph, buffers: Sequence[Buffer], widths: Sequence[int])
     for old, new, bits in zip(graph.buffers, buffers, widths, strict=True):
         keeps_bytes = bits < 32 and new.role is Role.OUT  # its padding, and those written so far of a word
         packed[old] = Packed(new._replace(role=Role.INOUT) if keeps_bytes else new, min(bits, 32))
-    planes = Planes(graph, packed)
+    planes = Planes(graph.builder, Survey(graph, packed))
     statements = tuple(_Stores(planes).rewrite(graph.statements))
-    assumptions = tuple(planes.whole(each) for each in graph.assumptions if each not in planes.count)
+    assumptions = tuple(planes.whole(each) for each in graph.assumptions if each not in planes.survey.planes)
     own = tuple(each.buffer for each in packed.values())
     return replace(graph, buffers=own, statements=statements, assumptions=assumptions)
 
@@ -50,7 +52,7 @@ class _Stores:
             if isinstance(statement, Repeat):
                 yield self._loop(statement)
                 continue
-            buffer, bits = self._planes.packed.get(statement.buffer, (statement.buffer, 32))
+            buffer, bits = self._planes.survey.packed.get(statement.buffer, (statement.buffer, 32))
             yield from self._stores(statement, buffer, bits)
             self._planes.points[statement.point] = self._points[buffer]
 
@@ -78,37 +80,37 @@ class _Stores:
         if bits == 32:
             index, value = map(self._planes.whole, (store.index, store.value))
             return [replace(store, point=self._point(buffer), buffer=buffer, index=index, value=value)]
-        window = as_window(store.index, self._planes.forms)
+        window = self._planes.survey.window(store.index)
         if window and _never_repeats(window.where):
             return list(self._window(window, store, buffer, bits))
         return self._one_by_one(store, buffer, bits)
 
     def _window(self, window: Window, store: Write | Scatter, buffer: Buffer, bits: int) -> Iterator[Statement]:
         planes, value, per_word = self._planes, store.value, 32 // bits
-        period = max(per_word, planes.count.get(value, 1))
+        period = max(per_word, planes.survey.planes.get(value, 1))
         if period == 1:
             words = planes.whole(value)
             yield Write(self._point(buffer), buffer, window.where, words, store.line)
             return
         is_aligned = window.is_aligned(per_word)
-        columns: dict[Strided | None, dict[int, Strided]] = {}
-        firsts = {}
-        for positions, elements in cut(window.where, period, planes.blocks[value]):
-            key = in_words(positions, per_word) if is_aligned else positions
-            columns.setdefault(key, {})[positions.start % per_word * is_aligned] = elements
-            firsts[key] = positions._replace(start=positions.start - positions.start % per_word * is_aligned)
-        for key, lanes in columns.items():
-            assert key is not None
+        # For each run of words, known by the positions of its first plane: the elements that go to each plane.
+        columns: dict[Strided, dict[int, Strided]] = {}
+        for positions, elements in cut(window.where, period, planes.survey.blocks[value]):
+            plane = positions.start % per_word if is_aligned else 0
+            columns.setdefault(tidy(positions._replace(start=positions.start - plane)), {})[plane] = elements
+        for first, lanes in columns.items():
             words = planes.run(planes.joined(value, lanes, bits))
             self._builder.line = store.line
             written = sum((1 << bits) - 1 << plane * bits for plane in lanes)
-            if not window.moving:
-                if len(lanes) < per_word:
-                    words = self._over(self._builder.view(self._now(buffer), key), words, self._builder.const(written))
-                yield Write(self._point(buffer), buffer, key, words, store.line)
-            else:
-                index, shift = planes.run(planes.located(window._replace(where=firsts[key]), bits))
+            if window.moving:
+                index, shift = planes.run(planes.located(window._replace(where=first), bits))
                 yield self._scatter(buffer, index, shift, words, written)
+                continue
+            where = in_words(first, per_word)
+            assert where is not None
+            if len(lanes) < per_word:
+                words = self._over(self._builder.view(self._now(buffer), where), words, self._builder.const(written))
+            yield Write(self._point(buffer), buffer, where, words, store.line)
 
     def _over(self, old: Node, new: Node, written: Node) -> Node:
         operate = self._planes.operate
