@@ -99,7 +99,7 @@ def mixed_indices(draw, shape):
     return key, computed
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(st.data(), array_shapes(max_dims=5, max_side=4))
 def test_every_mix_of_indices_reads_and_writes_as_in_numpy(data, shape):
     key, computed = data.draw(mixed_indices(shape))

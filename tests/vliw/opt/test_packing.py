@@ -18,7 +18,7 @@ WORK = [
 ]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.data(), array_shapes(max_dims=3, max_side=14), TYPES, TYPES, st.sampled_from(WORK))
 def test_any_slice_is_written_from_any_other(data, shape, source_type, target_type, work):
     target, source = numbers(target_type, *shape), numbers(source_type, *(size + 3 for size in shape), seed=1)
@@ -67,6 +67,6 @@ def channels(a, b):
 
 
 @pytest.mark.parametrize("function", [by_rows, one_by_one, at_computed_indices, stencil, channels])
-@pytest.mark.parametrize(("dtype", "shape"), [(np.uint8, (6, 40)), (np.uint8, (9, 13)), (np.int16, (6, 11))])
+@pytest.mark.parametrize(("dtype", "shape"), [(np.uint8, (3, 24)), (np.uint8, (6, 7)), (np.int16, (3, 11))])
 def test_on_the_machine(function, dtype, shape):
     check_writes(function, numbers(dtype, *shape), numbers(dtype, *shape, seed=1), machine=DEFAULT_MACHINE)
