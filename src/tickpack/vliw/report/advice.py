@@ -104,7 +104,7 @@ def _on_the_limit(summary: Summary, relief: dict[str, str]) -> Iterator[Advice]:
 
 def _on_waiting(summary: Summary) -> Iterator[Advice]:
     within_tuning = min(summary.gap, round(_WITHIN_TUNING * summary.cycles))
-    yield Advice(within_tuning, "Search for a tighter schedule with `tickpack vliw tune`.")
+    yield Advice(within_tuning, "Search for a tighter schedule: run tickpack vliw tune on this kernel.")
     if summary.gap > within_tuning:
         yield Advice(summary.gap, "Give the engines more to overlap: put more independent elements in each statement.")
 
