@@ -1,6 +1,7 @@
 """What can be chosen about a build. No choice changes what the program computes."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -40,12 +41,12 @@ class Tuning:
 class TileLimits(NamedTuple):
     """A processor that overlaps iterations by itself needs far smaller tiles than a VLIW machine does."""
 
-    vectors: int | None = None
-    """The most in a tile. None leaves it to the model of the engines."""
-    cycles: int = 0
-    """A tile has fewer vectors if its body would take longer than this."""
+    vectors: Callable[[float, float], float] | None = None
+    """The most in a tile, from the instructions that one takes and the cycles of its longest chain."""
     widest_total: int = 512
     """The vectors in a row that is reduced by straight code."""
+    work_per_point: float = math.inf
+    """A value of which each point needs many words is stored, if it would take more operations than this."""
 
 
 @dataclass(frozen=True)

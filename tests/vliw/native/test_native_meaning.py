@@ -5,7 +5,7 @@ import pytest
 from vliw_support.hosts import HOSTS
 from vliw_support.typed import INTEGERS, as_kernel, image, numbers
 
-from tickpack.vliw import gallery
+from tickpack.vliw import In, Out, gallery, kernel
 from tickpack.vliw.check.inputs import Cases, Sampler
 from tickpack.vliw.native import arithmetic
 from tickpack.vliw.native.call import NativeCode
@@ -24,7 +24,7 @@ def check(function, *arrays, host=None, exact_nans=False):
     np.testing.assert_array_equal(ours, instance.run(start[np.newaxis])[0])
 
 
-@pytest.mark.parametrize("name", [name for name, kernel in gallery.kernels().items() if not kernel.hand_laid_out])
+@pytest.mark.parametrize("name", [name for name, each in gallery.kernels().items() if not each.hand_laid_out])
 def test_the_gallery(name):
     instance = gallery.kernels()[name].bind({})
     witness = Witness(instance)
@@ -82,6 +82,18 @@ def test_bytes_seen_as_words_and_back():
     check(viewed, numbers(np.uint8, 400), numbers(np.uint32, 100))
 
 
+def test_an_input_seen_in_wider_elements():
+    @kernel
+    def sums(data: In[np.uint8], out: Out[np.uint64]):
+        rows = data.reshape(len(out), -1)
+        out[:] = rows[:, 8:24].view(np.uint64).sum(1) + rows[:, 1:5].view(np.uint32)[:, 0] + rows.view(np.uint16)[:, 3]
+
+    data, ours, numpys = numbers(np.uint8, 50 * 28), np.zeros(50, np.uint64), np.zeros(50, np.uint64)
+    sums.native()(data, ours)
+    sums.function(data, numpys)
+    np.testing.assert_array_equal(ours, numpys)
+
+
 def test_the_witness_finds_a_wrong_operation(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setitem(arithmetic._INTEGER, "^", "or")
@@ -96,5 +108,5 @@ def test_code_can_be_made_for_neon():
         gallery.kernels()["crc32"].bind({}),
         Host("aarch64-unknown-linux-gnu", "generic", frozenset(["neon"])),
     )
-    text = kernel_source(instance.trace(), instance.storages, "crc32", host, exact_nans=False).text
+    text = kernel_source(instance.trace(for_cpu=True), instance.storages, "crc32", host, exact_nans=False).text
     assert "<4 x i32>" in text and compile_object(text, host)[18] == 183  # the ELF header's number for AArch64

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import pickle
 import threading
 import time
 
@@ -62,6 +63,9 @@ BROKEN = {  # each runs while x holds 1, and must stop when its last word is thi
     "computed table": (writing(lambda table, x: (table * 3)[x]), 1000, "out of range"),
     "index masked later": (writing(lambda table, x: table[:256][x] + (x & 255)), 256, "below 256"),
     "one axis of two": (writing(lambda table, x: table.reshape(-1, 10)[3, x]), 10, "below 10"),
+    "64-bit index": (writing(lambda table, x: table[x.astype(np.uint64) * (x >> 4) << 32 | 1]), 16, "below 1000"),
+    "bincount": (writing(lambda table, x: np.bincount(x, minlength=700)[1]), 700, "below 700"),
+    "few bins": (writing(lambda table, x: np.bincount(x, minlength=4)[1]), 4, "out of range"),
     "arm not chosen": (writing(lambda table, x: where(x < 9, table[x], 0)), 1000, "out of range"),
     "moving slice": (writing(lambda table, x: table[x[-1] + arange(16)].sum()), 985, "out of range"),
     "slice before the start": (writing(lambda table, x: table[x[-1] - arange(2)].sum()), 0, "out of range"),
@@ -123,6 +127,7 @@ ARRAYS = {
     "signed": lambda words: (words[:40], words[40:80], words[80:120].view(np.int32)),
     "wide": lambda words: (words[:40].astype(np.int64), words[40:80], words[80:120].astype(np.uint64)),
     "big-endian": lambda words: (words[:40].astype(">u4"), words[40:80], words[80:120].astype(">u4")),
+    "unpickled": lambda words: pickle.loads(pickle.dumps((words[:40], words[40:80], words[80:120]))),
     "lists": lambda words: (words[:40].tolist(), words[40:80], words[80:120].tolist()),
     "strided": lambda words: (words[:80:2], words[80:120], words[:119:-2]),
     "columns first": lambda words: (words[:40].reshape(5, 8).T, words[40:80], words[80:120].reshape(4, 10).T),

@@ -26,6 +26,7 @@ from tickpack.vliw.ir.graph import (
     operands,
     run,
 )
+from tickpack.vliw.ir.wide import WIDE, apply_wide
 
 _JUNK = 0xDEADBEEF
 
@@ -159,6 +160,8 @@ class _Run:
                 _within(args[1], 1, MASK, node)
             result: Rows = arrays.BINARY[op](*args)
             return result
+        if op in WIDE:
+            return apply_wide(op, *args)
         match op:
             case "const" | "literal":
                 return arrays.row(data)

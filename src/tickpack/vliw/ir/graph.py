@@ -19,6 +19,7 @@ that follows them all.
 | `BINARY` | a, b | | as the machine's `alu` |
 | `select` | c, a, b | | a where c is not 0, else b |
 | `madd` | a, b, c | | a * b + c |
+| `WIDE` | four words | | half the result of an operation on 64 bits |
 | `check` | x, limit | | x; the program stops with an error unless it is below the limit |
 | `gather` | table, index | | `table[index]`; the index is promised to be in range |
 | `fetch` | memory, address | `(low, high)` | the word at `address`, which is from `low` to `high` |
@@ -34,12 +35,13 @@ that follows them all.
 | `carried`, `result` | | `(entry, k)` | its k-th state at the start of an iteration, and after the last |
 
 A `record` reads only words from `low` to `high` and, if it names any `runs`, within those.
-Only passes make `either`, `fetch`, `record`, `field`, `child`, `junk`, `offset` and `window`, and only those
-of native code make `check`.
+Only passes make `either`, `fetch`, `record`, `field`, `child`, `junk`, `offset` and `window`, and only native
+code has `WIDE` and `check`.
 """
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -47,10 +49,11 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from tickpack.vliw.ir.facts import MASK, Facts, infer
+from tickpack.vliw.ir.wide import WIDE
 from tickpack.vliw.machine import FLOAT_OPERATIONS
 
 BINARY = frozenset(["+", "-", "*", "//", "%", "^", "&", "|", "<<", ">>", "<", "==", *FLOAT_OPERATIONS])
-ELEMENTWISE = BINARY | {"select", "madd", "check"}
+ELEMENTWISE = BINARY | {"select", "madd", "check", *WIDE}
 GATHERS = ("gather", "fetch", "record")
 OF_A_RECORD = ("field", "child")
 REDUCTIONS = ("+", "^", "&", "|", "min", "max")
@@ -214,6 +217,12 @@ class Builder:
 
     def __len__(self) -> int:
         return len(self._nodes)
+
+    def without_nodes(self) -> Builder:
+        """A builder that goes on from these points and temporaries, but numbers its nodes afresh."""
+        builder = copy.copy(self)
+        builder._nodes = {}
+        return builder
 
     def point(self) -> int:
         self._points += 1

@@ -23,6 +23,7 @@ from tickpack.vliw.ir.graph import (
     flatten,
     operands,
 )
+from tickpack.vliw.ir.wide import WIDE
 
 _COMPILERS_OWN = (Role.TABLE, Role.TEMPORARY)
 _ARITY = {
@@ -30,6 +31,7 @@ _ARITY = {
     **dict.fromkeys(["view", "take", "bounded", "reduce", "totals", "offset", "inside", "field"], 1),
     **dict.fromkeys([*BINARY, *GATHERS, "child", "window", "check"], 2),
     **dict.fromkeys(["select", "madd"], 3),
+    **dict.fromkeys(WIDE, 4),
 }
 
 

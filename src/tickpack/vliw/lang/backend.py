@@ -41,6 +41,8 @@ class Backend(ABC, Generic[Words]):
     """How many times it has been asked to change a buffer."""
     has_typed_buffers, has_bare_buffers = False, True
     """Whether the kernel has a buffer whose annotation names a type, and one whose annotation does not."""
+    for_cpu = False
+    """Whether to choose what suits a CPU where the result is the same: plain loops, and arithmetic on 64 bits."""
 
     @cached_property
     def unread_updates(self) -> dict[Update, None]:
@@ -67,6 +69,10 @@ class Backend(ABC, Generic[Words]):
 
     @abstractmethod
     def binary(self, op: str, a: Words, b: Words) -> Words: ...
+
+    def wide(self, name: str, *words: Words) -> Words:
+        """One of `ir.wide`, if `for_cpu`."""
+        raise NotImplementedError
 
     @abstractmethod
     def select(self, condition: Words, a: Words, b: Words) -> Words: ...

@@ -63,9 +63,10 @@ class Instance(NamedTuple):
     def memory_size(self) -> int:
         return sum(buffer.length for buffer in self.buffers)
 
-    def trace(self) -> Graph:
+    def trace(self, *, for_cpu: bool = False) -> Graph:
         """The graph over the `unpacked` buffers. `Kernel.trace` goes on to pack them."""
         tracer = Tracer(self.unpacked)
+        tracer.for_cpu = for_cpu
         self._play(tracer)
         return tracer.finish(self.definition.line)
 

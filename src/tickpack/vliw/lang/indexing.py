@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tickpack.vliw.ir.facts import MASK
 from tickpack.vliw.lang import layout as layouts
 from tickpack.vliw.lang.arithmetic import assume, fitted, where
 from tickpack.vliw.lang.backend import current
@@ -131,7 +132,9 @@ def _axis_index(entry: Any, size: int, is_one_of_several: bool) -> Any:
         raise KernelError("a mask would pick a number of elements that is not known: use where(mask, a, b)")
     if index.size and not size:
         raise KernelError("no index is in range for 0 words")
-    if len(index.outline.limbs) > 1:
+    if len(index.outline.limbs) > 1 and current().for_cpu:  # then it fails the check of its lower word
+        index = where(index >> 32 == 0, index.converted(UINT32), MASK)
+    elif len(index.outline.limbs) > 1:
         assume(index >> 32 == 0, f"an index is out of range for its axis of {size}")
     words = index.converted(UINT32)
     if is_one_of_several:  # the flat position alone could be in range by accident

@@ -119,6 +119,7 @@ def _in_slabs(op: str, x: Value, axis: int) -> Value:
     if length == 1:
         return along(x, axis, 0)
     unit = _VECTOR if axis == x.ndim - 1 and length >= 2 * _VECTOR else 1
+    unit *= 2 if length >= 2 * _VECTOR * _SLABS and unit > 1 else 1  # a CPU's vector may be twice as long
     width = max(length // (_SLABS * unit), 1) * unit
     slabs = [along(x, axis, slice(start, start + width)) for start in range(0, length - width + 1, width)]
     while len(slabs) > 1:

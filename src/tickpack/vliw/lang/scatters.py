@@ -7,6 +7,7 @@ import numpy as np
 
 from tickpack.vliw.lang import indexing
 from tickpack.vliw.lang.arithmetic import assume, binary, fitted, ordered, where
+from tickpack.vliw.lang.backend import current
 from tickpack.vliw.lang.buffers import Buffer, stored
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.legalise.numbers import UINT32, limits
@@ -38,8 +39,9 @@ def accumulate_at(op: str, target: Value, key: Any, operand: Operand) -> None:
         return
     terms = terms.reshape(()) if terms.size == 1 else terms.broadcast_to(places.shape).ravel()
     index = as_value(places, UINT32).ravel()
-    assume(index < target.size, f"an index is out of range for {target.size} words")
-    rows = _rows(len(index), target.size)
+    if not current().for_cpu or target.size <= _FEW_BINS_BY_PRODUCTS:  # else the plain loop checks it
+        assume(index < target.size, f"an index is out of range for {target.size} words")
+    rows = 0 if current().for_cpu else _rows(len(index), target.size)
     is_whole = target.dtype.kind in "iu"  # floats are added in NumPy's order
     if is_whole and len(index) > _FEW_WRITES and target.size <= _FEW_BINS.get(op, _FEW_BINS_BY_PRODUCTS):
         totals = stack([reduce(op, _only(op, index == bin_, terms), dtype=terms.dtype) for bin_ in range(target.size)])

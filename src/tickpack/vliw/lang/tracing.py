@@ -40,7 +40,9 @@ class StraightTracer(Backend[Node]):
         self._statements: list[Statement] = []
         self._assumptions: list[Node] = []
         self._points = dict.fromkeys(buffers, 0)  # where each buffer may last have changed
-        self._written = {b: np.zeros((1, b.length), dtype=np.uint32) for b in buffers if b.role is Role.OUT}
+        self._written: dict[Buffer, Any] = {
+            b: np.zeros((1, b.length), dtype=bool) for b in buffers if b.role is Role.OUT
+        }
         self._operations, self._work = 0, 0.0
         self._known = KnownWords()
         self._constants: set[Node] = set()
@@ -136,6 +138,9 @@ class StraightTracer(Backend[Node]):
             self._require(b, 1, MASK, "division by zero")
             b = self._safe(b, 1, MASK)
         return self._node(op, a, b)
+
+    def wide(self, name: str, *words: Node) -> Node:
+        return self._node(name, *words)
 
     def select(self, condition: Node, a: Node, b: Node) -> Node:
         return self._node("select", condition, a, b)

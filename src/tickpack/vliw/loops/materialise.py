@@ -87,7 +87,7 @@ class _Planner:
         self.timeline, self.nodes = Timeline(graph), graph.nodes()
         ramps = {node: ramp for node, ramp in find_ramps(self.nodes).items() if not ramp.base}
         self.plan = Plan(graph, self.timeline, _long_values(self.nodes, graph.longest_straight), ramps)
-        self.prices = Prices(self.nodes, self.plan.long, machine, frugal=not options.on("materialise"))
+        self.prices = Prices(self.nodes, self.plan.long, machine, options)
         self.splitter = Splitter(machine, may_cut=options.on("cut"))
         self.wanted_by: dict[Node, dict[Stage, None]] = {}
         self.deadlines: dict[Node, Moment] = {}

@@ -12,19 +12,22 @@ from tickpack.vliw.loops.splitting import MOST_BOXES
 from tickpack.vliw.loops.stages import Box
 from tickpack.vliw.loops.sweeps import Shape, Sweep, is_lane_by_lane, swept_operands
 from tickpack.vliw.machine import Machine
+from tickpack.vliw.options import Options
 
 _NEAR = 32  # iterations within which a word that is wanted again is still in the same tile, mostly
 _LONGEST_BODY = 6000  # vector operations for one point
+_MANY_WORDS = 8
 _ORIGIN_BITS = 4096
 _FRUGAL_COPIES = 8  # of a value, that are computed to spare memory
 
 
 class Prices:
-    def __init__(self, nodes: Sequence[Node], long: set[Node], machine: Machine, *, frugal: bool) -> None:
+    def __init__(self, nodes: Sequence[Node], long: set[Node], machine: Machine, options: Options) -> None:
         self.machine, slots, lanes = machine, machine.slots, machine.lanes
         self.operation = 1 / (slots["alu"] + slots["valu"] * lanes)
         self.load, self.store = 1 / (slots["load"] * lanes), 1 / (slots["store"] * lanes)
-        self.free_copies = _FRUGAL_COPIES if frugal else 1
+        self.free_copies = 1 if options.on("materialise") else _FRUGAL_COPIES
+        self.work_per_point = options.tiles.work_per_point
         self.tables: set[Node] = set()
         """The values that must be in memory."""
         self.settled: set[Node] = set()
@@ -79,7 +82,9 @@ class Prices:
         vectors = len(np.unique(sweep.positions // lanes))
         if vectors > 16 and vectors * operations > _LONGEST_BODY * self.free_copies:
             return True
-        halo = _neighbourhoods(sweep, box.shape)[1]
+        groups, halo = _neighbourhoods(sweep, box.shape)
+        if box.shape and not box.has_rows and groups >= _MANY_WORDS and groups * operations > self.work_per_point:
+            return True
         is_fraying = halo and sum(bool(each.shape) for each in box.stage.boxes) > MOST_BOXES // 2
         return bool(is_fraying) or halo > self.machine.scratch // (8 * lanes)
 

@@ -50,7 +50,8 @@ def choose_tiling(
         orders = orders[:1]
     best = min((model.best(order, one_loop) for order in orders), key=model.score)
     is_few = box.points < _FEWEST_ITERATIONS * min(model.target, math.prod(best.extents))
-    if is_few and math.isinf(accesses.most_points) and model.point_cycles * box.points <= _LONGEST_STRAIGHT:
+    is_short = box.points <= model.most if limits.vectors else model.point_cycles * box.points <= _LONGEST_STRAIGHT
+    if is_few and is_short and math.isinf(accesses.most_points):
         return best._replace(extents=box.shape)
     return best
 
@@ -79,7 +80,8 @@ class _Model:
         if math.isfinite(accesses.most_points):
             self.target = self.most = max(accesses.most_points, lanes)
         if limits.vectors:
-            allowed = min(limits.vectors * lanes, limits.cycles / self.point_cycles, accesses.most_points)
+            instructions = streamed.arithmetic + 4 * accesses.work.loads + len(accesses.reads) + 1
+            allowed = min(limits.vectors(instructions, accesses.path) * lanes, accesses.most_points)
             self.target = self.most = max(allowed, lanes if self.is_padded else 1)
 
     def best(self, order: tuple[int, ...], one_loop: bool) -> Tiling:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from tickpack.vliw.ir.facts import SIGN, Facts
 from tickpack.vliw.machine.instructions import INVALID_NAN, QUIET_BIT
 from tickpack.vliw.native.shuffles import Shuffler, Words, lanes_of
-from tickpack.vliw.native.writer import Vector, splat
+from tickpack.vliw.native.writer import Vector
 
 _INTEGER = {"+": "add", "-": "sub", "*": "mul", "^": "xor", "&": "and", "|": "or", "<<": "shl", ">>": "lshr"}
-_COMPARISONS = {"<": "ult", "==": "eq"}
-_FLOAT_COMPARISONS = {"flt": "olt", "fle": "ole", "feq": "oeq"}
+_COMPARISONS = {"<": "icmp ult", "==": "icmp eq", "flt": "fcmp olt", "fle": "fcmp ole", "feq": "fcmp oeq"}
 
 
 class Arithmetic:
@@ -18,29 +17,27 @@ class Arithmetic:
 
     def apply(self, op: str, operands: Sequence[Vector], last: Facts) -> Vector:
         """`last` is what is known of the last operand."""
-        a, b, *c = operands
+        writer, (a, b, *c) = self.writer, operands
         match op:
             case "select":
-                return self.select(self.compare("ne", a, splat(0, a.lanes)), b, *c)
+                return writer.select(writer.binary("icmp ne", a, 0), b, *c)
             case "madd":
                 return self.combine("+", self.combine("*", a, b), *c)
             case "<<" | ">>" if last.high >= 32:
-                is_short = self.compare("ult", b, splat(32, b.lanes))
-                return self.select(is_short, self.combine(op, a, b), splat(0, a.lanes))
+                return self._shift(op, a, b, 32)
             case "//" | "%":
                 return self._divide(op, a, b, last)
             case "<" | "==":
-                return self._word_of(self.compare(_COMPARISONS[op], a, b), a.lanes)
+                return writer.cast("zext", writer.binary(_COMPARISONS[op], a, b), "i32")
         return self.combine(op, a, b) if op in _INTEGER else self._on_floats(op, a, b)
 
     def combine(self, op: str, a: Vector, b: Vector) -> Vector:
         """A single instruction, which any reduction is."""
-        if op in ("min", "max"):
-            return self.writer.vector(f"call {a.type()} @llvm.u{op}({a}, {b})", a.lanes)
-        return self.writer.vector(f"{_INTEGER[op]} {a}, {b.text}", a.lanes)
+        return self.writer.call(f"u{op}", a, a, b) if op in ("min", "max") else self.writer.binary(_INTEGER[op], a, b)
 
-    def compare(self, predicate: str, a: Vector, b: Vector) -> str:
-        return self.writer.value(f"icmp {predicate} {a}, {b.text}")
+    def combined(self, op: str, a: Words, b: Words) -> Words:
+        vectors = self.shuffler.arrange([*self.shuffler.cut(a), *self.shuffler.cut(b)])
+        return lanes_of([self.combine(op, *pair) for pair in zip(vectors, vectors[len(vectors) // 2 :], strict=False)])
 
     def totals(self, op: str, words: Words, count: int) -> Words:
         """Fold each of so many rows to one vector, and then halve all the rows together."""
@@ -53,58 +50,68 @@ class Arithmetic:
             rows = [folded[k * half : (k + 1) * half] + row[2 * half :] for k, row in enumerate(rows)]
         return [lane for (lane,) in rows]
 
-    def combined(self, op: str, a: Words, b: Words) -> Words:
-        vectors = self.shuffler.arrange([*self.shuffler.cut(a), *self.shuffler.cut(b)])
-        pairs = zip(vectors, vectors[len(vectors) // 2 :], strict=False)
-        return lanes_of([self.combine(op, *pair) for pair in pairs])
+    def wide(self, op: str, a: Sequence[Words], b: Sequence[Words]) -> Words:
+        """On numbers given as their lower and upper words. The result has each one's halves side by side.
 
-    def select(self, condition: str, a: Vector, b: Vector) -> Vector:
-        return self.writer.vector(f"select {a.type('i1')} {condition}, {a}, {b}", a.lanes)
+        That is how they lie in memory and in the result before, so a chain of these needs no shuffles.
+        """
+        writer, halves = self.writer, []
+        for x, y in zip(self._numbers(*a), self._numbers(*b), strict=True):
+            number = self._shift(op, x, y, 64) if op in ("<<", ">>") else self.combine(op, x, y)
+            if len(a[0]) == 1:  # it stays out of the vector registers
+                halves += [writer.cast("trunc", half, "i32") for half in (number, writer.binary("lshr", number, 32))]
+            else:
+                halves.append(self._viewed(number, 2 * number.lanes, "i32"))
+        return lanes_of(halves)
 
-    def _word_of(self, condition: str, lanes: int) -> Vector:
-        return self.cast("zext", Vector(condition, lanes), "i1", "i32")
+    def _numbers(self, lower: Words, upper: Words) -> list[Vector]:
+        if len(lower) == 1:
+            low, high = (self.writer.cast("zext", half, "i64") for half in self.shuffler.arrange([lower, upper]))
+            return [self.combine("|", low, self.writer.binary("shl", high, 32))]
+        pairs = self.shuffler.vectors([lane for pair in zip(lower, upper, strict=True) for lane in pair])
+        return [self._viewed(each, each.lanes // 2, "i64") for each in pairs]
 
-    def cast(self, how: str, x: Vector, old: str, new: str) -> Vector:
-        return self.writer.vector(f"{how} {x.type(old)} {x.text} to {x.type(new)}", x.lanes)
+    def _viewed(self, x: Vector, lanes: int, element: str) -> Vector:
+        like = Vector("poison", lanes, element)
+        return self.writer.value(f"bitcast {x} to {like.type}", like)
+
+    def _shift(self, op: str, x: Vector, count: Vector, bits: int) -> Vector:
+        return self.writer.select(self.writer.binary("icmp ult", count, bits), self.combine(op, x, count), x.filled(0))
 
     def _divide(self, op: str, a: Vector, b: Vector, divisor: Facts) -> Vector:
         """No CPU divides vectors of integers, but the quotient of two words as doubles rounds down to the right one."""
+        writer = self.writer
         if not divisor.low:
-            self.writer.stop_if(self.compare("eq", b, splat(0, b.lanes)), b.lanes, "division by zero")
-        if a.lanes == 1 or not b.text.startswith("%"):
-            return self.writer.vector(f"{'udiv' if op == '//' else 'urem'} {a}, {b.text}", a.lanes)
-        x, y = (self.cast("uitofp", each, "i32", "double").text for each in (a, b))
-        quotient = self.writer.vector(f"fdiv {a.type('double')} {x}, {y}", a.lanes)
-        quotient = self.cast("fptoui", quotient, "double", "i32")
+            writer.stop_if(writer.binary("icmp eq", b, 0), "division by zero")
+        if a.lanes == 1 or b.is_constant:
+            return writer.binary("udiv" if op == "//" else "urem", a, b)
+        ratio = writer.binary("fdiv", *(writer.cast("uitofp", each, "double") for each in (a, b)))
+        quotient = writer.cast("fptoui", ratio, "i32")
         return quotient if op == "//" else self.combine("-", a, self.combine("*", quotient, b))
 
     def _on_floats(self, op: str, a: Vector, b: Vector) -> Vector:
-        floats, lanes, value = a.type("float"), a.lanes, self.writer.value
-        x, y = (self.cast("bitcast", each, "i32", "float").text for each in (a, b))
+        writer = self.writer
+        x, y = (writer.cast("bitcast", each, "float") for each in (a, b))
 
-        def test(predicate: str, left: str, right: str) -> str:
-            return value(f"fcmp {predicate} {floats} {left}, {right}")
+        def if_nan(number: Vector, then: Vector, otherwise: Vector) -> Vector:
+            return writer.select(writer.binary("fcmp uno", number, number), then, otherwise)
 
         match op:
             case "flt" | "fle" | "feq":
-                return self._word_of(test(_FLOAT_COMPARISONS[op], x, y), lanes)
+                return writer.cast("zext", writer.binary(_COMPARISONS[op], x, y), "i32")
             case "fmin" | "fmax":
-                chosen = value(
-                    f"select {a.type('i1')} {test('olt' if op == 'fmin' else 'ogt', x, y)}, {floats} {x}, {floats} {y}"
-                )
-                return self.select(test("uno", x, x), a, self.cast("bitcast", Vector(chosen, lanes), "float", "i32"))
+                chosen = writer.select(writer.binary("fcmp olt" if op == "fmin" else "fcmp ogt", x, y), x, y)
+                return writer.cast("bitcast", if_nan(x, x, chosen), "i32")
             case "itof":
-                return self.cast("bitcast", self.cast("sitofp", a, "i32", "float"), "float", "i32")
+                return writer.cast("bitcast", writer.cast("sitofp", a, "float"), "i32")
             case "ftoi":
-                size = value(f"call {floats} @llvm.fabs({floats} {x})")
-                fits = test("olt", size, splat(f"{SIGN}.0", lanes, "float").text)
-                return self.select(fits, self.cast("fptosi", Vector(x, lanes), "float", "i32"), splat(SIGN, lanes))
+                fits = writer.binary("fcmp olt", writer.call("fabs", x, x), x.filled(f"{SIGN}.0"))
+                return writer.select(fits, writer.cast("fptosi", x, "i32"), a.filled(SIGN))
             case "fsqrt":
-                result, b, y = value(f"call {floats} @llvm.sqrt({floats} {x})"), a, x
+                result, b, y = writer.call("sqrt", x, x), a, x
             case _:
-                result = value(f"{op} {floats} {x}, {y}")
-        word = self.cast("bitcast", Vector(result, lanes), "float", "i32")
+                result = writer.binary(op, x, y)
+        word = writer.cast("bitcast", result, "i32")
         if not self.exact_nans:
             return word
-        nan = self.select(test("uno", x, x), a, self.select(test("uno", y, y), b, splat(INVALID_NAN, lanes)))
-        return self.select(test("uno", result, result), self.combine("|", nan, splat(QUIET_BIT, lanes)), word)
+        return if_nan(result, writer.binary("or", if_nan(x, a, if_nan(y, b, a.filled(INVALID_NAN))), QUIET_BIT), word)

@@ -8,9 +8,10 @@ from tickpack.common.files import replacing, write_text
 from tickpack.vliw.ir.graph import Role
 from tickpack.vliw.lang.definition import Instance
 from tickpack.vliw.lang.storage import Storage
+from tickpack.vliw.native.entry import NO_MEMORY
 from tickpack.vliw.native.host import this_host
 from tickpack.vliw.native.module import kernel_source
-from tickpack.vliw.native.objects import NO_MEMORY, compile_object
+from tickpack.vliw.native.objects import compile_object
 
 # The keywords of C and C++ that Python allows as names, and the functions that the code itself may call.
 _TAKEN = """asm auto bool case catch char const default delete do double enum explicit export extern false float friend
@@ -42,7 +43,7 @@ def header_path(path: Path) -> Path:
 def emit_object(instance: Instance, path: Path) -> str:
     """Write the object file, and its header beside it. Returns the function's name."""
     host, symbol, header = this_host(), _c_name(instance.definition.name), header_path(path)
-    text, faults = kernel_source(instance.trace(), instance.storages, symbol, host, exact_nans=False)
+    text, faults = kernel_source(instance.trace(for_cpu=True), instance.storages, symbol, host, exact_nans=False)
     remarks = [
         *(f"Compiled with {name} = {value!r:.60}." for name, value in instance.parameters.items()),
         "An array that is not const must overlap no other. The function returns:",

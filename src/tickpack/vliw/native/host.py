@@ -7,8 +7,9 @@ import llvmlite.binding as llvm
 
 from tickpack.vliw.machine import Machine
 
-_SLOTS = {"alu": 4, "valu": 3, "load": 2, "store": 1, "flow": 2}
-_LATENCIES = {"load": 5, "valu": 2, "valu.*": 4}
+# The slots are what a core does in the time that it takes to store a vector beyond the first-level cache.
+_SLOTS = {"alu": 16, "valu": 12, "load": 4, "store": 1, "flow": 8}
+_LATENCIES = {"load": 100, "valu": 2, "valu.*": 4}  # a gather may miss the cache
 _VECTORS_OF_SCRATCH = 64  # more than there are registers, since a spill to the stack is cheap
 
 
@@ -22,9 +23,9 @@ class Host(NamedTuple):
         """The words in a vector register."""
         return 16 if "avx512f" in self.features else 8 if "avx2" in self.features else 4
 
-    def machine(self) -> Machine:
-        """Roughly a desktop core. Only the choice of loops depends on it."""
-        return Machine("host", _SLOTS, self.lanes, _VECTORS_OF_SCRATCH * self.lanes, _LATENCIES, float32=True)
+    def machine(self, lanes: int) -> Machine:
+        """Roughly a desktop core, working on so many elements at once. Only the choice of loops depends on it."""
+        return Machine("host", _SLOTS, lanes, _VECTORS_OF_SCRATCH * lanes, _LATENCIES, float32=True)
 
 
 @cache

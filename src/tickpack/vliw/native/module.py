@@ -1,16 +1,18 @@
-"""The LLVM module of a kernel: its nest, a function for C that finds it a workspace, and a way in from Python."""
+"""The LLVM module of a kernel: its nest, and a function for C that finds the nest a workspace."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tickpack.vliw.ir.graph import Graph, Role
+from tickpack.vliw.ir.graph import Graph
+from tickpack.vliw.ir.wide import WIDE
 from tickpack.vliw.lang.storage import Storage
+from tickpack.vliw.native.entry import NO_MEMORY
 from tickpack.vliw.native.host import Host
 from tickpack.vliw.native.memory import Place
 from tickpack.vliw.native.nest import host_nest
-from tickpack.vliw.native.objects import NO_MEMORY, PYTHON_ENTRY, UNSUITABLE
 from tickpack.vliw.native.program import Program
-from tickpack.vliw.native.writer import Fault
+from tickpack.vliw.native.regrouping import lower_regrouping
+from tickpack.vliw.native.writer import Fault, Vector
 
 _MOST_BYTES_ON_THE_STACK = 1 << 14
 _ALIGNMENT = 64
@@ -24,10 +26,14 @@ class Source(NamedTuple):
 
 def kernel_source(traced: Graph, storages: Sequence[Storage], symbol: str, host: Host, exact_nans: bool) -> Source:
     """`i32 @symbol(ptr, ...)`, with a pointer for each buffer."""
-    nest = host_nest(traced, host.machine())
-    places = {each.name: Place(f"%buffer{k}", f"i{8 * min(each.dtype.itemsize, 4)}") for k, each in enumerate(storages)}
-    writer = Program(nest, places, host, exact_nans).write()
-    parameters = ", ".join(f"ptr noalias {place.pointer}" for place in places.values())
+    bits, width = (
+        {each.name: 8 * min(each.dtype.itemsize, 4) for each in storages},
+        host.lanes * _packing(traced, storages),
+    )
+    nest = host_nest(lower_regrouping(traced, bits), host.machine(width))
+    places = {name: Place(Vector(f"%buffer{k}", element="ptr"), f"i{bits[name]}") for k, name in enumerate(bits)}
+    writer = Program(nest, places, host, width, exact_nans).write()
+    parameters = ", ".join(f"ptr noalias {place.pointer.text}" for place in places.values())
     run, size = f"%status = call i32 @.nest({parameters}, ptr %workspace)", 4 * nest.workspace
     if size <= _MOST_BYTES_ON_THE_STACK:
         body = f"%workspace = alloca [{size} x i8], align {_ALIGNMENT}\n  {run}"
@@ -60,59 +66,8 @@ attributes #0 = {{ nounwind "min-legal-vector-width"="{32 * host.lanes}" "prefer
     return Source(text, tuple(writer.faults))
 
 
-def python_entry(storages: Sequence[Storage], symbol: str) -> str:
-    """It takes a tuple of arrays, and holds their memory through the buffer protocol while it runs without the GIL.
-
-    It refuses arrays that are not contiguous, not of the right size, read-only where they are written, or overlapping
-    where either is written. These tests take a few microseconds each in Python, and next to no time here.
-    """
-    count, sizes = len(storages), [each.length * each.dtype.itemsize for each in storages]
-    is_written = [each.packed.role is not Role.IN for each in storages]
-    lines = [f"%view{k} = alloca {_PY_BUFFER}" for k in range(count)]
-    for k in range(count):
-        lines += [
-            f"%array{k} = call ptr @PyTuple_GetItem(ptr %arrays, i64 {k})",
-            f"%error{k} = call i32 @PyObject_GetBuffer(ptr %array{k}, ptr %view{k}, i32 {_CONTIGUOUS | is_written[k]})",
-            f"%refused{k} = icmp ne i32 %error{k}, 0",
-            f"br i1 %refused{k}, label %refuse{k}, label %held{k}",
-            f"refuse{k}: call void @PyErr_Clear()",
-            f"br label %release{k}",
-            f"held{k}: %fields{k} = load {{ptr, ptr, i64}}, ptr %view{k}",
-            f"%start{k} = extractvalue {{ptr, ptr, i64}} %fields{k}, 0",
-            f"%size{k} = extractvalue {{ptr, ptr, i64}} %fields{k}, 2",
-            f"%end{k} = getelementptr i8, ptr %start{k}, i64 %size{k}",
-            f"%unfit{k} = icmp ne i64 %size{k}, {sizes[k]}",
-            f"br i1 %unfit{k}, label %release{k + 1}, label %fit{k}",
-            f"fit{k}:",
-        ]
-        for j in (j for j in range(k) if is_written[j] or is_written[k]):
-            lines += [
-                f"%below{j}.{k} = icmp ult ptr %start{j}, %end{k}",
-                f"%above{j}.{k} = icmp ult ptr %start{k}, %end{j}",
-                f"%overlap{j}.{k} = and i1 %below{j}.{k}, %above{j}.{k}",
-                f"br i1 %overlap{j}.{k}, label %release{k + 1}, label %apart{j}.{k}",
-                f"apart{j}.{k}:",
-            ]
-    lines[:0] = ["%result = alloca i32", f"store i32 {UNSUITABLE}, ptr %result"]
-    lines += [
-        "%thread = call ptr @PyEval_SaveThread()",
-        f'%status = call i32 @"{symbol}"({", ".join(f"ptr %start{k}" for k in range(count))})',
-        "call void @PyEval_RestoreThread(ptr %thread)",
-        "store i32 %status, ptr %result",
-    ]
-    for k in range(count, 0, -1):
-        lines += [f"br label %release{k}", f"release{k}: call void @PyBuffer_Release(ptr %view{k - 1})"]
-    lines += ["br label %release0", "release0: %returned = load i32, ptr %result", "ret i32 %returned"]
-    return "\n".join([f"define i32 @{PYTHON_ENTRY}(ptr %arrays) nounwind {{", *lines, "}", _PYTHON_API])
-
-
-# From CPython's stable interface.
-_PY_BUFFER, _CONTIGUOUS = "{ptr, ptr, i64, i64, i32, i32, ptr, ptr, ptr, ptr, ptr}", 0x38
-_PYTHON_API = """
-declare ptr @PyTuple_GetItem(ptr, i64)
-declare i32 @PyObject_GetBuffer(ptr, ptr, i32)
-declare void @PyBuffer_Release(ptr)
-declare void @PyErr_Clear()
-declare ptr @PyEval_SaveThread()
-declare void @PyEval_RestoreThread(ptr)
-"""
+def _packing(traced: Graph, storages: Sequence[Storage]) -> int:
+    """Narrow elements are taken more at a time, so that LLVM can fill registers where it narrows the arithmetic."""
+    if any(node.op in WIDE or node.op == "regroup" for node in traced.nodes()):
+        return 1
+    return max(4 // max(storages, key=lambda storage: storage.length).dtype.itemsize, 1)

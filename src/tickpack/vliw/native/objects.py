@@ -1,18 +1,10 @@
 """Object code: compile it with LLVM, and load it into this process."""
 
-import ctypes
-from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from tickpack.vliw.native.host import Host
-
-PYTHON_ENTRY = "from_python"
-NO_MEMORY, UNSUITABLE = -1, -2
-"""Statuses besides 0 and those of the kernel's faults."""
-
-_C_FUNCTIONS = "PyTuple_GetItem PyObject_GetBuffer PyBuffer_Release PyErr_Clear PyEval_SaveThread PyEval_RestoreThread"
 
 
 def compile_object(text: str, host: Host) -> bytes:
@@ -28,17 +20,14 @@ def compile_object(text: str, host: Host) -> bytes:
     return code
 
 
-def load_object(code: bytes, host: Host) -> Callable[[tuple[Any, ...]], int]:
-    """Its way in from Python. The code stays in memory for as long as that does."""
-    target = _target(host)
-    for name in _C_FUNCTIONS.split():
-        llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target)
+def load_function(code: bytes, name: str, prototype: Any, host: Host) -> Any:
+    """A function of the object, as a ctypes function. The code stays in memory for as long as that does."""
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(host))
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    entry = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)(engine.get_function_address(PYTHON_ENTRY))
-    entry.engine = engine  # type: ignore[attr-defined]
-    return entry
+    function = prototype(engine.get_function_address(name))
+    function.engine = engine
+    return function
 
 
 def _target(host: Host) -> Any:

@@ -1,4 +1,4 @@
-"""Write a nest as an LLVM function. Each value is computed as soon as it is ready, so each load sees its snapshot."""
+"""Write a nest as an LLVM function."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,35 +10,39 @@ from tickpack.vliw.ir.depend import IN_MEMORY, loads
 from tickpack.vliw.ir.facts import identity
 from tickpack.vliw.ir.graph import ELEMENTWISE, UNBOUNDED, Buffer, Graph, Node, Repeat, Role, Scatter, Statement, Write
 from tickpack.vliw.ir.timeline import Timeline
+from tickpack.vliw.ir.wide import WIDE
 from tickpack.vliw.native.arithmetic import Arithmetic
 from tickpack.vliw.native.checks import ALARM
 from tickpack.vliw.native.host import Host
 from tickpack.vliw.native.memory import Memory, Place, Positions
+from tickpack.vliw.native.regrouping import AS_BITS
+from tickpack.vliw.native.schedule import schedule
 from tickpack.vliw.native.shuffles import Shuffler, Words, constant_words, lanes_of
-from tickpack.vliw.native.writer import Vector, Writer, splat
+from tickpack.vliw.native.writer import Vector, Writer, constant
 
 _MOST_ACCUMULATORS = 8  # vectors
+_TRUE = constant([1], "i1")
 
 
 class Program:
-    def __init__(self, nest: Graph, places: Mapping[str, Place], host: Host, exact_nans: bool) -> None:
+    def __init__(self, nest: Graph, places: Mapping[str, Place], host: Host, width: int, exact_nans: bool) -> None:
         """`places` has the kernel's buffers by name. Temporaries are found from the pointer `%workspace`."""
         self.nest, self.places, self.writer = nest, places, Writer()
-        self.shuffler = Shuffler(self.writer, host.lanes)
+        self.shuffler = Shuffler(self.writer, width)
         self.arithmetic = Arithmetic(self.shuffler, exact_nans)
-        self.memory = Memory(self.arithmetic, host.features)
+        self.memory = Memory(self.shuffler, host)
         self.timeline = Timeline(nest)
         self.uses = Counter([*nest.roots(), *(arg for node in self.timeline.ready for arg in node.args)])
         self.words: dict[Node, Words] = {}
         self.states: dict[tuple[str | int, ...], Words] = {}
-        self.due: dict[int, list[Node]] = {}
-        for node, time in self.timeline.ready.items():
-            self.due.setdefault(time, []).append(node)
-        self.reads: dict[Node, list[Node]] = {}
-        """The slices of each `memory` and `window`."""
+        self.wide: dict[tuple[str, tuple[Node, ...]], Words] = {}
+        self.due = schedule(nest, self.timeline)
+        self.slices: dict[Node, dict[Node, Positions]] = {}
+        """What is loaded from each `memory` and `window`."""
         for load in loads(nest.roots()):
             if load.op != "gather":
-                self.reads.setdefault(load if load.op in IN_MEMORY else load.args[0], []).append(load)
+                self.slices.setdefault(load if load.op in IN_MEMORY else load.args[0], {})[load] = _positions(load)
+        self.starts: dict[Node, Place] = {}
         self.running_totals: set[Node] = set()
 
     def write(self) -> Writer:
@@ -62,11 +66,15 @@ class Program:
             self.reach(point)
 
     def reach(self, point: int) -> None:
-        for node in self.due.get(self.timeline.time[point], ()):
+        due = dict.fromkeys(self.due.get(self.timeline.time[point], ()))
+        for node in due:
             self.writer.line = node.line
-            if node in self.reads:
-                self.load(node)
-            elif node not in self.words and node.op not in IN_MEMORY and node not in self.running_totals:
+            source = node.args[0] if node.op in ("view", "take") else node
+            if node in self.words or node in self.running_totals:
+                continue
+            if source in self.slices:
+                self.load(source, [load for load in self.slices[source] if load in due])
+            else:
                 self.words[node] = self.compute(node)
 
     def stretched(self, node: Node, length: int) -> Words:
@@ -80,6 +88,12 @@ class Program:
         if op == "check":
             self.check_below(args[0], args[1].facts.low, self.vectors(args[1], node.length), node.length)
             return self.stretched(args[0], node.length)
+        if op in WIDE:
+            whole, half = WIDE[op]
+            if (whole, args) not in self.wide:
+                halves = [self.stretched(arg, node.length) for arg in args]
+                self.wide[whole, args] = self.arithmetic.wide(whole, halves[:2], halves[2:])
+            return self.wide[whole, args][half::2]
         if op in ELEMENTWISE:
             columns = zip(*(self.vectors(arg, node.length) for arg in args), strict=True)
             return lanes_of([self.arithmetic.apply(op, operands, args[-1].facts) for operands in columns])
@@ -99,19 +113,22 @@ class Program:
                 return self.arithmetic.totals(data, self.words[args[0]], node.length)
             case "gather":
                 place = self.indexed(args[0].data[0], args[1])
-                return lanes_of(self.memory.gather(place, args[0].length, self.vectors(args[1]), args[1].facts))
+                return self.memory.gather(place, args[0].length, self.words[args[1]], args[1].facts)
         return self.states[(op, *data)]
 
     def check_below(self, node: Node, least_limit: int, limits: list[Vector], length: int) -> None:
         if node.facts.high >= least_limit:
             for words, limit in zip(self.vectors(node, length), limits, strict=True):
                 complaint = f"an index is out of range: it must be below {least_limit}"
-                self.writer.stop_if(self.arithmetic.compare("uge", words, limit), words.lanes, complaint)
+                self.writer.stop_if(self.writer.binary("icmp uge", words, limit), complaint)
 
     def place(self, buffer: Buffer) -> Place:
         if buffer.role is Role.TEMPORARY:
-            return self.memory.moved(Place("%workspace", "i32"), buffer.address - self.nest.memory_size)
-        return self.places[buffer.name]
+            return self.memory.moved(
+                Place(Vector("%workspace", element="ptr"), "i32"), buffer.address - self.nest.memory_size
+            )
+        name, _, bits = buffer.name.partition(AS_BITS)
+        return self.places[name]._replace(element=f"i{bits}") if bits else self.places[name]
 
     def indexed(self, buffer: Buffer, index: Node) -> Place:
         """Every access is checked here unless it is proved, so safety does not rest on where passes put checks."""
@@ -124,18 +141,18 @@ class Program:
             return self.place(buffer)
         (distance,), least, most = self.vectors(offset), -int(positions.min()), buffer.length - 1 - int(positions.max())
         if offset.data.low < least or offset.data.high > most:
-            above_least = self.arithmetic.combine("-", distance, splat(least, 1))
-            is_outside = self.arithmetic.compare("uge", above_least, splat(max(most - least + 1, 0), 1))
-            self.writer.stop_if(is_outside, 1, f"an index is out of range: it must be below {buffer.length}")
+            is_outside = self.writer.binary(
+                "icmp uge", self.writer.binary("sub", distance, least), max(most - least + 1, 0)
+            )
+            self.writer.stop_if(is_outside, f"an index is out of range: it must be below {buffer.length}")
         return self.memory.moved(self.place(buffer), distance)
 
-    def load(self, source: Node) -> None:
-        """All the slices at once, since they may share vectors and a check."""
-        memory, offset = source.args or (source, None)
-        reads = list(map(_positions, self.reads[source]))
-        self.writer.line = self.reads[source][0].line
-        place = self.sliced(memory.data[0], offset, np.concatenate(reads))
-        self.words.update(zip(self.reads[source], self.memory.load(place, reads), strict=True))
+    def load(self, source: Node, due: list[Node]) -> None:
+        """The slices of one source share one check, and those that are due together may share vectors."""
+        (memory, offset), slices = source.args or (source, None), self.slices[source]
+        if source not in self.starts:
+            self.starts[source] = self.sliced(memory.data[0], offset, np.concatenate([*slices.values()]))
+        self.words.update(zip(due, self.memory.load(self.starts[source], [slices[load] for load in due]), strict=True))
 
     def store(self, writes: list[Write]) -> None:
         first = writes[0]
@@ -143,7 +160,7 @@ class Program:
         self.writer.line = first.line
         if first.buffer.name == ALARM:
             complaint = "an assumption does not hold, or an index is out of range"
-            self.writer.stop_if(self.is_set(first.value), 1, complaint)
+            self.writer.stop_if(self.is_set(first.value), complaint)
         else:
             positions = np.concatenate([write.where.at(np.arange(write.where.length)) for write in writes])
             self.memory.store(self.sliced(first.buffer, first.offset, positions), positions, words)
@@ -152,8 +169,8 @@ class Program:
         place, index = self.indexed(scatter.buffer, scatter.index), scatter.index
         self.memory.scatter(place, self.words[index], self.stretched(scatter.value, index.length))
 
-    def is_set(self, word: Node) -> str:
-        return self.arithmetic.compare("ne", self.vectors(word)[0], splat(0, 1))
+    def is_set(self, word: Node) -> Vector:
+        return self.writer.binary("icmp ne", self.vectors(word)[0], 0)
 
     def repeat(self, loop: Repeat) -> None:
         """A state that only sums what each iteration gives is kept in whole vectors, and reduced after the loop."""
@@ -163,10 +180,10 @@ class Program:
         starts = [self.words[node] for node in loop.initial]
         for k, total in totals.items():
             starts[k] = starts[k] + constant_words([identity(total.data)]) * (total.args[0].args[0].length - 1)
-        initial = [*map(shuffler.vectors, starts), [splat(0, 1)]]
-        carried = [[Vector(writer.name(), vector.lanes) for vector in state] for state in initial]
+        initial = [*map(shuffler.vectors, starts), [constant([0])]]
+        carried = [[*map(writer.fresh, state)] for state in initial]
         (counter,), head, after = carried[-1], writer.label(), writer.label()
-        writer.do(f"br i1 {self.is_set(loop.guard) if loop.guard else 1}, label %{head}, label %{after}")
+        writer.do(f"br {self.is_set(loop.guard) if loop.guard else _TRUE}, label %{head}, label %{after}")
         before = writer.block
         writer.start(head)
         self.states["counter", loop.entry, loop.count] = lanes_of([counter])
@@ -179,9 +196,9 @@ class Program:
                 else self.words[node]
                 for k, node in enumerate(loop.following)
             ]
-            following = [*map(shuffler.vectors, ends), [arithmetic.combine("+", counter, splat(1, 1))]]
-            writer.do(f"br i1 {self.goes_on(loop, counter)}, label %{head}, label %{after}")
-        results, last = [[Vector(writer.name(), each.lanes) for each in state] for state in initial], writer.block
+            following = [*map(shuffler.vectors, ends), [writer.binary("add", counter, 1)]]
+            writer.do(f"br {self.goes_on(loop, counter)}, label %{head}, label %{after}")
+        results, last = [[*map(writer.fresh, state)] for state in initial], writer.block
         writer.start(after)
         for block, states in ((head, carried), (after, results)):
             for own, first, later in zip(*map(chain.from_iterable, (states, initial, following)), strict=True):
@@ -189,9 +206,9 @@ class Program:
         for k, state in enumerate(map(lanes_of, results)):
             self.states["result", loop.entry, k] = arithmetic.totals(totals[k].data, state, 1) if k in totals else state
 
-    def goes_on(self, loop: Repeat, counter: Vector) -> str:
-        more = "1" if loop.count == UNBOUNDED else self.arithmetic.compare("ult", counter, splat(loop.count - 1, 1))
-        return self.writer.value(f"and i1 {more}, {self.is_set(loop.again)}") if loop.again else more
+    def goes_on(self, loop: Repeat, counter: Vector) -> Vector:
+        more = _TRUE if loop.count == UNBOUNDED else self.writer.binary("icmp ult", counter, loop.count - 1)
+        return self.writer.binary("and", more, self.is_set(loop.again)) if loop.again else more
 
     def is_running_total(self, node: Node, state: tuple[int, int]) -> bool:
         """Whether it is `reduce(concat(words, this state))`, and nothing else in the loop looks at the total."""

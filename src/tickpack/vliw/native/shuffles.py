@@ -4,15 +4,17 @@ A value is a list of lanes, so a view costs nothing until its words are needed. 
 share a network of shuffles: a transpose of n vectors takes n log n.
 """
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from tickpack.vliw.native.writer import Vector, Writer, constant, type_of
+from tickpack.vliw.native.writer import Vector, Writer, constant
 
 Lane = tuple[Vector, int]
 Words = list[Lane]
 _Wanted = tuple[Lane, ...]
+
+_MOST_EXTRACTIONS = 2  # from one vector
 
 
 def lanes_of(vectors: Iterable[Vector]) -> Words:
@@ -20,27 +22,29 @@ def lanes_of(vectors: Iterable[Vector]) -> Words:
 
 
 def constant_words(words: Iterable[int]) -> Words:
-    return [(Vector(str(word), 1), 0) for word in words]
+    return [(Vector(str(word)), 0) for word in words]
 
 
 class Shuffler:
     def __init__(self, writer: Writer, width: int) -> None:
         self.writer, self.width = writer, width
         self._made: ChainMap[_Wanted, Vector] = ChainMap()
+        self._copies: ChainMap[Vector, Vector] = ChainMap()
+        self._extractions: Counter[Vector] = Counter()
 
     @contextmanager
     def scope(self) -> Iterator[None]:
         """For code that may not run: its vectors are not used again after it."""
-        self._made = self._made.new_child()
+        self._made, self._copies = self._made.new_child(), self._copies.new_child()
         yield
-        self._made = self._made.parents
+        self._made, self._copies = self._made.parents, self._copies.parents
 
-    def cut(self, words: Words) -> list[Words]:
-        return [words[start : start + self.width] for start in range(0, len(words), self.width)]
+    def cut(self, words: Words, width: int = 0) -> list[Words]:
+        return [words[start : start + (width or self.width)] for start in range(0, len(words), width or self.width)]
 
-    def vectors(self, words: Words) -> list[Vector]:
+    def vectors(self, words: Words, width: int = 0) -> list[Vector]:
         """All are full but the last."""
-        return self.arrange(self.cut(words))
+        return self.arrange(self.cut(words, width))
 
     def arrange(self, pieces: Iterable[Words]) -> list[Vector]:
         """One vector for each piece."""
@@ -90,10 +94,12 @@ class Shuffler:
         scalars = [scalar for scalar, _ in piece]
         if len(piece) == 1:
             return scalars[0]
-        variables = [scalar for scalar in dict.fromkeys(scalars) if scalar.text.startswith("%")]
-        vector = constant("poison" if scalar in variables else scalar.text for scalar in scalars)
+        variables = [scalar for scalar in dict.fromkeys(scalars) if not scalar.is_constant]
+        vector = constant((scalar.text if scalar.is_constant else "poison" for scalar in scalars), scalars[0].element)
         for scalar in variables:
-            vector = self.writer.vector(f"insertelement {vector}, {scalar}, i32 {scalars.index(scalar)}", len(piece))
+            vector = self.writer.value(f"insertelement {vector}, {scalar}, i32 {scalars.index(scalar)}", vector)
+        if not variables:
+            return vector
         return self._shuffled([vector], tuple((vector, scalars.index(scalar)) for scalar in scalars))
 
     def _shuffled(self, sources: Sequence[Vector], piece: _Wanted) -> Vector:
@@ -102,16 +108,31 @@ class Shuffler:
         if order == list(range(first.lanes)):
             return first
         if len(order) == 1:
-            return self.writer.vector(f"extractelement {first}, i32 {order[0]}", 1)
-        left, *right = (self.padded(source, length) for source in sources)
-        other = right[0] if right else f"{type_of(length)} poison"
-        return self.writer.vector(f"shufflevector {left}, {other}, {constant(order)}", len(order))
+            return self._extracted(first, order[0])
+        return self._shuffle([self.padded(source, length) for source in sources], order)
+
+    def _extracted(self, vector: Vector, lane: int) -> Vector:
+        """Many lanes are quicker to load from a copy on the stack than to extract. `volatile` makes LLVM keep it."""
+        writer, scalar = self.writer, vector._replace(lanes=1)
+        self._extractions[vector] += 1
+        if self._extractions[vector] <= _MOST_EXTRACTIONS or vector.is_constant:
+            return writer.value(f"extractelement {vector}, i32 {lane}", scalar)
+        if vector not in self._copies:
+            self._copies[vector] = writer.stack_slot(vector)
+            writer.do(f"store volatile {vector}, {self._copies[vector]}")
+        pointer = writer.value(
+            f"getelementptr {vector.element}, {self._copies[vector]}, i32 {lane}", self._copies[vector]
+        )
+        return writer.value(f"load volatile {vector.element}, {pointer}", scalar)
 
     def padded(self, vector: Vector, length: int) -> Vector:
         """With more lanes, which must not be used."""
-        if vector.lanes == length:
-            return vector
-        if vector.lanes == 1:
-            return self._inserted(((vector, 0),) * length)
-        order = constant([*range(vector.lanes), *["poison"] * (length - vector.lanes)])
-        return self.writer.vector(f"shufflevector {vector}, {vector.type()} poison, {order}", length)
+        if vector.lanes in (1, length):
+            return vector if vector.lanes == length else self._inserted(((vector, 0),) * length)
+        return self._shuffle([vector], [*range(vector.lanes), *["poison"] * (length - vector.lanes)])
+
+    def _shuffle(self, sources: Sequence[Vector], order: Sequence[int | str]) -> Vector:
+        first, second, *_ = *sources, sources[0]._replace(text="poison")
+        return self.writer.value(
+            f"shufflevector {first}, {second}, {constant(order)}", first._replace(lanes=len(order))
+        )

@@ -7,6 +7,8 @@ shifted as a word is, and an `int64` that a word can hold has no second limb.
 from collections.abc import Callable
 
 from tickpack.vliw.ir.facts import MASK, SIGN
+from tickpack.vliw.ir.wide import HALVES
+from tickpack.vliw.lang.backend import current
 from tickpack.vliw.lang.legalise.numbers import (
     BOOL,
     INT64,
@@ -30,6 +32,20 @@ def result(dtype: DType, span: tuple[int, int], lower: Limb, upper: Callable[[],
     if dtype.itemsize < 8:
         return Numbers(dtype, (lower,), *(limits(dtype) if dtype.itemsize == 4 else (0, MASK)))
     return Numbers(dtype, (lower, upper()), *(span if holds(dtype, *span) else limits(dtype)))
+
+
+def _computed(
+    op: str, a: Numbers, b: Numbers, span: tuple[int, int], lower: Limb, upper: Callable[[], Limb]
+) -> Numbers:
+    """The `result` of an operation that a CPU can do on both limbs at once."""
+    if current().for_cpu and a.bits == 64 and (not fits_a_word(*span) or (op == ">>" and len(a.limbs) > 1)):
+        low, high = (_wide(f"{op}.{half}", a.lower, a.upper, b.lower, b.upper) for half in HALVES)
+        return result(a.dtype, span, low, lambda: high)
+    return result(a.dtype, span, lower, upper)
+
+
+def _wide(name: str, *limbs: Limb) -> Limb:
+    return Limb(current().wide(name, *(each.words for each in limbs)), max(each.length for each in limbs))
 
 
 def constant(number: int, dtype: DType) -> Numbers:
@@ -63,13 +79,13 @@ def cast(x: Numbers, dtype: DType) -> Numbers:
 
 
 def add(a: Numbers, b: Numbers) -> Numbers:
-    lower = a.lower + b.lower
-    return result(a.dtype, (a.low + b.low, a.high + b.high), lower, lambda: a.upper + b.upper + (lower < a.lower))
+    lower, span = a.lower + b.lower, (a.low + b.low, a.high + b.high)
+    return _computed("+", a, b, span, lower, lambda: a.upper + b.upper + (lower < a.lower))
 
 
 def subtract(a: Numbers, b: Numbers) -> Numbers:
     span = a.low - b.high, a.high - b.low
-    return result(a.dtype, span, a.lower - b.lower, lambda: a.upper - b.upper - (a.lower < b.lower))
+    return _computed("-", a, b, span, a.lower - b.lower, lambda: a.upper - b.upper - (a.lower < b.lower))
 
 
 def multiply(a: Numbers, b: Numbers) -> Numbers:
@@ -77,11 +93,13 @@ def multiply(a: Numbers, b: Numbers) -> Numbers:
         return multiply_high(a.lower, b.lower) + a.lower * b.upper + a.upper * b.lower
 
     corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
-    return result(a.dtype, (min(corners), max(corners)), a.lower * b.lower, upper)
+    return _computed("*", a, b, (min(corners), max(corners)), a.lower * b.lower, upper)
 
 
 def multiply_high(a: Limb, b: Limb) -> Limb:
     """The high word of the unsigned product, from those of 16-bit halves."""
+    if current().for_cpu:
+        return _wide("*.upper", a, limb(0), b, limb(0))
     (a_low, a_high), (b_low, b_high) = ((x & 0xFFFF, x >> 16) for x in (a, b))
     middle = a_high * b_low + (a_low * b_low >> 16)
     return a_high * b_high + (middle >> 16) + (a_low * b_high + (middle & 0xFFFF) >> 16)
@@ -97,7 +115,7 @@ def bitwise(op: str, a: Numbers, b: Numbers) -> Numbers:
     span = span_of_bits(a, b)
     if op == "&" and (masks := [x.high for x in (a, b) if x.low >= 0]):
         span = 0, min(masks)
-    return result(a.dtype, span, a.lower.apply(op, b.lower), lambda: a.upper.apply(op, b.upper))
+    return _computed(op, a, b, span, a.lower.apply(op, b.lower), lambda: a.upper.apply(op, b.upper))
 
 
 def _count(n: Numbers) -> tuple[Limb, int, int]:
@@ -111,7 +129,8 @@ def shift_left(x: Numbers, count: Numbers) -> Numbers:
     n, fewest, most = _count(count)
     corners = [end << bits for end in (x.low, x.high) for bits in (fewest, most)]
     span = (min(corners), max(corners)) if most < 64 else _ANY_RANGE
-    return result(x.dtype, span, x.lower << n, lambda: x.upper << n | x.lower >> (32 - n) | x.lower << (n - 32))
+    by = Numbers(x.dtype, (n,))
+    return _computed("<<", x, by, span, x.lower << n, lambda: x.upper << n | x.lower >> (32 - n) | x.lower << (n - 32))
 
 
 def shift_right(x: Numbers, count: Numbers) -> Numbers:
@@ -120,7 +139,8 @@ def shift_right(x: Numbers, count: Numbers) -> Numbers:
     span = min(corners), max(corners)
     if x.low >= 0:
         limbs = _zeros_in(x.limbs, n)
-    elif fewest != most:
+        return _computed(">>", x, Numbers(x.dtype, (n,)), span, limbs[0], lambda: limbs[1])
+    if fewest != most:
         sign = 0 - (x.limbs[-1] >> 31)
         limbs = [each ^ sign for each in _zeros_in([each ^ sign for each in x.limbs], n)]
     elif len(x.limbs) == 1:
@@ -195,7 +215,7 @@ def maximum(a: Numbers, b: Numbers) -> Numbers:
 
 def negated_where(is_negative: Limb, x: Numbers, span: tuple[int, int]) -> Numbers:
     """`-x` where the bit is 1, and `x` where it is 0."""
-    lower = x.lower * (1 - 2 * is_negative)
+    lower = is_negative.select(0 - x.lower, x.lower) if current().for_cpu else x.lower * (1 - 2 * is_negative)
     return result(x.dtype, span, lower, lambda: (x.upper ^ 0 - is_negative) + (is_negative & x.lower.equals(0)))
 
 
