@@ -21,6 +21,11 @@ def test_vliw(tickpack, tmp_path):
     assert "Missing argument" in tickpack("vliw", "run", ok=False).stderr
 
 
+@pytest.mark.parametrize("kernel", ["forest", "softmax"])
+def test_native(tickpack, kernel):
+    assert json.loads(tickpack("vliw", "run", kernel, "--target", "native", "--json").stdout)["correct"]
+
+
 def test_llm(tickpack, tmp_path):
     rows = [f"2026-01-02 03:04:{second:02}.5,{100 + second},20" for second in range(60)]
     (tmp_path / "trace.csv").write_text("\n".join(["timestamp,input_tokens,output_tokens", *rows]))
