@@ -66,6 +66,16 @@ def test_a_fault_of_the_front_end_is_found(monkeypatch):
     assert "in NumPy" in opinion_on(swap).detail
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint32, np.int64])
+def test_no_false_alarm_on_extreme_floats(dtype):
+    @kernel
+    def convert(a: In[np.float32], out: Out[dtype], products: Out[np.float32]):
+        out[:] = a * 100
+        products[:] = a.reshape(4, -1).prod(1) + np.cumsum(a)[-4:] + a[:4] ** 3
+
+    assert opinion_of(convert.bind({"a": 800, "out": 800, "products": 4}), 8).finding is Finding.EXPLAINED
+
+
 def test_a_float_outside_its_bound_is_found(monkeypatch):
     monkeypatch.setitem(float_bounds.ULPS, "exp", 0)
     assert opinion_on(np.exp, np.float32).disagrees

@@ -43,7 +43,10 @@ def as_the_kernel_rounds(
     scale = 4 * np.max(sizes[0]) ** 2 if name in ("var", "std") else function(*sizes, **wide_options)
     bound = terms * (_EPSILON * scale + _TINY)
     is_near = abs(ours - true) <= (np.sqrt(bound) if name == "std" else bound)
-    can_overflow = ~(terms * scale < _HUGE) | ("prod" in name or "multiply" in name) & ~np.isfinite(ours / numpys)
+    can_overflow = ~(terms * scale < _HUGE)
+    if name == "prod" or name.startswith("multiply"):  # in some order, even if not in the end
+        greatest, least = (function(pick(sizes[0], 1), *sizes[1:], **wide_options) for pick in (np.maximum, np.minimum))
+        can_overflow = can_overflow | ~(greatest < _HUGE) | (least < _TINY)
     return ours if np.all(is_near | can_overflow) else None
 
 

@@ -20,6 +20,7 @@ WRAPS = "words wrap, and nothing widens unasked"
 COUNTS = "a comparison counts as 0 or 1"
 SNAPSHOT = "a read is a snapshot"
 ROUNDS = "floats round differently, within the manual's bounds"
+UNSPECIFIED = "a float that an integer type cannot hold converts to an unspecified number"
 
 _LIBRARIES = (str(Path(__file__).parent), str(Path(__file__).parents[1] / "lang"), str(Path(np.__file__).parent))
 _REDUCERS: dict[str, np.ufunc] = {"+": np.add, "*": np.multiply, "^": np.bitwise_xor, "&": np.bitwise_and}
@@ -115,7 +116,7 @@ class Departures:
         if are_bare and _is_integer(result) and result.dtype != np.uint32:
             result = result.astype(np.uint32)
         if (rounded := as_the_kernel_rounds(name, function, arguments, options, result)) is not None:
-            result, rule = rounded, ROUNDS
+            result, rule = rounded, UNSPECIFIED if name == "astype" else ROUNDS
         if rule not in self.found and isinstance(result, np.ndarray | np.generic) and not name.endswith(".at"):
             with suppress(OverflowError, TypeError):
                 if np.array_equal(function(*arguments, **options), result, equal_nan=result.dtype.kind == "f"):
@@ -225,6 +226,8 @@ class Array(_Methods, NDArrayOperatorsMixin):
             self._array, self.dtype = self._array.astype(np.uint32), np.dtype(np.uint32)
         if self.dtype in (np.uint32, np.uint64):
             new = _wrapped(new, self.dtype, are_bare=False)
+        if getattr(new, "dtype", None) == np.float32:
+            new = self._departures.apply("astype", np.ndarray.astype, (np.asarray(new), self.dtype), {}).read()
         target = np.shape(self._array[key])
         if len(target) <= 1 and np.size(new) in (1, np.prod(target)):
             new = np.reshape(new, () if np.size(new) == 1 else target)

@@ -139,7 +139,7 @@ class Value(Operators):
         dtype = element_type(dtype)
         if self.dtype == BOOL and dtype in (INT32, INT64) and not current().has_typed_buffers:
             dtype = UINT32  # among bare words, a comparison counts as a word
-        return self.converted(dtype).copy()
+        return self.converted(dtype).copy() if copy or dtype != self.dtype else self
 
     def converted(self, dtype: DType, strength: Strength = Strength.FIRM) -> Value:
         """As `astype`, but it may be this value itself."""
