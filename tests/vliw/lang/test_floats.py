@@ -54,6 +54,26 @@ def test_one_float64_operation_on_small_integers_may_be_stored(function):
     check(lambda x: function(x, 255 if function is operator.truediv else 0.75), numbers(np.int16, 1000))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.clip(x * 1.5 + 0.5, 0, 255).astype(np.uint8),
+        lambda x: (x / 32768 - 0.25) * np.hanning(64).astype(np.float32),
+        lambda x: (where(x > 0, 0.5, -2) * x + x[::-1] / 4 > x.mean()).astype(np.int8),
+    ],
+)
+def test_float64_that_never_rounds_may_go_on(function):
+    check(function, numbers(np.int16, 64))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x / 3 + 1, lambda x: x * 1025.0 + 1, lambda x: x * 0.1, lambda x: x / 3 > 1]
+)
+def test_float64_that_rounds_twice_is_refused(function):
+    with pytest.raises(KernelError, match="float64"):
+        check(function, numbers(np.int16, 64))
+
+
 @pytest.mark.parametrize("name", ULPS)
 def test_elementary_functions_keep_their_bounds(name):
     function = (lambda x: np.stack([x**3, x**7, x**8])) if name == "power" else getattr(np, name)

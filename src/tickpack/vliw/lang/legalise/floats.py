@@ -1,12 +1,13 @@
 """Floats, and conversions between them and integers.
 
 The machine has no `float64`, which is NumPy's type for `pixels / 255`. But one operation on numbers that `float32`
-holds exactly gives the same `float32` whether or not it is rounded to `float64` first. So that much is allowed.
+holds exactly gives the same `float32` whether or not it is rounded to `float64` first. So that much is
+allowed, after any number of operations that do not round at all.
 """
 
 from tickpack.vliw.ir.facts import MASK, SIGN
 from tickpack.vliw.lang.errors import KernelError
-from tickpack.vliw.lang.legalise import integers
+from tickpack.vliw.lang.legalise import grids, integers
 from tickpack.vliw.lang.legalise.numbers import BOOL, FLOAT64, INT32, INT64, UINT64, DType, Limb, Numbers, limb, truth
 
 _FRACTION_BITS, _BIAS = 23, 127
@@ -24,7 +25,8 @@ def apply(op: str, a: Numbers, b: Numbers) -> Numbers:
     word = _bits(a).apply(op, _bits(b))
     if op in _COMPARISONS:
         return truth(word)
-    return Numbers(a.dtype, (word,), is_rounded=a.dtype == FLOAT64 and op in _ROUNDS)
+    grid = grids.after(op, a.grid, b.grid)
+    return Numbers(a.dtype, (word,), is_rounded=a.dtype == FLOAT64 and op in _ROUNDS and not grid, grid=grid)
 
 
 def _bits(x: Numbers) -> Limb:
@@ -34,7 +36,8 @@ def _bits(x: Numbers) -> Limb:
 
 
 def select(condition: Limb, a: Numbers, b: Numbers) -> Numbers:
-    return Numbers(a.dtype, (condition.select(a.lower, b.lower),), is_rounded=a.is_rounded or b.is_rounded)
+    word, grid = condition.select(a.lower, b.lower), grids.after("fmax", a.grid, b.grid)
+    return Numbers(a.dtype, (word,), is_rounded=a.is_rounded or b.is_rounded, grid=grid)
 
 
 def from_integers(x: Numbers, dtype: DType) -> Numbers:
@@ -49,7 +52,10 @@ def from_integers(x: Numbers, dtype: DType) -> Numbers:
     else:
         word = _from_two_limbs(integers.magnitude(x, UINT64))
         word = word | x.upper & SIGN if x.low < 0 else word
-    return Numbers(dtype, (word,), is_rounded=dtype == FLOAT64 and max(-x.low, x.high) > _EXACT_INTEGERS)
+    if dtype != FLOAT64:
+        return Numbers(dtype, (word,))
+    grid = grids.of_numbers([x.low]) if x.low == x.high else grids.held(0, max(-x.low, x.high))
+    return Numbers(dtype, (word,), is_rounded=not grid, grid=grid)
 
 
 def _from_two_limbs(x: Numbers) -> Limb:

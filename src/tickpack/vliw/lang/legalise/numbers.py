@@ -12,6 +12,7 @@ import numpy as np
 from tickpack.vliw.ir.facts import MASK, SIGN
 from tickpack.vliw.ir.graph import run
 from tickpack.vliw.lang.backend import current
+from tickpack.vliw.lang.legalise.grids import Grid
 
 DType: TypeAlias = np.dtype[Any]
 BOOL, INT32, UINT32, INT64, UINT64 = map(np.dtype, ["bool", "int32", "uint32", "int64", "uint64"])
@@ -77,7 +78,8 @@ class Numbers(NamedTuple):
     of bytes is wrapped once, by `integers.exact`. There is one limb whenever `int32` or `uint32` holds the whole range,
     even for a 64-bit type.
 
-    The limb of a float holds `float32` bits. A `float64` is one that `float32` holds exactly, or else `is_rounded`.
+    The limb of a float holds `float32` bits. A `float64` is one that `float32` holds exactly, perhaps on a known
+    `grid`, or else `is_rounded`.
     """
 
     dtype: DType
@@ -86,6 +88,7 @@ class Numbers(NamedTuple):
     high: int = 0
     is_rounded: bool = False
     strength: Strength = Strength.FIRM
+    grid: Grid | None = None
 
     @property
     def bits(self) -> int:

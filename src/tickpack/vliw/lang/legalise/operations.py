@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tickpack.vliw.lang.backend import current
 from tickpack.vliw.lang.errors import KernelError
-from tickpack.vliw.lang.legalise import division, floats, integers
+from tickpack.vliw.lang.legalise import division, floats, grids, integers
 from tickpack.vliw.lang.legalise.numbers import BOOL, FLOAT32, FLOAT64, DType, Limb, Numbers, truth
 
 Operation = Callable[[Numbers, Numbers], Numbers]
@@ -70,7 +70,8 @@ def constants(array: NDArray[Any]) -> Numbers:
         with np.errstate(over="ignore"):
             single = array.astype(FLOAT32)
         is_rounded = not np.array_equal(single, array, equal_nan=True)
-        return Numbers(array.dtype, (literal(single.view(np.uint32)),), is_rounded=is_rounded)
+        grid = grids.of_numbers(array.tolist()) if array.dtype == FLOAT64 else None
+        return Numbers(array.dtype, (literal(single.view(np.uint32)),), is_rounded=is_rounded, grid=grid)
     span = int(array.min()), int(array.max())
     return integers.result(array.dtype, span, literal(array), lambda: literal(array >> 32))
 
