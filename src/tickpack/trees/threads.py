@@ -1,12 +1,13 @@
 """Shares short work among threads, so that they run side by side from the first moment."""
 
+import ctypes
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -33,12 +34,15 @@ def threaded_map(function: Callable[[Item], Result], items: Sequence[Item], thre
 
 def _shares_of_other_cores(count: int) -> list[list[int]]:
     """Linux may start a thread on its parent's core, and take longer to move it than a small fit lasts."""
-    try:
-        own_core = int(Path("/proc/thread-self/stat").read_bytes().rpartition(b")")[2].split()[36])
-    except OSError:
+    if sys.platform != "linux":
         return []
-    others = sorted(os.sched_getaffinity(0) - {own_core})
+    others = sorted(os.sched_getaffinity(0) - {_c_library().sched_getcpu()})
     return [others[first::count] for first in range(count)] if len(others) >= count else []
+
+
+@cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.PyDLL(None)
 
 
 def _keep_to(shares: list[list[int]]) -> None:

@@ -1,6 +1,7 @@
 """What the grower reads, its scratch space, and what it writes."""
 
 from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -106,8 +107,6 @@ class Workspace(NamedTuple):
     @staticmethod
     def allocate(inputs: Inputs, targets: Targets, is_weighted: bool) -> "Workspace":
         n_rows, width = len(targets.label), targets.table.shape[1]
-        shares = _aligned(256, np.float64)
-        shares[:] = np.arange(256)[:, None] >> np.arange(LANES) & 1
         return Workspace(
             random=np.empty(1, np.uint64),
             weights=np.empty(n_rows),
@@ -125,7 +124,7 @@ class Workspace(NamedTuple):
             extremes=np.empty((n_rows, LANES), np.uint32),
             lengths=np.empty(LANES, np.int64),
             terms=np.empty((width + 1, n_rows if targets.kind == Target.NUMBERS else 0)),
-            shares=shares,
+            shares=_shares(),
             cells=np.empty(len(inputs.sparse_values), [("value", np.float64), ("row", np.uint32)]),
             columns=np.empty(inputs.n_features, [("start", np.uint64), ("length", np.uint64)]),
             copied=np.empty(3, np.int64),
@@ -133,6 +132,13 @@ class Workspace(NamedTuple):
             slots=np.empty(n_rows, np.uint32),
             ranking=np.empty(n_rows, np.uint32),
         )
+
+
+@cache
+def _shares() -> Array:
+    shares = _aligned(256, np.float64)
+    shares[:] = np.arange(256)[:, None] >> np.arange(LANES) & 1
+    return shares
 
 
 def _aligned(n_rows: int, dtype: type) -> Array:
