@@ -1,4 +1,4 @@
-"""The shipped tuning records still replay. After a change to the compiler, make them again:
+"""The shipped tuning records still replay. After a change to the compiler, make each again:
 
 TICKPACK_RECORDS=src/tickpack/vliw/gallery/tree_hash/records tickpack vliw tune KERNEL --trials 32
 """

@@ -1,8 +1,10 @@
 """Constant synthesis: make addresses from one another, always where they move, else when loads are dear.
 
-const a 2310          const a 2310      const s 8
-const b 2318    ->    +     b a s       +     t s s
-const c 2326          +     c a t
+    const a 2310          const a 2310      const s 8
+    const b 2318    ->    +     b a s       +     t s s
+    const c 2326          +     c a t
+
+Each address takes a slot of the alu in place of one of the load engine.
 """
 
 from collections import Counter, OrderedDict

@@ -1,7 +1,9 @@
 """Gathers whose indices differ only by constants share one load, which brings a record of all their words.
 
-table[i], table[i + 1]        ->    one load at table[i]
-features[i], thresholds[i]    ->    one load from a table in which the two are interleaved
+    table[i], table[i + 1]        ->    one load at table[i]
+    features[i], thresholds[i]    ->    one load from a table in which the two are interleaved
+
+Each index is promised to be in range, so only rows at which all are in range can be loaded.
 """
 
 from collections.abc import Iterator
