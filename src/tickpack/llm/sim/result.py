@@ -18,7 +18,7 @@ from tickpack.llm.sim.workload import Workload
 from tickpack.llm.timing.correction import Floats
 
 Distributions = dict[str, dict[str, float | None]]  # of several latencies
-SPLIT_CAVEAT = "in the few measured runs of a split, first tokens came 0.2 s or more later than simulated"
+SPLIT_CAVEAT = "in the few measured runs of a split, first tokens came 0.2 to 0.5 s later than simulated"
 PERCENTILES = (50, 90, 99)
 CSV_ROWS_AT_ONCE = 50_000
 
