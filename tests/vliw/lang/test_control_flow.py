@@ -261,3 +261,12 @@ def test_a_conditional_may_loop_over_a_long_value_from_outside_it():
     run, x = runner(add_again, n=1, x=3000), words(3000)
     for n in (0, 1):
         assert (run(n, x)[1] == x[::-1] * 3 + n * x).all()
+
+
+def test_a_loop_may_have_room_for_fewer_iterations_than_it_is_unrolled_by():
+    @kernel
+    def last_window(n: In, x: In, out: Out):
+        out[:] = repeat(n[0], lambda i, window: window + x[i * 5 + arange(64)], zeros(64))
+
+    x = words(69)
+    assert (runner(last_window, n=1, x=69, out=64)(2, x, x[:64])[2] == x[:64] + x[5:]).all()

@@ -63,6 +63,8 @@ class _Execution:
         self.tested: list[list[list[int]]] = []
         """What each jump has tested. Every body is run, whatever that is."""
         self.addresses: dict[Op, int] = {}
+        self.is_steered = False
+        """Whether the data choose if the code under way runs. If so, perhaps no valid input gets here."""
 
     def run(self, body: Body, iteration: int = 0) -> SymbolicMemory:
         for part in body:
@@ -74,6 +76,7 @@ class _Execution:
         return self.memory
 
     def _loop(self, loop: Loop) -> None:
+        was_steered, self.is_steered = self.is_steered, self.is_steered or loop.trips is not Trips.FIXED
         for iteration in range(min(loop.count, ITERATIONS)):
             before = self._operands(loop.jump)
             self.run(loop.body, iteration)
@@ -82,6 +85,7 @@ class _Execution:
                 raise DataflowError(f"the counter of {describe(loop.jump)} does not make {loop.count:,} iterations")
             if loop.step:
                 self._execute(loop.step, iteration)
+        self.is_steered = was_steered
         if loop.count > ITERATIONS:
             self.memory.skip(span for op, span in _unfollowed([[], loop, []]) if op.engine == "store")
 
@@ -123,16 +127,19 @@ class _Execution:
             if iteration and moved != access.advance:
                 raise DataflowError(f"{describe(op)} moves by {moved}, but says {access.advance}")
             self.addresses[op] = address
-        if _is_number(address) and not access.dynamic:
-            last = address + width - 1
-            if not (address <= high and low <= last if op.dest else low <= address and last <= high):
-                raise DataflowError(f"{describe(op)} is at address {address}, but says {low} to {high}")
-        if op.dest and _is_number(address):
-            return self.memory.load(address, op.lanes)
+        last = address + width - 1
+        is_known = _is_number(address) and (
+            address <= high and low <= last if op.dest else low <= address and last <= high
+        )
+        if _is_number(address) and not (is_known or access.dynamic or self.is_steered):
+            raise DataflowError(f"{describe(op)} is at address {address}, but says {low} to {high}")
+        if op.dest and is_known:
+            addresses = range(address, address + op.lanes)
+            return [_JUNK if self.is_steered and not low <= at <= high else self.memory.load(at) for at in addresses]
         if op.dest:
             return self.memory.gather(address, op.lanes, access.runs or ((low, high),))
         words = operands[1] + [_JUNK] * (width - op.lanes)
-        if _is_number(address):
+        if is_known:
             self.memory.store(address, words, is_spill=op.line.overhead == "spill")
         else:
             self.memory.scatter(address, words, low, high)

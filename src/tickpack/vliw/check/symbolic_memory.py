@@ -38,10 +38,7 @@ class SymbolicMemory:
     def _between(self, low: int, high: int) -> list[_Segment]:
         return self._segments[bisect_right(self._starts, low) - 1 : bisect_right(self._starts, high)]
 
-    def load(self, address: int, count: int) -> list[int]:
-        return [self._word(at) for at in range(address, address + count)]
-
-    def _word(self, address: int) -> int:
+    def load(self, address: int) -> int:
         segment = self._at(address)
         word = segment.spills.get(address, segment.words.get(address))
         return hash(("memory", address, segment.history)) if word is None else word
