@@ -1,6 +1,8 @@
 """Fit step times to one logged stage or run, and score them on each of the others from the same server.
 
-python benchmarks/llm_calibration.py ../shared/llm [--blind] [--only guidellm]
+python benchmarks/llm_calibration.py DATA [--blind] [--only guidellm]
+
+DATA is the folder that llm_accuracy.py takes.
 """
 
 import argparse

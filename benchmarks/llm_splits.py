@@ -1,6 +1,8 @@
 """Score `--prefill-replicas` on the measured vLLM runs whose prefill and decode replicas are alike.
 
-python benchmarks/llm_splits.py ../shared/llm
+python benchmarks/llm_splits.py DATA
+
+DATA is the folder that llm_accuracy.py takes.
 """
 
 import re
