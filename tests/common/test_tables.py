@@ -109,7 +109,7 @@ def test_a_given_notation_is_never_overruled(table):
     assert list(table("a,b\n45.500,0.5\n").values("a", "number", "1.234,5")) == [45500]
     assert list(table("a,b\n45.5,1\n").values("a", "number", "1.234,5")) == [45.5]
     assert list(table('{"a": 45.125}').values("a", "number", "1.234,5")) == [45.125]
-    with pytest.raises(TickpackError, match=r"line 3: '25/04/2024' .* written like 12/31/2024"):
+    with pytest.raises(TickpackError, match=r"line 3: '25/04/2024' .* in the notation 12/31/2024"):
         table("a\n03/04/2024\n25/04/2024\n").values("a", "time", "12/31/2024")
 
 

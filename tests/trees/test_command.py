@@ -170,6 +170,15 @@ def test_predict_reads_as_fit_decided(tmp_path, training, new, value):
     assert read_rows(table_of(tmp_path, new), Forest.load(tmp_path / "model").features)[0].tolist() == [[value]]
 
 
+def test_a_table_in_the_other_notation_is_not_read_half_in_each(tmp_path):
+    features = read_dataset(table_of(tmp_path, "a,b,y\n0.5,900,1\n1.5,2500,2\n"), "y").features
+    assert read_rows(table_of(tmp_path, "a;b\n0,5;2500\n"), features)[0].tolist() == [[0.5, 2500]]
+    grouped = table_of(tmp_path, "a;b\n0,5;900\n1,5;2.500\n")
+    with pytest.raises(TickpackError, match=r"line 3: 'b' .* --notation"):
+        read_rows(grouped, features)
+    assert read_rows(grouped, features, ["1.234,5"])[0].tolist() == [[0.5, 900], [1.5, 2500]]
+
+
 def test_a_notation_can_be_given(tmp_path):
     table = table_of(tmp_path, "x;day;y\n900;02/01/1970;1\n1.500;03/01/1970;2.000\n")
     data = read_dataset(table, "y", Choices(notations=["1.234,5", "31/12/2024"]))

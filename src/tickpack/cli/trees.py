@@ -142,6 +142,8 @@ def predict(
     as_json: JsonFlag = False,
 ) -> None:
     """Print CSV with a prediction for each row of a table, in order."""
+    import numpy as np
+
     from tickpack.common.tables import read_table, write_csv
     from tickpack.trees.forest import Forest
     from tickpack.trees.tabular.columns import read_rows
@@ -153,6 +155,8 @@ def predict(
     kept = {name: rows.text(name) for name in map(rows.column, keep or ())}
     X, unknown = read_rows(rows, forest.features, list(map(str, notation or ())))
     del rows
+    if empty := int(np.isnan(X).all(axis=1).sum()):
+        notice(f"Predicted {empty:,} rows that have no known value in any of the model's columns.")
     if quantile and not (forest.classes or forest.leaf_targets.size):
         notice(
             "This model keeps no targets in its leaves, so its quantiles may be far too close together: fit it again."

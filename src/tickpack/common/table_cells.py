@@ -142,8 +142,7 @@ def read(cells: Cells, kind: Kind, notation: str | None, fail: Callable[[int, st
     notation = shown or notation or next(iter(NOTATIONS[kind]))
     values: dict[str | None, float] = dict(zip(filled, map(NOTATIONS[kind][notation], filled), strict=True))
     for cell in compress(filled, map(isnan, values.values())):
-        hint = f" written like {notation}" if _readings(cell, kind) else ""
-        fail(cells.index(cell), f"is not {_WANTED[kind]}{hint}")
+        fail(cells.index(cell), f"is not {f'in the notation {notation}' if _readings(cell, kind) else _WANTED[kind]}")
     for other in _CURRENCY.findall("".join(dict.fromkeys("".join(filled))))[1:]:
         fail(cells.index(next(cell for cell in filled if other in cell)), "is in a second currency")
     return [values.get(cell, nan) for cell in cells]

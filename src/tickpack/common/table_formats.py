@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, dropwhile, islice
+from operator import not_
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -124,8 +125,7 @@ def _records(copy: Path, separator: str, strict: bool = False) -> Iterator[tuple
     """Each record, with the line that it ends on."""
     with copy.open(encoding="utf-8") as text:
         reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
-        for record in reader:
-            yield reader.line_num, [cell.strip() for cell in record] or [""]
+        yield from ((reader.line_num, [cell.strip() for cell in record] or [""]) for record in reader)
 
 
 def _is_number(cell: str) -> bool:
@@ -135,16 +135,15 @@ def _is_number(cell: str) -> bool:
 def _find_header(sample: list[list[str]]) -> int:
     """The first record that is as full as most, unless it is data: then the header is narrower, or looks a comment."""
 
-    def fullness(record: list[str]) -> int:  # the index columns of pandas and R have no names
-        return len(record) - list(dropwhile(lambda cell: not cell, record)).count("")
-
     def is_data(index: int) -> bool:
         pairs = chain.from_iterable(zip(sample[index], below, strict=False) for below in sample[index + 1 :])
         return any(map(_is_number, sample[index])) or any(name == cell != "" for name, cell in pairs)
 
-    usual = sorted(map(fullness, sample))[len(sample) // 2]
-    first = next((i for i, record in enumerate(sample) if fullness(record) >= usual and record[0][:2] != "# "), 0)
-    above = [index for index in range(first) if fullness(sample[index]) >= min(2, usual) and not is_data(index)]
+    # Empty cells at the start count as filled, because the index columns of pandas and R have no names.
+    fullness = [len(record) - list(dropwhile(not_, record)).count("") for record in sample]
+    usual = sorted(fullness)[len(sample) // 2]
+    first = next((i for i, record in enumerate(sample) if fullness[i] >= usual and record[0][:2] != "# "), 0)
+    above = [index for index in range(first) if fullness[index] >= min(2, usual) and not is_data(index)]
     return above[-1] if above and is_data(first) else first
 
 
@@ -162,7 +161,7 @@ def _load_csv(database: Any, path: Path, copy: Path, n_lines: int, keep_empty_ro
     (has_words, has_several, *_), separator, header_line, names = max(
         map(header, SEPARATORS), key=lambda found: found[0]
     )
-    names = list(dropwhile(lambda name: not name, names[::-1]))[::-1]
+    names = list(dropwhile(not_, names[::-1]))[::-1]
     columns, width = _columns(path, n_lines, names), len(names)
 
     def rows(strict: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -199,9 +198,8 @@ def _load_csv(database: Any, path: Path, copy: Path, n_lines: int, keep_empty_ro
 
 def _rewrite_rows(path: Path, rows: Iterator[tuple[int, list[str]]], tidy: Path, width: int, header_line: int) -> None:
     """Write the rows again without stray spaces and empty cells at their ends, or name the row that does not fit."""
-    line = header_line
     with tidy.open("w", encoding="utf-8", newline="") as text:
-        writer = csv.writer(text, lineterminator="\n")
+        line, writer = header_line, csv.writer(text, lineterminator="\n")
         try:
             for line, record in rows:
                 if len(record) < width or any(record[width:]):

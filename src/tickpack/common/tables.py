@@ -108,13 +108,18 @@ class Table:
             return "time"
         return "number" if self.is_plain(name) else table_cells.kind_of(self.text(name).tolist())
 
+    def own_notation(self, name: str, kind: Kind) -> str | None:
+        if self.is_plain(name) or not self._layout.is_text[self._index(name)]:
+            return self._layout.notation if self._plain_numbers(name)[1] == SHOWS_MARK and kind == "number" else None
+        return table_cells.shown_notation(self.text(name).tolist(), kind)
+
     def notation(self, name: str, kind: Kind) -> str | None:
         """The notation that the column shows or, failing that, the one that all the others show."""
-        if shown := self._shown_notation(name, kind):
+        if shown := self.own_notation(name, kind):
             return shown
         if kind not in self._shown:
             others = (other for other in self.names if self._counts[other] == 1 and self.kind(other) == kind)
-            self._shown[kind] = {self._shown_notation(other, kind) for other in others} - {None}
+            self._shown[kind] = {self.own_notation(other, kind) for other in others} - {None}
         if len(self._shown[kind]) == 1:
             return next(iter(self._shown[kind]))
         may_default = kind == "number" and self._layout.separator != ";" and not self.is_plain(name)
@@ -166,11 +171,6 @@ class Table:
         if self._counts[name := self.column(name)] > 1:
             raise TickpackError(f"{self.path} has {self._counts[name]} columns named {name!r}")
         return self._places[name]
-
-    def _shown_notation(self, name: str, kind: Kind) -> str | None:
-        if self.is_plain(name) or not self._layout.is_text[self._index(name)]:
-            return self._layout.notation if self._plain_numbers(name)[1] == SHOWS_MARK and kind == "number" else None
-        return table_cells.shown_notation(self.text(name).tolist(), kind)
 
     def _plain_numbers(self, name: str) -> tuple[NDArray[np.float64] | None, int]:
         """The column, if SQL can be trusted to cast it, and what its cells tell. Its group is converted with it."""

@@ -144,13 +144,21 @@ def _check_target(table: Table, name: str, y: NDArray[Any], classify: bool) -> N
 def read_rows(table: Table, features: Features, notations: Sequence[str] = ()) -> tuple[Floats, dict[str, int]]:
     """The encoded matrix, and for each column how many cells hold a category that `features` lacks."""
     X, unknown = np.empty((len(table), features.count)), {}
-    for index, name in enumerate(features.names or _names_by_place(table, features.count)):
+    names, contrary = features.names or _names_by_place(table, features.count), {}
+    for index, name in enumerate(names):
         if (kind := features.kind(index)) == "text":
             cells = _respelled(table.text(name).tolist(), features.categories[index])
             X[:, index] = codes = features.codebooks[index].encode(cells)
             unknown[name] = int(np.isnan(codes).sum()) - cells.count(None)
-        else:
-            X[:, index] = _finite_values(table, name, kind, _chosen(notations, kind) or features.notations.get(index))
+            continue
+        given, stored = _chosen(notations, kind), features.notations.get(index)
+        X[:, index] = _finite_values(table, name, kind, given or stored)
+        if stored and not given and (shown := table.own_notation(name, kind)) not in (None, stored):
+            contrary[kind] = shown
+    for index, name in enumerate(names):
+        if (other := contrary.get(kind := features.kind(index))) and not table.own_notation(name, kind):
+            problem = f"{name!r} can be read as in training or like {other}, as other columns are; give --notation"
+            table.require(np.isnan(X[:, index]) | (X[:, index] == table.values(name, kind, other)), problem)
     return X, {name: count for name, count in unknown.items() if count}
 
 
