@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
-from vliw_support.typed import check, check_writes, numbers
+from vliw_support.typed import as_kernel, check, check_writes, numbers
 
 from tickpack.vliw import DEFAULT_MACHINE, arange, repeat
 
@@ -70,3 +70,13 @@ def channels(a, b):
 @pytest.mark.parametrize(("dtype", "shape"), [(np.uint8, (3, 24)), (np.uint8, (6, 7)), (np.int16, (3, 11))])
 def test_on_the_machine(function, dtype, shape):
     check_writes(function, numbers(dtype, *shape), numbers(dtype, *shape, seed=1), machine=DEFAULT_MACHINE)
+
+
+def test_a_loop_over_single_bytes_stores_whole_vectors():
+    def scale(a, b):
+        repeat(len(a), lambda i: b.__setitem__(i, a[i] * 3 + b[i]))
+
+    arrays = numbers(np.uint8, 2048), numbers(np.uint8, 2048, seed=1)
+    check_writes(scale, *arrays, machine=DEFAULT_MACHINE)
+    kernel, shape = as_kernel(scale, arrays)
+    assert kernel.build(shape).cycles < 2048 // 4

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
@@ -41,6 +42,8 @@ class Backend(ABC, Generic[Words]):
     """How many times it has been asked to change a buffer."""
     has_typed_buffers, has_bare_buffers = False, True
     """Whether the kernel has a buffer whose annotation names a type, and one whose annotation does not."""
+    elements_a_word: Mapping[Buffer, int] = MappingProxyType({})
+    """Of each narrow buffer, once it is packed."""
     for_cpu = False
     """Whether to choose what suits a CPU where the result is the same: plain loops, and arithmetic on 64 bits."""
 

@@ -93,6 +93,7 @@ class Instance(NamedTuple):
         definition = self.definition
         backend.has_typed_buffers = any(each.declared is not None for each in self.storages)
         backend.has_bare_buffers = any(each.declared is None for each in self.storages)
+        backend.elements_a_word = {each.unpacked: 4 // each.dtype.itemsize for each in self.storages if each.is_narrow}
         # These are made once the back end is current.
         arguments = (BY_ROLE[each.packed.role](Memory(each.unpacked, each.dtype)) for each in self.storages)
         with blaming(definition.line.file):

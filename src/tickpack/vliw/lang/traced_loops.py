@@ -48,7 +48,8 @@ class Tracer(StraightTracer):
             earlier_forms.append(state.forms)
             if trial.state.forms in earlier_forms:
                 period = len(earlier_forms) - earlier_forms.index(trial.state.forms)
-                copies = period * max(1, min(round(_BODY_WORK / max(trial.work, 1)), _MOST_COPIES) // period)
+                wanted = min(round(_BODY_WORK / max(trial.work, 1)), self._most_copies(trial))
+                copies = period * max(1, wanted // period)
                 if count - done > 3 * copies:
                     state = self._roll(step, state, done, (count - done) // copies, copies)
                     done = count - (count - done) % copies
@@ -59,6 +60,10 @@ class Tracer(StraightTracer):
         for iteration in range(done, count):
             state = step(self.constant(iteration), state)
         return state
+
+    def _most_copies(self, trial: Trial) -> int:
+        """It takes more narrow elements to fill as many vectors."""
+        return _MOST_COPIES * max((self.elements_a_word.get(buffer, 1) for buffer in trial.written), default=1)
 
     def _try_out_repeatedly(self, step: Step, state: State[Node], iteration: int, count: int) -> Trial:
         """Refuse a body that does something else with the same state, as it does if it changes Python's own."""
@@ -174,7 +179,7 @@ class Tracer(StraightTracer):
         word, binary = self.constant, self.binary
         self.assume(binary("<", count, word(MAX_REPEATS + 1)), f"a repeat's count is past the limit of {MAX_REPEATS:,}")
         trial = self.dry_run(partial(self._try_out_repeatedly, step, state, 0, MAX_REPEATS))
-        shift = max(min(int(_BODY_WORK / max(trial.work, 1)), _MOST_COPIES), 1).bit_length() - 1
+        shift = max(min(int(_BODY_WORK / max(trial.work, 1)), self._most_copies(trial)), 1).bit_length() - 1
         copies, rounds, fewest = 1 << shift, binary(">>", count, word(shift)), 2 if shift else 1
 
         def whole_rounds(state: State[Node]) -> State[Node]:
