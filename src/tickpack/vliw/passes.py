@@ -11,9 +11,10 @@ from tickpack.vliw.backend.emit import emit
 from tickpack.vliw.backend.errors import DoesNotFitError, WorkspaceError
 from tickpack.vliw.ir.graph import Graph
 from tickpack.vliw.ir.lengths import choose_longest_straight
-from tickpack.vliw.ir.remarks import collecting, keep
+from tickpack.vliw.ir.remarks import collecting
 from tickpack.vliw.ir.verify import verify
 from tickpack.vliw.loops import build_nest, place_temporaries
+from tickpack.vliw.loops.explain import explain
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.affine import combine_affine
 from tickpack.vliw.opt.assume import apply_assumptions
@@ -24,6 +25,7 @@ from tickpack.vliw.opt.joining.rows import join_rows
 from tickpack.vliw.opt.lookups.search import lower_lookups
 from tickpack.vliw.opt.simplify import simplify
 from tickpack.vliw.opt.sweeps import forward_stores
+from tickpack.vliw.opt.unmask import unmask
 from tickpack.vliw.opt.widen import widen
 from tickpack.vliw.opt.windows import find_windows
 from tickpack.vliw.opt.xors import defer_xors
@@ -55,12 +57,11 @@ def run_passes(passes: Iterable[Pass], graph: Graph, machine: Machine, options: 
 def to_word_code(graph: Graph, machine: Machine, options: Options, graphs: Graphs) -> Assembly:
     """If the workspace is too small for the fastest nest, values are computed again rather than stored."""
     allowed = math.inf if options.workspace is None else options.workspace
-    with collecting() as remarks:
-        nest = run_passes(LOOP_PASSES, graph, machine, options, graphs)
+    nest = run_passes(LOOP_PASSES, graph, machine, options, graphs)
     if nest.workspace <= allowed or not options.on("materialise"):
         assembly = assemble_nest(nest, machine, options)
         if assembly.code.workspace <= allowed:
-            keep(remarks)
+            explain(nest, machine)
             return assembly
         if not options.on("materialise"):
             raise WorkspaceError(assembly.code.workspace, int(allowed))
@@ -95,6 +96,7 @@ RUNGS = ("vectorising", "algebra", "interleaving", "table caching", "scratch reu
 ARRAY_PASSES = (
     Pass("assume", "algebra", "turn promises into ranges", _plain(apply_assumptions)),
     Pass("simplify", "algebra", "fold by identities, ranges and known bits", _simplify),
+    Pass("unmask", "algebra", "let a while_loop's finished elements run on where nobody looks", _plain(unmask)),
     Pass("steps", "algebra", "treat a computed start plus constants as a slice that moves", _plain(find_windows)),
     Pass("forward", "algebra", "read what was written without going through memory", forward_stores),
     Pass("resimplify", "algebra", "fold what forwarding brought together", _simplify),

@@ -13,7 +13,7 @@ from scipy.sparse import csgraph
 from tickpack.common.errors import TickpackError
 from tickpack.trees import ExtraTreesClassifier
 from tickpack.vliw import gallery, simulate
-from tickpack.vliw.gallery import forest
+from tickpack.vliw.gallery import forest, probe
 from tickpack.vliw.gallery.crc32 import crc_table
 
 RFC_8439_BLOCK = (  # section 2.3.2
@@ -145,6 +145,14 @@ def test_binary_search(entries):
 def test_histogram():
     samples = words(333, below=11)
     assert (result("histogram", {"length": 333, "bins": 12}, samples) == np.bincount(samples, minlength=12)).all()
+
+
+def test_hash_probe():
+    given = probe.inputs(np.random.default_rng(0), bits=7, batch=150)
+    slots = {key: slot for slot, key in enumerate(given["table"].tolist())}
+    expected = [slots.get(key, probe.ABSENT) for key in given["keys"].tolist()]
+    assert 0 < expected.count(probe.ABSENT) < 150
+    assert result("hash-probe", {"bits": 7, "batch": 150}, *given.values()).tolist() == expected
 
 
 def test_prefix_sum():

@@ -270,3 +270,38 @@ def test_a_loop_may_have_room_for_fewer_iterations_than_it_is_unrolled_by():
 
     x = words(69)
     assert (runner(last_window, n=1, x=69, out=64)(2, x, x[:64])[2] == x[:64] + x[5:]).all()
+
+
+def test_an_inner_loop_leaves_out_the_elements_that_have_finished():
+    @kernel
+    def ones(a: In, out: Out):
+        def drop_lowest(state):
+            odd = while_loop(lambda n: n % 2 == 0, lambda n: n // 2, state[0])  # never ends on 0
+            return odd - 1, state[1] + 1
+
+        out[:] = while_loop(lambda state: state[0] != 0, drop_lowest, (a[:], 0))[1]
+
+    a = np.append(words(19, 1000), 0)
+    assert runner(ones, a=20, out=20)(a, a)[1].tolist() == np.bitwise_count(a).tolist()
+
+
+def test_the_body_may_read_a_buffer_that_starts_the_state():
+    @kernel
+    def multiple(a: In, out: Out):
+        out[:] = while_loop(lambda x: x < 1000, lambda x: x + a + 1, a)
+
+    a = words(30, 200)
+    expected = [next(x for x in range(each, 2000, each + 1) if x >= 1000) for each in a.tolist()]
+    assert runner(multiple, a=30, out=30)(a, a)[1].tolist() == expected
+
+
+def test_elements_that_meet_see_the_state_that_a_finished_one_kept():
+    @kernel
+    def chase(a: In, out: Out):
+        out[:] = while_loop(lambda s: s[0] < 50, lambda s: (s[0] + 3, s[1] + s[0][::-1]), (a[:], 0))[1]
+
+    a = words(24, 50)
+    x, total = a.copy(), np.zeros_like(a)
+    while (going := x < 50).any():
+        x, total = x + 3 * going, total + x[::-1] * going
+    assert runner(chase, a=24, out=24)(a, a)[1].tolist() == total.tolist()

@@ -3,13 +3,15 @@
 At most two iterations overlap, and no block lives longer than one period, so no value needs a second copy.
 """
 
+from bisect import bisect_left, bisect_right
+
 import numpy as np
 
 from tickpack.vliw.backend.placement import ALU, FLOW, JOIN, Ints, Placement, ordered, place
 from tickpack.vliw.backend.problem import RunProblem
 from tickpack.vliw.backend.schedule import Schedule
-from tickpack.vliw.ir.depend import merge_spans, overlaps
-from tickpack.vliw.ir.words import Loop
+from tickpack.vliw.ir.depend import merge_spans
+from tickpack.vliw.ir.words import Access, Loop
 
 _MOST_DELAYS = 6
 
@@ -71,9 +73,14 @@ def _memory_carriers(problem: RunProblem) -> list[Ints]:
     """Sets of loads and stores through which one iteration may reach the next."""
     accesses = {node: op.access for node, op in enumerate(problem.ops) if op and op.access}
     stores = {node for node, op in enumerate(problem.ops) if op and op.engine == "store"}
+    spans = merge_spans(accesses[node].span for node in stores)
+    lows, highs = [low for low, _ in spans], [high for _, high in spans]
+    near: list[dict[int, Access]] = [{} for _ in spans]
+    for node, access in accesses.items():
+        for own in near[bisect_left(highs, access.span[0]) : bisect_right(lows, access.span[1])]:
+            own[node] = access
     carriers = []
-    for span in merge_spans(accesses[node].span for node in stores):
-        own = {node: access for node, access in accesses.items() if overlaps(access.span, span)}
+    for own in near:
         advance, *others = {access.advance for access in own.values()}
         if others or any(access.dynamic for access in own.values()):
             carriers.append(list(own))

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tickpack.vliw.ir.bodies import bodies
 from tickpack.vliw.ir.depend import IN_MEMORY, merge_spans
@@ -38,6 +38,32 @@ class Cost:
     loads: float = 0
     stores: float = 0
     selects: float = 0
+
+    def add(self, node: Node, words: float) -> None:
+        """The node's own operations on so many of its words, wherever its operands lie."""
+        is_reduction = node.op in ("reduce", "totals")
+        words *= node.args[0].length / node.length if is_reduction else 1
+        is_choice = node.op in ("select", "child") or (is_reduction and node.data in ("min", "max"))
+        self.arithmetic += words * (node.op in ELEMENTWISE - {"select"} or node.op == "gather" or is_reduction)
+        self.fused += words * (node.op == "madd")
+        self.selects += words * is_choice / self.machine.lanes
+        self.loads += words * (node.op in GATHERS)
+
+    def plus(self, other: "Cost", times: float = 1) -> "Cost":
+        return Cost(
+            self.machine, *(ours + times * theirs for ours, theirs in zip(self._work, other._work, strict=True))
+        )
+
+    def balanced(self) -> "Cost":
+        """With as many selects done by two operations each as evens out the engines."""
+        slots, lanes = self.machine.slots["flow"], self.machine.lanes
+        excess = self.flow_cycles - self.arithmetic / self.arithmetic_width
+        traded = max(excess, 0) / (1 / slots + 2 * lanes / self.arithmetic_width)
+        return replace(self, arithmetic=self.arithmetic + 2 * lanes * traded, selects=self.selects - traded)
+
+    @property
+    def _work(self) -> tuple[float, ...]:
+        return self.arithmetic, self.scalar, self.fused, self.loads, self.stores, self.selects
 
     @property
     def arithmetic_width(self) -> int:
@@ -118,9 +144,7 @@ def estimate_graph(graph: Graph, machine: Machine) -> Cost:
     """Of the whole program, with each loop's body as often as it runs."""
     total = Cost(machine)
     for body in bodies(graph):
-        cost = estimate(body.nodes, body.stores, machine)
-        for engine in ("arithmetic", "scalar", "fused", "loads", "stores", "selects"):
-            setattr(total, engine, getattr(total, engine) + body.executions * getattr(cost, engine))
+        total = total.plus(estimate(body.nodes, body.stores, machine), body.executions)
     return total
 
 

@@ -18,6 +18,7 @@ Span = tuple[int, int]
 """A lowest and a highest address."""
 
 IN_MEMORY = ("memory", "window")
+_FAR = 1 << 30
 _LONGEST_SEARCH = 256  # stores that a moving access is compared with, before it is taken to meet the next
 
 
@@ -183,13 +184,29 @@ def distances(read: Footprint, writes: list[Footprint], iteration: NDArray[np.in
     """By how many iterations of a loop the writes get to each word before the read does; 0 if they never do.
 
     All are laid over the loop's own elements, and `iteration` says which iteration does each. There is an array of
-    that shape for each of the read's shifts. None means that the distances are not known.
+    that shape for each of the read's shifts. If only their sign is known, one large distance stands for all; and if
+    not even that, the answer is None.
     """
-    if not all(write.is_exact and write.offset is read.offset and write.buffer == read.buffer for write in writes):
+    if not all(write.is_exact and write.buffer == read.buffer for write in writes):
         return None
+    if any(write.offset is not read.offset for write in writes):
+        signs = {_direction(read, write) for write in writes}
+        return [np.full(1, _FAR * sign, np.int32) for sign in signs] if signs in ({1}, {-1}) else None
     low = min(each.extent[0] for each in (read, *writes))
     written_in = np.full(max(each.extent[1] for each in (read, *writes)) - low + 1, -1, np.int32)
     for write in writes:
         for entries in write.entries(written_in, low):
             entries[...] = iteration
     return [np.where(entries < 0, 0, iteration - entries) for entries in read.entries(written_in, low)]
+
+
+def _direction(read: Footprint, write: Footprint) -> int:
+    """Along one axis: 1 if a word is never read at an earlier element than it is written, -1 if never at a later."""
+    if read.where.strides != write.where.strides or len(read.where.strides) != 1 or read.where.strides[0] <= 0:
+        return 0
+    (least_read, most_read), (least_written, most_written) = (
+        (each.where.start + min(each.shifts) + low, each.where.start + max(each.shifts) + high)
+        for each in (read, write)
+        for low, high in [each.offset.data[:2] if each.offset else (0, 0)]
+    )
+    return 1 if most_read <= least_written else -1 if least_read >= most_written else 0

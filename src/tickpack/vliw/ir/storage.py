@@ -71,8 +71,8 @@ class Storage:
             pieces += [(own_low, low, since, until), (stop, own_stop, since, until)]
             pieces += [(*taken, since, start), (*taken, end, until)]
         left = [piece for piece in pieces if piece[_LOW] < piece[_END] and piece[_SINCE] + 1 < piece[_UNTIL]]
-        free = np.concatenate([self._free[~is_hit], np.array(left, np.int64).reshape(-1, 4)])
-        self._free = free[np.argsort(free[:, _LOW], kind="stable")]
+        kept, new = self._free[~is_hit], np.array(sorted(left), np.int64).reshape(-1, 4)
+        self._free = np.insert(kept, np.searchsorted(kept[:, _LOW], new[:, _LOW]), new, axis=0)
 
 
 def _dead_rectangles(buffers: Sequence[Buffer], touches: Sequence[Touch]) -> Iterator[NDArray[np.int64]]:

@@ -12,6 +12,7 @@ from tickpack.vliw.lang.backend import State, current
 from tickpack.vliw.lang.errors import KernelError
 from tickpack.vliw.lang.limits import MAX_REPEATS, MOST_SETTLING_ITERATIONS
 from tickpack.vliw.lang.state import BufferForm, check_types, counter, fitted, flatten, rebuild
+from tickpack.vliw.lang.unfinished import among_unfinished, only_elements
 from tickpack.vliw.lang.values import Value, as_value
 
 
@@ -83,9 +84,10 @@ def while_loop(condition: Callable[..., Any], body: Callable[..., Any], state: A
             return settle([*items, test(items)])
         spread = (_broadcast(going, item) for item in (*items, going))
         masks = {each.size: flatten([each]).parts[0] for each in spread}
-        new = backend.masked(masks, lambda: bundle.items(_without_writes(body, bundle.arguments(items))))
-        kept = [arithmetic.where(going, changed, old) for changed, old in zip(new, items, strict=True)]
-        return settle([*kept, going & backend.masked(masks, lambda: test(list(map(as_value, kept))))])
+        with only_elements(going):
+            new = backend.masked(masks, lambda: bundle.items(_without_writes(body, bundle.arguments(items))))
+            kept = [arithmetic.where(going, changed, old) for changed, old in zip(new, items, strict=True)]
+            return settle([*kept, going & backend.masked(masks, lambda: test(list(map(as_value, kept))))])
 
     def free_step(packed: State[Any]) -> State[Any]:
         following = backend.call(lambda: step(packed, flatten))
@@ -93,7 +95,7 @@ def while_loop(condition: Callable[..., Any], body: Callable[..., Any], state: A
         return following
 
     items = rebuild(flatten(bundle.items(state)))
-    first = _settled(flatten([*items, test(items)]), free_step)
+    first = _settled(flatten([*items, among_unfinished(test(items))]), free_step)
     last = backend.loop_while(
         lambda packed: backend.call(lambda: step(packed, lambda new: fitted(new, packed.forms))), first
     )

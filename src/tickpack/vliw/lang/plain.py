@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tickpack.vliw.lang.unfinished import among_unfinished, only_elements
+
 hook: ContextVar[Callable[..., Any] | None] = ContextVar("hook", default=None)
 """If set, it is given each function here with its arguments, and calls it."""
 
@@ -134,9 +136,10 @@ def repeat(n: Any, body: Callable[..., Any], state: Any = None) -> Any:
 def while_loop(condition: Callable[..., Any], body: Callable[..., Any], state: Any = None) -> Any:
     """With an array as the condition, NumPy still computes the elements that have finished, and may fault on them."""
     arguments = [] if state is None else [state]
-    going = np.not_equal(condition(*arguments), 0)
+    going = among_unfinished(np.not_equal(condition(*arguments), 0))
     while going.any():
-        new = _bounded(body(*arguments))
+        with only_elements(going):
+            new = _bounded(body(*arguments))
         if going.size > 1 and isinstance(state, tuple | list):
             new = type(state)(where(going, *pair) for pair in zip(new, arguments[0], strict=True))
         elif going.size > 1:

@@ -18,7 +18,7 @@ Step = Callable[[Node, State[Node]], State[Node]]
 # A loop's body is unrolled to about this many vector operations, which hides the cost of its start and its end.
 _BODY_WORK = 600
 _MOST_COPIES = 32
-_OPERATIONS_A_TEST, _MOST_COPIES_A_TEST = 24, 4  # of a loop whose elements finish one by one
+_OPERATIONS_A_TEST, _MOST_COPIES_A_TEST = 120, 4  # of a loop whose elements finish one by one
 _MOST_CHECKS, _OPERATIONS_IN_CHECKS = 64, 2000  # a small body is called more often, in search of Python state
 
 
@@ -99,7 +99,10 @@ class Tracer(StraightTracer):
         """Leave the graph as it was."""
         statements, assumptions, points = len(self._statements), len(self._assumptions), dict(self._points)
         written, work = {buffer: mask.copy() for buffer, mask in self._written.items()}, self._work
+        conditional = self._conditional
+        self._conditional = conditional and (conditional[0], set(conditional[1]))
         yield
+        self._conditional = conditional
         del self._statements[statements:], self._assumptions[assumptions:]
         self._points, self._written, self._work = points, written, work
 
@@ -219,9 +222,11 @@ class Tracer(StraightTracer):
             carried = carried._replace(
                 parts=(*carried.parts[:-1], self._node("bounded", carried.parts[-1], data=(0, 1)))
             )
+            flags = []
             for _copy in range(copies):
                 carried = step(carried)
-            return carried, carried.parts[-1]
+                flags.append(carried.parts[-1])
+            return carried, flags[max(copies - 2, 0)]  # a step early, so that the test overlaps the last step
 
         if in_lanes:
             return self._loop(UNBOUNDED, state, body)

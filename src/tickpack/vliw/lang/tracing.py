@@ -94,8 +94,6 @@ class StraightTracer(Backend[Node]):
         node = self._inside(node, even_constants=True)
         if self._masks is None:
             return node
-        if mask := self._masks.get(node.length):
-            return self.select(mask, node, self.constant(low)) if low else self._node("*", node, mask)
         if low:
             self.assume(node, "division by zero")
             return self._node("+", node, self._node("==", node, self.constant(0)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from tickpack.vliw.ir.cost import Cost, critical_path
 from tickpack.vliw.ir.depend import Footprint, footprint, snapshot
-from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Node, Scatter, Strided, Write
+from tickpack.vliw.ir.graph import GATHERS, Node, Scatter, Strided, Write
 from tickpack.vliw.loops.demand import demand
 from tickpack.vliw.loops.materialise import Location, Plan
 from tickpack.vliw.loops.prices import fresh_words
@@ -92,22 +92,14 @@ def _accesses_of(box: Box, plan: Plan, machine: Machine) -> Accesses:
                 if node.op == "loop":
                     most_points = min(most_points, node.data.tile(machine) / len(sweep.positions))
                 for part in parts:
-                    _add(work, part, words * (part.length > 1))
+                    work.add(part, words * (part.length > 1))
     for action in stage.actions:
         work.stores += box.width * isinstance(action, Scatter)
         if isinstance(action, Node):
-            _add(work, action, box.width / action.args[0].length)
+            work.add(action, box.width / action.args[0].length)
     writes = [(action, mapped(action.where, box.elements)) for action in stage.actions if isinstance(action, Write)]
     tables = [footprint(node) for node in computed if node.op in GATHERS and snapshot(node)]
     has_totals = any(node.op == "totals" for node in computed)
-    return Accesses(box, work, critical_path(computed, machine), reads, writes, tables, most_points, has_totals)
-
-
-def _add(cost: Cost, node: Node, words: float) -> None:
-    if node.op in ("totals", "reduce"):
-        words *= node.args[0].length / node.length
-    is_choice = node.op in ("select", "child") or (node.op in ("totals", "reduce") and node.data in ("min", "max"))
-    cost.arithmetic += words * (node.op in ELEMENTWISE or node.op in ("gather", "totals", "reduce"))
-    cost.fused += words * (node.op == "madd")
-    cost.selects += words * is_choice / cost.machine.lanes
-    cost.loads += words * (node.op in GATHERS)
+    return Accesses(
+        box, work.balanced(), critical_path(computed, machine), reads, writes, tables, most_points, has_totals
+    )

@@ -12,6 +12,7 @@ from tickpack.vliw.loops.materialise import Location, Plan
 from tickpack.vliw.loops.stages import Box, inputs_of
 from tickpack.vliw.loops.sweeps import Sweep, mapped
 from tickpack.vliw.loops.tile import Surroundings, Tile, moving_offset
+from tickpack.vliw.opt import views
 from tickpack.vliw.opt.algebra import unstretched
 from tickpack.vliw.opt.strides import as_grid
 
@@ -125,9 +126,13 @@ class BoxLoops:
             if isinstance(action, Write):
                 positions, strides = mapped(action.where, elements)
                 offset = moving_offset(builder, action.offset and self.around.whole(action.offset), counters, strides)
-                where = as_grid(positions)
-                assert where is not None
-                stores.append(Write(point, action.buffer, where, unstretched(words[0]), action.line, offset))
+                # A write for each element of a point, so that the back end takes the same points together in them all.
+                for part in np.split(
+                    np.arange(len(positions)), 1 if self.box.has_rows or not self.box.shape else self.box.width
+                ):
+                    where, value = as_grid(positions[part]), unstretched(views.pick(builder, words[0], part))
+                    assert where is not None
+                    stores.append(Write(point, action.buffer, where, value, action.line, offset))
             elif isinstance(action, Scatter):
                 index = tile.promised(action.index, words[0])
                 stores.append(Scatter(point, action.buffer, index, unstretched(words[1]), action.line))

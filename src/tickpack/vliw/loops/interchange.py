@@ -5,10 +5,10 @@
 Until its tiles are chosen such a loop is a value, `loop`, made lane by lane from its operands; `state` picks a result.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tickpack.vliw.ir.cost import critical_path, estimate
+from tickpack.vliw.ir.cost import Cost, critical_path
 from tickpack.vliw.ir.graph import Builder, Graph, Node, Repeat, Statement, reachable, substitute
 from tickpack.vliw.ir.timeline import Timeline
 from tickpack.vliw.loops.prepare import any_of
@@ -17,7 +17,11 @@ from tickpack.vliw.machine import Machine
 
 _ROOM_FOR_STATES, _ROOM_FOR_A_TILE = 0.3, 0.22  # of scratch
 _EXIT_CYCLES = 6  # to reduce the lanes' conditions to one, and jump
-_FEW_TILES, _MOST_REPEATED = 6, 0.15
+_PATHS_IN_A_STEP = 1.2  # the work of a tile's iteration, against its longest chain
+_PASS_CYCLES = 20  # to start and end a loop over the state
+_CHAIN_SHARE = 0.9  # of the longest chain, below which iterations cannot overlap
+_ABOUT = 1.03  # it takes less code and no memory
+_FEW_TILES = 4  # a state this short would not go to memory, but crowd scratch
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,26 +36,36 @@ class LaneLoop:
 
     def tile(self, machine: Machine) -> int:
         """How many elements to take at a time. Scratch must hold their state and operands, with room left to work."""
-        arrays = sum(state.length > 1 for state in self.repeat.initial)
-        arrays += len(set(self.operands[: self.swept]).difference(self.repeat.initial))
+        arrays = sum(state.length > 1 for state in self.repeat.initial) + self._invariants
+        arrays += sum(node.length == self.length and _is_row(node) for node in self.inside)
         tile = _ROOM_FOR_A_TILE * machine.scratch / arrays
         if self.ends_by_lanes:  # all wait for the slowest, so take no more than fill the machine
-            waiting = critical_path(self.inside, machine) + _EXIT_CYCLES
-            tile = min(tile, waiting * self.length / max(estimate(self.inside, (), machine).cycles, 1e-3))
+            waiting = _PATHS_IN_A_STEP * (critical_path(self.inside, machine) + _EXIT_CYCLES)
+            tile = min(tile, waiting * self.length / max(_work(self.inside, machine).cycles, 1e-3))
         return max(int(tile), machine.lanes)
 
     @property
     def ends_by_lanes(self) -> bool:
         return bool(self.repeat.again and self.repeat.again.length > 1)
 
-    def is_mostly_in_lanes(self, machine: Machine) -> bool:
-        """Whether the work on single words, which every tile would do again, is small beside the rest."""
-        tile, single = self.tile(machine), {node for node in self.inside if node.length < self.length}
+    def beats_memory(self, machine: Machine) -> bool:
+        """Whether it is about as fast as passing the state through memory in each iteration.
+
+        Each tile does the work on single words again, and may be too short to hide the longest chain.
+        """
+        tiles, single = self.length / self.tile(machine), {node for node in self.inside if node.length < self.length}
         broadcast = {arg for node in self.inside if node.length == self.length for arg in node.args} & single
-        repeated = estimate(single, (), machine)
-        repeated.arithmetic += len(broadcast) * machine.lanes
-        in_lanes = estimate(set(self.inside) - single, (), machine).cycles * tile / self.length
-        return self.ends_by_lanes or self.length < _FEW_TILES * tile or repeated.cycles < _MOST_REPEATED * in_lanes
+        in_lanes, uniform = _work(set(self.inside) - single, machine), _work(single, machine)
+        uniform.arithmetic += len(broadcast) * machine.lanes
+        tiled = max(in_lanes.plus(uniform, tiles).cycles, tiles * _CHAIN_SHARE * critical_path(self.inside, machine))
+        stored = sum(state.length > 1 for state in self.repeat.initial) * self.length / machine.lanes
+        loaded = stored + self._invariants * self.length / machine.lanes
+        passing = Cost(machine, arithmetic=loaded + stored, loads=loaded, stores=stored)
+        return tiles <= _FEW_TILES or tiled < _ABOUT * (in_lanes.plus(uniform).plus(passing).cycles + _PASS_CYCLES)
+
+    @property
+    def _invariants(self) -> int:
+        return len(set(self.operands[: self.swept]).difference(self.repeat.initial))
 
     def instantiate(
         self, builder: Builder, operands: Sequence[Node], length: int, load_row: Callable[[Node, Node], Node]
@@ -89,7 +103,7 @@ def interchange(graph: Graph, machine: Machine, *, frugal: bool) -> Graph:
     wide = (each for each in timeline.repeats.values() if each.again or sum(s.length for s in each.initial) > room)
     found = {repeat.entry: loop for repeat in wide if (loop := _as_lane_loop(repeat, timeline, machine))}
     found = {entry: loop for entry, loop in found.items() if loop.length > loop.tile(machine)}
-    found = {entry: loop for entry, loop in found.items() if frugal or loop.is_mostly_in_lanes(machine)}
+    found = {entry: loop for entry, loop in found.items() if frugal or loop.ends_by_lanes or loop.beats_memory(machine)}
     new: dict[Node, Node] = {}
 
     def change(node: Node, args: tuple[Node, ...]) -> Node:
@@ -146,6 +160,14 @@ def _as_lane_loop(repeat: Repeat, timeline: Timeline, machine: Machine) -> LaneL
             return None
     swept, whole = ([node for node in dict.fromkeys(each) if timeline.ready[node] < entered] for each in (swept, whole))
     return LaneLoop(repeat, length, tuple(inside), (*swept, *whole), len(swept))
+
+
+def _work(nodes: Iterable[Node], machine: Machine) -> Cost:
+    cost = Cost(machine)
+    for node in nodes:
+        cost.add(node, node.length)
+        cost.loads += node.length / (machine.lanes if node.data.strides == (1,) else 1) if _is_row(node) else 0
+    return cost.balanced()
 
 
 def _is_row(node: Node) -> bool:

@@ -17,7 +17,7 @@ _FEW_VECTORS = 8  # a box this small needs no loop
 class Splitter:
     def __init__(self, machine: Machine, *, may_cut: bool) -> None:
         self.lanes, self.may_cut = machine.lanes, may_cut
-        self.most_columns = machine.scratch // (3 * machine.lanes)
+        self.most_columns = machine.scratch // (4 * machine.lanes)
         """How many elements one point may do, if each takes a vector."""
         self.longest_row = machine.scratch // 3
 

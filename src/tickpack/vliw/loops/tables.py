@@ -4,7 +4,7 @@ that memory will have moved on from.
 
 from collections.abc import Iterator
 
-from tickpack.vliw.ir.depend import Span, footprint, loads, merge_spans, overlaps, snapshot
+from tickpack.vliw.ir.depend import Span, footprint, loads, merge_spans, snapshot
 from tickpack.vliw.ir.graph import GATHERS, OF_A_RECORD, Buffer, Builder, Graph, Node, Repeat, Statement, Write, run
 from tickpack.vliw.ir.timeline import Timeline
 from tickpack.vliw.loops.tile import moving_offset
@@ -13,6 +13,7 @@ from tickpack.vliw.opt.algebra import Algebra
 from tickpack.vliw.opt.assume import bound
 
 _COPY_CYCLES = 64  # in the body of a loop that copies
+_FEW_WORDS = 64
 
 
 def put_tables_in_memory(nest: Graph, machine: Machine) -> Graph:
@@ -44,9 +45,12 @@ def _copy_stale_snapshots(nest: Graph, machine: Machine) -> Graph:
     """A copy has the positions of its buffer, though only the words that are read get memory."""
     builder, timeline = nest.builder, Timeline(nest)
     stale: dict[Node, list[Node]] = {}
+    every: dict[Node, list[Node]] = {}
     for load in loads(nest.roots()):
-        if (memory := snapshot(load)) and timeline.is_stale(load):
-            stale.setdefault(memory, []).append(load)
+        if memory := snapshot(load):
+            every.setdefault(memory, []).append(load)
+            if timeline.is_stale(load):
+                stale.setdefault(memory, []).append(load)
     writes: dict[int, list[Statement]] = {}
     copies: dict[Node, Node] = {}
     for memory, readers in stale.items():
@@ -56,7 +60,11 @@ def _copy_stale_snapshots(nest: Graph, machine: Machine) -> Graph:
             statements = list(_copy(builder, memory, buffer, span, machine))
             writes.setdefault(timeline.ready[memory], []).extend(statements)
             copy = builder.memory(buffer, statements[-1].point)
-            copies |= {load: copy for load in readers if overlaps(footprint(load).span, span)}
+            # A long load that is not stale would still have to wait in scratch, so it too reads the copy.
+            others = (load for load in every[memory] if load.op == "view" and load.length > _FEW_WORDS)
+            copies |= {
+                load: copy for load in (*readers, *others) if merge_spans([footprint(load).span, span]) == [span]
+            }
     addresses: dict[Node, Node] = {}
 
     def change(node: Node, args: tuple[Node, ...]) -> Node:

@@ -50,7 +50,7 @@ def choose_tiling(
         orders = orders[:1]
     best = min((model.best(order, one_loop) for order in orders), key=model.score)
     is_few = box.points < _FEWEST_ITERATIONS * min(model.target, math.prod(best.extents))
-    is_short = box.points <= model.most if limits.vectors else model.point_cycles * box.points <= _LONGEST_STRAIGHT
+    is_short = box.points <= model.most if limits.vectors else model.score(best) * box.points <= _LONGEST_STRAIGHT
     if is_few and is_short and math.isinf(accesses.most_points):
         return best._replace(extents=box.shape)
     return best
@@ -99,7 +99,8 @@ class _Model:
         )
 
     def _unit(self, order: tuple[int, ...], axis: int) -> int:
-        return self.machine.lanes if axis == order[-1] and not self.accesses.box.has_rows else 1
+        is_heavy = not self.is_padded and self.target < 2 * self.machine.lanes
+        return self.machine.lanes if axis == order[-1] and not (self.accesses.box.has_rows or is_heavy) else 1
 
     def _larger(self, tiling: Tiling) -> Iterator[Tiling]:
         extents, order = tiling
@@ -126,7 +127,12 @@ class _Model:
 
     def _engine_cycles(self, tiling: Tiling) -> float:
         (extents, order), lanes, work = tiling, self.machine.lanes, self.accesses.work
-        points, last, is_flat = math.prod(extents), order[-1], self.accesses.box.has_rows or self.accesses.has_totals
+        points, last = math.prod(extents), order[-1]
+        is_pooled = 2 * extents[last] <= lanes  # such short rows share vectors
+
+        def is_shuffled(sweep: Sweep) -> bool:
+            return self.is_padded and (is_pooled or sweep.strides[last] != 1)
+
         padded = points * (-(-self.shape[last] // lanes) * lanes / self.shape[last] if self.is_padded else 1)
         cost = replace(
             work,
@@ -144,9 +150,10 @@ class _Model:
             apart = rows * _vectors(_words(sweep, one_row), lanes) if rows > 1 else vectors
             reloaded, shared = reloaded + apart - vectors, shared + (apart - vectors) / max(rows - 1, 1) * lanes
             cost.loads += vectors
-            if not is_flat and sweep.strides[last] != 1:
-                moved = len(words) * (lanes if sweep.strides[last] == 0 else 1)
-                cost.arithmetic, cost.scalar = cost.arithmetic + moved, cost.scalar + moved * bool(sweep.strides[last])
+            if self.is_padded and sweep.strides[last] == 0 and not is_pooled:
+                cost.arithmetic += len(words) * lanes  # a broadcast for each
+            elif is_shuffled(sweep):
+                cost.arithmetic, cost.scalar = cost.arithmetic + len(words), cost.scalar + len(words)
         results = points * max(sum(len(sweep.positions) for sweep in self.writes), 1)
         if min(shared, results) > _SHARED_ROOM * self.machine.scratch:
             cost.loads += reloaded
@@ -154,7 +161,7 @@ class _Model:
             words = _words(sweep, extents)
             stretches = _stretches(words, 1)
             cost.stores += int(np.where(stretches < lanes, stretches, -(-stretches // lanes)).sum())
-            if not is_flat and sweep.strides[last] != 1:
+            if is_shuffled(sweep):
                 cost.arithmetic, cost.scalar = cost.arithmetic + len(words), cost.scalar + len(words)
         cost.arithmetic += cost.loads - work.loads * points + cost.stores  # an address for each
         return cost.cycles + 0.02 * (cost.arithmetic_cycles + cost.load_cycles)

@@ -17,8 +17,11 @@ def waits_for_flow(reduction: Node, structure: Structure, machine: Machine) -> b
     return cost.flow_cycles > max(1.2 * cost.arithmetic_cycles, cost.load_cycles)
 
 
-def fold(writer: Writer, op: str, words: Words, *, spare_flow: bool, ends_groups: bool = False) -> Word:
-    """To `spare_flow`, the half of a minimum or maximum that is off its chain is done by arithmetic."""
+def fold(writer: Writer, op: str, words: Words, *, spare_flow: bool, first_group: int | None) -> Word:
+    """To `spare_flow`, the half of a minimum or maximum that is off its chain is done by arithmetic.
+
+    With a `first_group`, each vector ends a group of its own, so that a long row is done from one end to the other.
+    """
     lanes = writer.lanes
     whole = len(words) // lanes * lanes
     # Small trees join a running total, so that chains stay short and few partial results wait at any time.
@@ -30,7 +33,7 @@ def fold(writer: Writer, op: str, words: Words, *, spare_flow: bool, ends_groups
         is_due = group % (_VECTORS_IN_A_TREE if op == "+" and tuple(partial[-1]) in writer.factors else 2) > 0
         for level in range(len(partial) - 1 if ends_tree else is_due):
             partial[-2:] = [_combine(writer, op, *partial[-2:], by_arithmetic=spare_flow and level == 0)]
-            writer.run[-1].group = group if ends_groups else SHARED
+            writer.run[-1].group = SHARED if first_group is None else first_group + group
     left = [*(partial[0] if partial else ()), *words[whole:]]
     while len(left) > 1:
         if op in ("min", "max") and len(left) > 3:  # a select costs the same for one word as for many

@@ -14,6 +14,7 @@ from tickpack.vliw.ir.graph import Buffer, Node
 from tickpack.vliw.ir.words import Access, Word
 
 FEW_VECTORS = 3
+_LONG_ROW = 64  # vectors
 
 
 @dataclass
@@ -57,9 +58,7 @@ class Values:
         elif node.op == "literal":
             made.add(need, [writer.constant(node.data[position]) for position in positions])
         elif node.op in ("totals", "reduce"):
-            rows = (self.words(*rows_of(Request(node, [row]))) for row in positions)
-            spare_flow, is_whole = waits_for_flow(node, self.structure, writer.machine), node.op == "reduce"
-            made.add(need, [fold(writer, node.data, row, spare_flow=spare_flow, ends_groups=is_whole) for row in rows])
+            made.add(need, list(self._totals(need)))
         elif node.op == "junk":
             made.add(need, [writer.junk])
         elif node.op == "field":
@@ -73,6 +72,15 @@ class Values:
             lanes = self.short_lanes * (node.length <= FEW_VECTORS * writer.lanes)
             for chunk in self.chunks(positions, self.structure.row_lengths.get(node, 0), lanes):
                 made.add(Request(node, chunk), self._chunk(node, chunk))
+
+    def _totals(self, need: Request) -> Iterator[Word]:
+        node, writer = need.node, self.writer
+        spare_flow = waits_for_flow(node, self.structure, writer.machine)
+        vectors = node.args[0].length // node.length // writer.lanes
+        for row in need.positions:
+            first_group = row * vectors if node.op == "reduce" or vectors >= _LONG_ROW else None
+            words = self.words(*rows_of(Request(node, [row])))
+            yield fold(writer, node.data, words, spare_flow=spare_flow, first_group=first_group)
 
     def chunks(self, positions: Sequence[int], row: int = 0, lanes: int = 0) -> Iterator[Sequence[int]]:
         """Vectors of positions. Long stretches keep their own, so that their operands line up; short ones share."""
