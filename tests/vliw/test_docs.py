@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from tickpack.cli.main import app
 from tickpack.vliw.machine import load_machine
+from tickpack.vliw.passes import ARRAY_PASSES, BACK_END, LOOP_PASSES
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = [f"vliw-{topic}.md" for topic in ("language", "types", "running", "profiling", "machine", "compiler")]
@@ -57,3 +58,8 @@ def test_the_example_machine_file_loads(tmp_path):
     (tmp_path / "example.toml").write_text(blocks("vliw-machine.md", "toml")[0])
     machine = load_machine(tmp_path / "example.toml")
     assert [machine.name, machine.latency("valu", "+"), machine.latency("valu", "*")] == ["mine", 2, 4]
+
+
+def test_the_manual_lists_the_passes_in_order():
+    rows = re.findall(r"^\| `([a-z-]+)` \| (.*) \|$", (DOCS / "vliw-compiler.md").read_text(encoding="utf-8"), re.M)
+    assert rows == [(each.name, each.summary) for each in (*ARRAY_PASSES, *LOOP_PASSES, *BACK_END)]
