@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from tickpack.vliw.ir.bodies import bodies
-from tickpack.vliw.ir.depend import IN_MEMORY, merge_spans
+from tickpack.vliw.ir.depend import merge_spans
 from tickpack.vliw.ir.graph import (
     BINARY,
     ELEMENTWISE,
     GATHERS,
+    IN_MEMORY,
     Graph,
     Node,
     Role,

@@ -12,12 +12,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from tickpack.vliw.ir.graph import GATHERS, Buffer, Node, Scatter, Store, Strided, Write, run
+from tickpack.vliw.ir.graph import GATHERS, IN_MEMORY, Buffer, Node, Scatter, Store, Strided, Write, run
 
 Span = tuple[int, int]
 """A lowest and a highest address."""
 
-IN_MEMORY = ("memory", "window")
 _FAR = 1 << 30
 _LONGEST_SEARCH = 256  # stores that a moving access is compared with, before it is taken to meet the next
 

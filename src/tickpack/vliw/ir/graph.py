@@ -2,41 +2,7 @@
 
 Every value is a flat array of words. The operands of an elementwise node have its length, or length 1 to broadcast.
 A *point* names a place in the program; 0 is the start. Writes in a row that meet nowhere may share the point
-that follows them all.
-
-| op | operands | data | value |
-|---|---|---|---|
-| `const` | | the word | length 1 |
-| `literal` | | a tuple of words | those words |
-| `arange` | | | 0, 1, 2, ... |
-| `memory` | | `(buffer, point)` | the whole buffer as it is at that point |
-| `view` | x | `Strided` | the words of x that it picks |
-| `take` | x | a tuple of positions | the words of x at those positions |
-| `concat` | any | | the operands end to end |
-| `bounded` | x | `(low, high)` | x, promised to lie in that range |
-| `inside` | x | `(entry,)` | x, in that conditional: what is computed from it cannot be moved before the guard |
-| `either` | any | `(choices, n)` | equal operands; each n words come from the next choice, in a cycle |
-| `BINARY` | a, b | | as the machine's `alu` |
-| `select` | c, a, b | | a where c is not 0, else b |
-| `madd` | a, b, c | | a * b + c |
-| `WIDE` | four words | | half the result of an operation on 64 bits |
-| `check` | x, limit | | x; the program stops with an error unless it is below the limit |
-| `gather` | table, index | | `table[index]`; the index is promised to be in range |
-| `fetch` | memory, address | `(low, high)` | the word at `address`, which is from `low` to `high` |
-| `record` | memory, address | `(low, high, own, kept, runs)` | the word at `address + own`, from a vector load |
-| `field` | record | an offset below `kept` | the word at that offset from the record's `address` |
-| `child` | record, c | two such offsets | the word at the second where c is not 0, else at the first |
-| `junk` | | | length 1: any word, to fill a hole in a table |
-| `reduce` | x | one of `REDUCTIONS` | length 1 |
-| `totals` | x | one of `REDUCTIONS` | x cut into as many rows as the value has words, each reduced |
-| `counter` | | `(entry, count)` | length 1: the iteration number of the `Repeat` with that entry |
-| `offset` | x | `Travel` | length 1: x, as a signed distance in words |
-| `window` | table, offset | | word k is `table[k + offset]`; only words that lie in the table may be used |
-| `carried`, `result` | | `(entry, k)` | its k-th state at the start of an iteration, and after the last |
-
-A `record` reads only words from `low` to `high` and, if it names any `runs`, within those.
-Only passes make `either`, `fetch`, `record`, `field`, `child`, `junk`, `offset` and `window`, and only native
-code has `WIDE` and `check`.
+that follows them all. `OPERATIONS` lists what a node can be.
 """
 
 from __future__ import annotations
@@ -46,16 +12,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
+from types import NoneType
 from typing import Any, NamedTuple
 
 from tickpack.vliw.ir.facts import MASK, Facts, infer
 from tickpack.vliw.ir.wide import WIDE
 from tickpack.vliw.machine import FLOAT_OPERATIONS
 
-BINARY = frozenset(["+", "-", "*", "//", "%", "^", "&", "|", "<<", ">>", "<", "==", *FLOAT_OPERATIONS])
-ELEMENTWISE = BINARY | {"select", "madd", "check", *WIDE}
-GATHERS = ("gather", "fetch", "record")
-OF_A_RECORD = ("field", "child")
 REDUCTIONS = ("+", "^", "&", "|", "min", "max")
 
 
@@ -118,6 +81,77 @@ class Travel(NamedTuple):
     low: int
     high: int
     stride: int | None
+
+
+class Kind(Enum):
+    CONSTANT = "is known when compiling"
+    IN_MEMORY = "names words that lie in memory"
+    MOVES_WORDS = "has its operands' words, and computes nothing"
+    ELEMENTWISE = "computes each word from those at the same position"
+    GATHER = "loads from computed positions"
+    OF_A_RECORD = "picks a word that a `record` loaded"
+    REDUCTION = "combines words, by one of `REDUCTIONS`"
+    OF_A_LOOP = "is given by a `Repeat`"
+    PACKING = "stands for shifts and masks that are yet to be chosen"
+
+
+class Operation(NamedTuple):
+    kind: Kind
+    operands: int | None
+    """How many; None is one or more."""
+    data: type
+    """Of the node's `data`."""
+    meaning: str
+
+
+BINARY = frozenset(["+", "-", "*", "//", "%", "^", "&", "|", "<<", ">>", "<", "==", *FLOAT_OPERATIONS])
+OPERATIONS = {
+    "const": Operation(Kind.CONSTANT, 0, int, "that one word"),
+    "literal": Operation(Kind.CONSTANT, 0, tuple, "those words"),
+    "arange": Operation(Kind.CONSTANT, 0, NoneType, "0, 1, 2, ..."),
+    "junk": Operation(Kind.CONSTANT, 0, NoneType, "any one word, to fill a hole"),
+    "memory": Operation(Kind.IN_MEMORY, 0, tuple, "(buffer, point): the whole buffer as it is at that point"),
+    "window": Operation(
+        Kind.IN_MEMORY, 2, NoneType, "word k is table[k + offset]; use it only if that exists"
+    ),
+    "view": Operation(Kind.MOVES_WORDS, 1, Strided, "the words that it picks"),
+    "take": Operation(Kind.MOVES_WORDS, 1, tuple, "the words at those positions"),
+    "concat": Operation(Kind.MOVES_WORDS, None, NoneType, "the operands end to end"),
+    "either": Operation(Kind.MOVES_WORDS, None, tuple, "(choices, n): equal operands, of which each gives n in turn"),
+    "bounded": Operation(Kind.MOVES_WORDS, 1, tuple, "(low, high): x, promised to lie in that range"),
+    "inside": Operation(Kind.MOVES_WORDS, 1, tuple, "(entry,): x, tied to that conditional, so its users stay there"),
+    "offset": Operation(Kind.MOVES_WORDS, 1, Travel, "one word, as a signed distance"),
+    **dict.fromkeys(BINARY, Operation(Kind.ELEMENTWISE, 2, NoneType, "as the machine's alu")),
+    "select": Operation(Kind.ELEMENTWISE, 3, NoneType, "of c, a, b: a where c is not 0, else b"),
+    "madd": Operation(Kind.ELEMENTWISE, 3, NoneType, "a * b + c"),
+    **dict.fromkeys(WIDE, Operation(Kind.ELEMENTWISE, 4, NoneType, "native only: half of a result of 64 bits")),
+    "check": Operation(Kind.ELEMENTWISE, 2, NoneType, "native only: x, and an error unless it is below the limit"),
+    "gather": Operation(Kind.GATHER, 2, NoneType, "table[index], which is promised to be in range"),
+    "fetch": Operation(Kind.GATHER, 2, tuple, "(low, high): of memory, the word at an address in that range"),
+    # A record reads only words from `low` to `high` and, if it names any `runs`, within those.
+    "record": Operation(Kind.GATHER, 2, tuple, "(low, high, own, kept, runs): the word at address + own, by vload"),
+    "field": Operation(Kind.OF_A_RECORD, 1, int, "the word at that offset from the record's address, below `kept`"),
+    "child": Operation(Kind.OF_A_RECORD, 2, tuple, "of two such offsets, the second where c is not 0, else the first"),
+    "reduce": Operation(Kind.REDUCTION, 1, str, "one word"),
+    "totals": Operation(Kind.REDUCTION, 1, str, "x cut into as many rows as the value has words, each reduced"),
+    "counter": Operation(Kind.OF_A_LOOP, 0, tuple, "(entry, count): the number of that loop's iteration"),
+    "carried": Operation(Kind.OF_A_LOOP, 0, tuple, "(entry, k): its k-th state at the start of an iteration"),
+    "result": Operation(Kind.OF_A_LOOP, 0, tuple, "(entry, k): its k-th state after the last"),
+    "regroup": Operation(Kind.PACKING, 1, tuple, "(old bits, new bits): the same bytes, as elements of another width"),
+}
+
+
+def _of_kind(kind: Kind) -> frozenset[str]:
+    return frozenset(name for name, operation in OPERATIONS.items() if operation.kind is kind)
+
+
+CONSTANTS = _of_kind(Kind.CONSTANT)
+IN_MEMORY = _of_kind(Kind.IN_MEMORY)
+MOVES_WORDS = _of_kind(Kind.MOVES_WORDS)
+ELEMENTWISE = _of_kind(Kind.ELEMENTWISE)
+GATHERS = _of_kind(Kind.GATHER)
+OF_A_RECORD = _of_kind(Kind.OF_A_RECORD)
+OF_A_LOOP = _of_kind(Kind.OF_A_LOOP)
 
 
 def run(start: int, length: int, step: int = 1) -> Strided:

@@ -3,8 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from tickpack.vliw.ir.depend import IN_MEMORY
-from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Graph, Write, stores
+from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, IN_MEMORY, Graph, Write, stores
 from tickpack.vliw.machine import Machine
 
 _MOST_STRAIGHT_SLOTS = 60_000  # a few seconds of compiling

@@ -7,9 +7,9 @@ import numpy as np
 
 from tickpack.vliw.ir.depend import WriteLog, footprint
 from tickpack.vliw.ir.graph import (
-    BINARY,
     ELEMENTWISE,
-    GATHERS,
+    OF_A_LOOP,
+    OPERATIONS,
     REDUCTIONS,
     Buffer,
     Graph,
@@ -23,16 +23,8 @@ from tickpack.vliw.ir.graph import (
     flatten,
     operands,
 )
-from tickpack.vliw.ir.wide import WIDE
 
 _COMPILERS_OWN = (Role.TABLE, Role.TEMPORARY)
-_ARITY = {
-    **dict.fromkeys(["const", "literal", "arange", "junk", "memory", "counter", "carried", "result"], 0),
-    **dict.fromkeys(["view", "take", "bounded", "reduce", "totals", "offset", "inside", "field"], 1),
-    **dict.fromkeys([*BINARY, *GATHERS, "child", "window", "check"], 2),
-    **dict.fromkeys(["select", "madd"], 3),
-    **dict.fromkeys(WIDE, 4),
-}
 
 
 class MalformedGraph(Exception):
@@ -69,7 +61,10 @@ def _inside(where: Strided, length: int) -> bool:
 
 def _conditions(node: Node) -> Iterator[tuple[bool, str]]:
     lengths = [arg.length for arg in node.args]
-    yield bool(lengths) if node.op in ("concat", "either") else _ARITY.get(node.op) == len(lengths), "wrong operands"
+    yield node.op in OPERATIONS, "no such operation"
+    _, count, data, _ = OPERATIONS[node.op]
+    yield bool(lengths) if count is None else count == len(lengths), "wrong operands"
+    yield isinstance(node.data, data), f"its data is no {data.__name__}"
     if node.op in ELEMENTWISE or node.op in ("bounded", "either", "field", "child"):
         yield max(lengths) == node.length and set(lengths) <= {1, node.length}, f"operands of lengths {lengths}"
     match node.op:
@@ -162,7 +157,7 @@ class _Verifier:
             point = node.data[1]
         elif node.op == "inside":
             point = node.data[0]
-        elif node.op in ("counter", "carried", "result"):
+        elif node.op in OF_A_LOOP:
             _require(node.data[0] in self.repeats, node, "its loop has not started")
             loop = self.repeats[node.data[0]]
             fits = (

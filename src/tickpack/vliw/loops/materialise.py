@@ -12,8 +12,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tickpack.vliw.ir.depend import IN_MEMORY, footprint
-from tickpack.vliw.ir.graph import GATHERS, Buffer, Graph, Node, Repeat, Role, Scatter, Store, Write, flatten, run
+from tickpack.vliw.ir.depend import footprint
+from tickpack.vliw.ir.graph import (
+    GATHERS,
+    IN_MEMORY,
+    Buffer,
+    Graph,
+    Node,
+    Repeat,
+    Role,
+    Scatter,
+    Store,
+    Write,
+    flatten,
+    run,
+)
 from tickpack.vliw.ir.ramps import Ramp, find_ramps
 from tickpack.vliw.ir.timeline import Timeline
 from tickpack.vliw.loops.prices import Prices, fresh_words

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tickpack.vliw.ir.depend import IN_MEMORY
-from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Node
+from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, IN_MEMORY, Node
 from tickpack.vliw.loops.splitting import MOST_BOXES
 from tickpack.vliw.loops.stages import Box
 from tickpack.vliw.loops.sweeps import Shape, Sweep, is_lane_by_lane, swept_operands

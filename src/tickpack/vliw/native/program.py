@@ -6,9 +6,21 @@ from itertools import chain, groupby
 
 import numpy as np
 
-from tickpack.vliw.ir.depend import IN_MEMORY, loads
+from tickpack.vliw.ir.depend import loads
 from tickpack.vliw.ir.facts import identity
-from tickpack.vliw.ir.graph import ELEMENTWISE, UNBOUNDED, Buffer, Graph, Node, Repeat, Role, Scatter, Statement, Write
+from tickpack.vliw.ir.graph import (
+    ELEMENTWISE,
+    IN_MEMORY,
+    UNBOUNDED,
+    Buffer,
+    Graph,
+    Node,
+    Repeat,
+    Role,
+    Scatter,
+    Statement,
+    Write,
+)
 from tickpack.vliw.ir.timeline import Timeline
 from tickpack.vliw.ir.wide import WIDE
 from tickpack.vliw.native.arithmetic import Arithmetic

@@ -5,8 +5,7 @@ Only the alu can bring strided words together. If that would hold up the kernel,
 
 from tickpack.vliw.ir.bodies import LoopBody, bodies
 from tickpack.vliw.ir.cost import WIDEST_STEP, estimate
-from tickpack.vliw.ir.depend import IN_MEMORY
-from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, Graph, Node, Write, run
+from tickpack.vliw.ir.graph import BINARY, ELEMENTWISE, IN_MEMORY, Graph, Node, Write, run
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt import views
 from tickpack.vliw.opt.uses import find_users

@@ -10,9 +10,7 @@ import numpy as np
 
 from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.ir.cost import WIDEST_STEP
-from tickpack.vliw.ir.graph import ELEMENTWISE, Node, Strided
-
-MOVES_WORDS = frozenset(["view", "take", "concat", "either", "bounded", "offset", "inside"])
+from tickpack.vliw.ir.graph import ELEMENTWISE, MOVES_WORDS, Node, Strided
 
 
 class Request(NamedTuple):

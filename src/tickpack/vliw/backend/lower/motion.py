@@ -11,16 +11,29 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from tickpack.common.errors import TickpackError
-from tickpack.vliw.backend.lower.demand import MOVES_WORDS, Request, demand, whole
+from tickpack.vliw.backend.lower.demand import Request, demand, whole
 from tickpack.vliw.backend.lower.structure import Structure
-from tickpack.vliw.ir.depend import IN_MEMORY, computed_from, snapshot
-from tickpack.vliw.ir.graph import ELEMENTWISE, GATHERS, Graph, Node, Repeat, Statement, Store, has_branches, operands
+from tickpack.vliw.ir.depend import computed_from, snapshot
+from tickpack.vliw.ir.graph import (
+    CONSTANTS,
+    ELEMENTWISE,
+    GATHERS,
+    IN_MEMORY,
+    MOVES_WORDS,
+    OF_A_LOOP,
+    Graph,
+    Node,
+    Repeat,
+    Statement,
+    Store,
+    has_branches,
+    operands,
+)
 from tickpack.vliw.ir.words import Trips
 
 MAX_STRAIGHT_WORDS = 4_000_000  # computed by code that is written out in full
 
-_MADE_BY_LOOPS = ("counter", "carried", "result")
-_MADE_AGAIN = frozenset(["const", "literal", "junk", *MOVES_WORDS, *IN_MEMORY, *_MADE_BY_LOOPS])
+_MADE_AGAIN = (CONSTANTS - {"arange"}) | MOVES_WORDS | IN_MEMORY | OF_A_LOOP
 
 
 @dataclass(eq=False)
@@ -149,7 +162,7 @@ class _Motion:
                 return False
             if node.op in ELEMENTWISE or node.op in (*GATHERS, *IN_MEMORY):
                 self._count(len(request.positions))
-            return node.op not in _MADE_BY_LOOPS
+            return node.op not in OF_A_LOOP
 
         for number, run in reversed(list(enumerate(self.runs))):  # noqa: B007
             run.needs = demand([*run.exports, *map(whole, run.roots())], self.structure, is_own)

@@ -6,8 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tickpack.vliw.ir.depend import IN_MEMORY
-from tickpack.vliw.ir.graph import ELEMENTWISE, Node
+from tickpack.vliw.ir.graph import ELEMENTWISE, IN_MEMORY, Node
 
 _MOST_ROWS = 1 << 14
 _WORTH_ALIGNING = 3  # uses of each word, from which a spare load for each row costs less than shifting the rows

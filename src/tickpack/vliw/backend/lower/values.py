@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tickpack.vliw.backend.lower.demand import MOVES_WORDS, Request, rows_of, sources
+from tickpack.vliw.backend.lower.demand import Request, rows_of, sources
 from tickpack.vliw.backend.lower.gathers import Records, fetch, offset_by
 from tickpack.vliw.backend.lower.memory import Array, Memory, stretches
 from tickpack.vliw.backend.lower.reduce import fold, waits_for_flow
 from tickpack.vliw.backend.lower.structure import Structure
 from tickpack.vliw.backend.lower.writer import Words, Writer
-from tickpack.vliw.ir.depend import IN_MEMORY, footprint, reach
-from tickpack.vliw.ir.graph import Buffer, Node
+from tickpack.vliw.ir.depend import footprint, reach
+from tickpack.vliw.ir.graph import IN_MEMORY, MOVES_WORDS, Buffer, Node
 from tickpack.vliw.ir.words import Access, Word
 
 FEW_VECTORS = 3
