@@ -4,11 +4,15 @@ The loops keep to 32 bits and put the independent work innermost, so that LLVM c
 no index. Each takes the kernel's own arguments; each array version takes them after `xp`, and returns the result.
 """
 
+import functools
+import math
+import operator
+
 import numpy as np
 from numba import float32, int32, int64, njit, uint32, uint64
 from numba.extending import register_jitable
 
-from tickpack.vliw.gallery import xxhash
+from tickpack.vliw.gallery import sha256, xxhash
 
 
 @njit
@@ -112,8 +116,8 @@ def crc32_loops(table, messages, checksums):
     words = messages.reshape(len(checksums), -1)
     for i in range(len(checksums)):
         crc = uint32(0xFFFFFFFF)
-        for word in words[i]:
-            crc = uint32(crc ^ word)
+        for k in range(words.shape[1]):
+            crc = uint32(crc ^ words[i, k])
             for _ in range(4):
                 crc = uint32(table[crc & 0xFF] ^ crc >> 8)
         checksums[i] = ~crc
@@ -141,6 +145,24 @@ def fir_loops(samples, weights, filtered):
 
 def fir_arrays(xp, samples, weights, filtered):
     return sum(weights[-1 - k] * samples[k : k + len(filtered)] for k in range(len(weights)))
+
+
+@njit
+def floyd_warshall_loops(distances):
+    d = distances.reshape(int(np.sqrt(len(distances))), -1)
+    for k in range(len(d)):
+        onward = d[k].copy()
+        for i in range(len(d)):
+            row, first = d[i], d[i, k]
+            for j in range(len(row)):
+                row[j] = min(row[j], uint32(first + onward[j]))
+
+
+def floyd_warshall_arrays(xp, distances):
+    d = distances.reshape(math.isqrt(len(distances)), -1)
+    for k in range(len(d)):
+        d = xp.minimum(d, d[:, k, None] + d[k])
+    return d
 
 
 @njit
@@ -183,8 +205,9 @@ def histogram_arrays(xp, samples, counts):
 @njit
 def matmul_loops(a, b, product, inner):
     left, right = a.reshape(-1, inner), b.reshape(inner, -1)
-    for i, row in enumerate(product.reshape(len(left), -1)):
-        row[:] = 0
+    rows, product[:] = product.reshape(len(left), -1), 0
+    for i in range(len(rows)):  # iterating over the rows themselves would hide that they are contiguous
+        row = rows[i]
         for k in range(inner):
             factor, other = left[i, k], right[k]
             for j in range(len(row)):
@@ -207,9 +230,72 @@ def prefix_sum_arrays(xp, values):
     return xp.cumsum(values, dtype=np.uint32)
 
 
+_SHA_START, _SHA_ROUNDS = (np.array(words, np.uint32) for words in (sha256._START, sha256._ROUND_CONSTANTS))
+
+
+@njit
+def sha256_loops(messages, digests):
+    w = np.empty(64, np.uint32)
+    for row in range(len(messages) // 13):
+        for t in range(13):
+            w[t] = messages[13 * row + t]
+        w[13], w[14], w[15] = 0x80000000, 0, 13 * 32
+        for t in range(48):
+            x, y = w[t + 1], w[t + 14]
+            s0, s1 = _rotated(x, 25) ^ _rotated(x, 14) ^ x >> 3, _rotated(y, 15) ^ _rotated(y, 13) ^ y >> 10
+            w[t + 16] = w[t] + s0 + w[t + 9] + s1
+        a, b, c, d, e, f, g, h = _SHA_START
+        for t in range(64):
+            t1 = uint32(
+                h + (_rotated(e, 26) ^ _rotated(e, 21) ^ _rotated(e, 7)) + (e & f ^ ~e & g) + _SHA_ROUNDS[t] + w[t]
+            )
+            t2 = uint32((_rotated(a, 30) ^ _rotated(a, 19) ^ _rotated(a, 10)) + (a & b ^ a & c ^ b & c))
+            a, b, c, d, e, f, g, h = uint32(t1 + t2), a, b, c, uint32(d + t1), e, f, g
+        for place, word in enumerate((a, b, c, d, e, f, g, h)):
+            digests[8 * row + place] = word + _SHA_START[place]
+
+
+def _right(x, *counts):
+    """The exclusive or of these rotations."""
+    return functools.reduce(operator.xor, (x >> bits | x << 32 - bits for bits in counts))
+
+
+def sha256_arrays(xp, messages, digests):
+    w = list(messages.reshape(-1, 13).T)
+    w += [xp.full_like(w[0], word) for word in np.array([0x80000000, 0, 13 * 32], np.uint32)]
+    for t in range(48):
+        x, y = w[t + 1], w[t + 14]
+        w.append(w[t] + (_right(x, 7, 18) ^ x >> 3) + w[t + 9] + (_right(y, 17, 19) ^ y >> 10))
+    a, b, c, d, e, f, g, h = (xp.full_like(w[0], word) for word in _SHA_START)
+    for constant, word in zip(_SHA_ROUNDS, w, strict=True):
+        t1 = h + _right(e, 6, 11, 25) + (e & f ^ ~e & g) + constant + word
+        a, b, c, d, e, f, g, h = t1 + _right(a, 2, 13, 22) + (a & b ^ a & c ^ b & c), a, b, c, d + t1, e, f, g
+    return xp.stack([a, b, c, d, e, f, g, h], axis=1) + _SHA_START
+
+
+@njit
+def sobel_loops(image, out):
+    p = image.view(np.int32).reshape(int(np.sqrt(len(image))), -1)
+    rows = out.reshape(len(p) - 2, -1)
+    for y in range(len(rows)):
+        row, a, b, c = rows[y], p[y], p[y + 1], p[y + 2]
+        for x in range(len(row)):
+            across = int32(a[x + 2] + 2 * b[x + 2] + c[x + 2] - a[x] - 2 * b[x] - c[x])
+            down = int32(c[x] + 2 * c[x + 1] + c[x + 2] - a[x] - 2 * a[x + 1] - a[x + 2])
+            row[x] = min(int32(abs(across) + abs(down)), int32(255))
+
+
+def sobel_arrays(xp, image, out):
+    p = image.view(np.int32).reshape(math.isqrt(len(image)), -1)
+    columns, rows = p[:-2] + 2 * p[1:-1] + p[2:], p[:, :-2] + 2 * p[:, 1:-1] + p[:, 2:]
+    return xp.minimum(abs(columns[:, 2:] - columns[:, :-2]) + abs(rows[2:] - rows[:-2]), 255)
+
+
 @njit(fastmath=True, error_model="numpy")
 def softmax_loops(logits, probabilities, columns):
-    for row, result in zip(logits.reshape(-1, columns), probabilities.reshape(-1, columns)):  # noqa: B905
+    rows, results = logits.reshape(-1, columns), probabilities.reshape(-1, columns)
+    for i in range(len(rows)):
+        row, result = rows[i], results[i]
         top, total = row[0], float32(0)
         for j in range(columns):
             top = max(top, row[j])
@@ -224,6 +310,33 @@ def softmax_arrays(xp, logits, probabilities, columns):
     rows = logits.reshape(-1, columns)
     powers = xp.exp(rows - rows.max(axis=1, keepdims=True))
     return powers / powers.sum(axis=1, keepdims=True)
+
+
+@njit
+def speck_loops(key, data):
+    keys, x, y = np.empty(27, np.uint32), np.empty(512, np.uint32), np.empty(512, np.uint32)
+    k, l0, l1, l2 = key
+    for i in range(27):
+        keys[i], last = k, uint32(_rotated(l0, 24) + k ^ i)
+        k, l0, l1, l2 = uint32(_rotated(k, 3) ^ last), l1, l2, last
+    for start in range(0, len(data), 1024):  # a block goes through each round together
+        block = data[start : start + 1024]
+        for i in range(len(block) // 2):
+            x[i], y[i] = block[2 * i], block[2 * i + 1]
+        for k in keys:
+            for i in range(512):
+                x[i] = mixed = uint32(_rotated(x[i], 24) + y[i] ^ k)
+                y[i] = _rotated(y[i], 3) ^ mixed
+        for i in range(len(block) // 2):
+            block[2 * i], block[2 * i + 1] = x[i], y[i]
+
+
+def speck_arrays(xp, key, data):
+    (x, y), (k, l0, l1, l2) = data.reshape(-1, 2).T, key.reshape(4, 1)
+    for i in range(27):
+        x, last = _right(x, 8) + y ^ k, _right(l0, 8) + k ^ i
+        y, k, l0, l1, l2 = _right(y, 29) ^ x, _right(k, 29) ^ last, l1, l2, last
+    return xp.stack([x, y], axis=1)
 
 
 @njit(inline="always")
@@ -264,6 +377,28 @@ def tree_hash_arrays(xp, header, tree, indices, values, rounds):
         node = 2 * node + 1 + (values & 1)
         node = xp.where(node < len(tree), node, 0)
     return values
+
+
+@njit
+def walsh_loops(signal):
+    for start in range(0, len(signal), 4):  # the two shortest strides at once
+        a, b, c, d = signal[start], signal[start + 1], signal[start + 2], signal[start + 3]
+        signal[start], signal[start + 1] = a + b + c + d, a - b + c - d
+        signal[start + 2], signal[start + 3] = a + b - c - d, a - b - c + d
+    half = 4
+    while half < len(signal):
+        for start in range(0, len(signal), 2 * half):
+            low, high = signal[start : start + half], signal[start + half :]
+            for i in range(half):
+                low[i], high[i] = low[i] + high[i], low[i] - high[i]
+        half *= 2
+
+
+def walsh_arrays(xp, signal):
+    for power in range(len(signal).bit_length() - 1):
+        pairs = signal.reshape(-1, 2, 1 << power)
+        signal = xp.stack([pairs[:, 0] + pairs[:, 1], pairs[:, 0] - pairs[:, 1]], axis=1)
+    return signal
 
 
 _P1, _P2, _P3, _P4 = map(np.uint64, (xxhash.P1, xxhash.P2, xxhash.P3, xxhash.P4))

@@ -24,12 +24,17 @@ SHAPES = {
     "conv-int8": ({"height": 32, "width": 32, "filters": 32}, {"height": 256, "width": 256, "filters": 32}),
     "crc32": ({"batch": 4096}, {"batch": 1_000_000}),
     "fir": ({"length": 16_384}, {"length": 4_000_000}),
+    "floyd-warshall": ({"towns": 100}, {"towns": 600}),
     "forest": ({"batch": 2048}, {"batch": 200_000}),
     "histogram": ({"length": 65_536}, {"length": 8_000_000}),
     "matmul": ({"rows": 64, "inner": 64, "columns": 64}, {"rows": 2048, "inner": 128, "columns": 256}),
     "prefix-sum": ({"length": 65_536}, {"length": 12_000_000}),
+    "sha256": ({"rows": 1024}, {"rows": 100_000}),
+    "sobel": ({"side": 200}, {"side": 2000}),
     "softmax": ({"rows": 256, "columns": 128}, {"rows": 4096, "columns": 1024}),
+    "speck": ({"blocks": 8192}, {"blocks": 2_000_000}),
     "tree-hash": ({"batch": 4096}, {"height": 20, "rounds": 32, "batch": 250_000}),
+    "walsh": ({"bits": 14}, {"bits": 22}),
     "xxhash64": ({"batch": 4096}, {"batch": 500_000}),
 }
 
@@ -62,17 +67,15 @@ def contenders(kernel, arrays, parameters, numba_only):
 def random_arrays(instance):
     """Inputs that keep the kernel's promises. The sampler would run eager mode, which is slow at these sizes."""
     rng, shape = np.random.default_rng(0), instance.shape
-    limits, arrays = (
-        {"features": shape.get("columns"), "samples": shape.get("bins"), "scales": 2**23, "biases": 2**14},
-        {},
-    )
-    for each in instance.storages:
-        if each.dtype.kind == "f":
-            arrays[each.name] = rng.standard_normal(each.length, np.float32)
-        else:
-            arrays[each.name] = rng.integers(
-                0, limits.get(each.name) or np.iinfo(each.dtype).max, each.length, each.dtype
-            )
+    limits = {"features": shape.get("columns"), "samples": shape.get("bins"), "image": "side" in shape and 256}
+    limits |= {"scales": 2**23, "biases": 2**14, "distances": 1000}
+
+    def drawn(name, length, dtype):
+        if dtype.kind == "f":
+            return rng.standard_normal(length, dtype)
+        return rng.integers(0, limits.get(name) or np.iinfo(dtype).max, length, dtype)
+
+    arrays = {each.name: drawn(each.name, each.length, each.dtype) for each in instance.storages}
     if instance.definition.name == "binary_search":
         arrays["table"].sort()
     return list(arrays.values())

@@ -41,8 +41,8 @@ class Tuning:
 class TileLimits(NamedTuple):
     """A processor that overlaps iterations by itself needs far smaller tiles than a VLIW machine does."""
 
-    vectors: Callable[[float, float], float] | None = None
-    """The most in a tile, from the instructions that one takes and the cycles of its longest chain."""
+    vectors: Callable[[float, float, list[int]], float] | None = None
+    """The most in a tile, from the instructions for one, the cycles of its longest chain, and each gather's range."""
     widest_total: int = 512
     """The vectors in a row that is reduced by straight code."""
     work_per_point: float = math.inf

@@ -29,6 +29,7 @@ from tickpack.vliw.ir.graph import (
 )
 from tickpack.vliw.ir.ramps import Ramp, find_ramps
 from tickpack.vliw.ir.timeline import Timeline
+from tickpack.vliw.loops.prepare import is_held
 from tickpack.vliw.loops.prices import Prices, fresh_words
 from tickpack.vliw.loops.splitting import Splitter
 from tickpack.vliw.loops.stages import Action, Box, Home, Moment, Stage, inputs_of, length_of
@@ -262,7 +263,8 @@ class _Planner:
             return
         if self.prices.belongs_to_rows(node):
             self.splitter.keep_rows_whole(node, self.boxes(node))
-        if node in self.prices.tables or not self.is_worth_inlining(node, stages) or not self.make_way(node, stages):
+        must_be_stored = node in self.prices.tables or is_held(node)
+        if must_be_stored or not self.is_worth_inlining(node, stages) or not self.make_way(node, stages):
             self.materialise(node, stages)
 
     def is_worth_inlining(self, node: Node, stages: Sequence[Stage]) -> bool:

@@ -27,6 +27,8 @@ from tickpack.vliw.opt import views
 from tickpack.vliw.opt.algebra import unstretched
 from tickpack.vliw.options import Options
 
+_HELD = (0, MASK)  # as a `bounded`, it promises nothing
+_FEWEST_BROADCASTS = 8  # of a long row, for it to be copied
 _ROOM_FOR_STATES = 0.6  # of scratch
 
 
@@ -147,13 +149,17 @@ def hold_broadcast_rows(graph: Graph) -> Graph:
                 start, tuple(size if stride else 1 for size, stride in zip(shape, strides, strict=True)), strides
             )
             is_overwritten = timeline.overwriters(footprint(node), timeline.ready[memory], len(timeline.loops) - 1)
-            if is_overwritten and 1 < own.length <= graph.longest_straight:
-                held = builder.node("bounded", views.view(builder, args[0], own), data=(0, MASK))
+            if is_overwritten and 1 < own.length <= max(graph.longest_straight, node.length // _FEWEST_BROADCASTS):
+                held = builder.node("bounded", views.view(builder, args[0], own), data=_HELD)
                 steps = tuple(math.prod(own.shape[axis + 1 :]) * bool(stride) for axis, stride in enumerate(strides))
                 return builder.view(held, Strided(0, shape, steps))
         return builder.like(node, args)
 
     return graph.rewrite(change)
+
+
+def is_held(node: Node) -> bool:
+    return node.op == "bounded" and node.data == _HELD
 
 
 def share_points(graph: Graph) -> Graph:

@@ -79,9 +79,11 @@ class _Model:
         self.most = 4 * self.target
         if math.isfinite(accesses.most_points):
             self.target = self.most = max(accesses.most_points, lanes)
-        if limits.vectors:
-            instructions = streamed.arithmetic + 4 * accesses.work.loads + len(accesses.reads) + 1
-            allowed = min(limits.vectors(instructions, accesses.path) * lanes, accesses.most_points)
+        self.path = accesses.path
+        if limits.vectors:  # they allow for the chains
+            instructions, self.path = streamed.arithmetic + len(accesses.reads) + 1, 0
+            vectors = limits.vectors(instructions, accesses.path, [table.where.length for table in accesses.tables])
+            allowed = min(vectors * lanes, accesses.most_points)
             self.target = self.most = max(allowed, lanes if self.is_padded else 1)
 
     def best(self, order: tuple[int, ...], one_loop: bool) -> Tiling:
@@ -114,7 +116,7 @@ class _Model:
     def score(self, tiling: Tiling) -> float:
         """Cycles for a point, with a little added for the size of the code."""
         if tiling not in self.scores:
-            points, path, looped = math.prod(tiling.extents), self.accesses.path, tiling.looped(self.shape)
+            points, path, looped = math.prod(tiling.extents), self.path, tiling.looped(self.shape)
             cycles = max(self._engine_cycles(tiling), 0.6 * path) + 1 + _OVERHEAD * self.target * self.point_cycles
             per_point, code = cycles / points, float(points)
             for axis in looped:

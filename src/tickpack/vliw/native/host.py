@@ -8,7 +8,7 @@ import llvmlite.binding as llvm
 from tickpack.vliw.machine import Machine
 
 # The slots are what a core does in the time that it takes to store a vector beyond the first-level cache.
-_SLOTS = {"alu": 16, "valu": 12, "load": 4, "store": 1, "flow": 8}
+_SLOTS = {"alu": 32, "valu": 24, "load": 8, "store": 1, "flow": 16}
 _LATENCIES = {"load": 100, "valu": 2, "valu.*": 4}  # a gather may miss the cache
 _VECTORS_OF_SCRATCH = 64  # more than there are registers, since a spill to the stack is cheap
 

@@ -13,6 +13,7 @@ from tickpack.vliw.native.writer import Vector, constant
 
 Positions = NDArray[np.int64]
 
+MOST_PERMUTED = 256  # words in a table
 _FEWEST_IN_A_VECTOR = 3  # elements, for a vector load or store to beat scalar ones
 
 
@@ -32,7 +33,10 @@ class Permute(NamedTuple):
     """In a table for which several of them, and selects, still beat a gather."""
 
 
-_PERMUTES = {"avx512f": Permute("x86.avx512.vpermi2var.d.512", 2, 256), "avx2": Permute("x86.avx2.permd", 1, 32)}
+_PERMUTES = {
+    "avx512f": Permute("x86.avx512.vpermi2var.d.512", 2, MOST_PERMUTED),
+    "avx2": Permute("x86.avx2.permd", 1, 32),
+}
 
 
 class Memory:

@@ -30,9 +30,11 @@ def kernel_source(traced: Graph, storages: Sequence[Storage], symbol: str, host:
         {each.name: 8 * min(each.dtype.itemsize, 4) for each in storages},
         host.lanes * _packing(traced, storages),
     )
-    nest = host_nest(lower_regrouping(traced, bits), host.machine(width))
+    nest, tables = host_nest(lower_regrouping(traced, bits), host.machine(width))
     places = {name: Place(Vector(f"%buffer{k}", element="ptr"), f"i{bits[name]}") for k, name in enumerate(bits)}
-    writer = Program(nest, places, host, width, exact_nans).write()
+    own = {name: Place(Vector(f"@{name}", element="ptr"), "i32") for name in tables}
+    data = "\n".join(_table(name, words) for name, words in tables.items())
+    writer = Program(nest, places | own, host, width, exact_nans).write()
     parameters = ", ".join(f"ptr noalias {place.pointer.text}" for place in places.values())
     run, size = f"%status = call i32 @.nest({parameters}, ptr %workspace)", 4 * nest.workspace
     if size <= _MOST_BYTES_ON_THE_STACK:
@@ -49,6 +51,8 @@ run:
   {run}
   call void @free(ptr %block)"""
     text = f"""
+{data}
+
 define internal i32 @.nest({parameters}, ptr noalias %workspace) noinline #0 {{
 {writer.text()}
 }}
@@ -64,6 +68,11 @@ attributes #0 = {{ nounwind "min-legal-vector-width"="{32 * host.lanes}" "prefer
 !0 = !{{!"branch_weights", i32 1, i32 100000}}
 """
     return Source(text, tuple(writer.faults))
+
+
+def _table(name: str, words: Sequence[int]) -> str:
+    listed = ", ".join(f"i32 {word}" for word in words)
+    return f"@{name} = private constant [{len(words)} x i32] [{listed}], align {_ALIGNMENT}"
 
 
 def _packing(traced: Graph, storages: Sequence[Storage]) -> int:
