@@ -13,7 +13,7 @@ from tickpack.vliw.machine import load_machine
 from tickpack.vliw.passes import ARRAY_PASSES, BACK_END, LOOP_PASSES
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = [f"vliw-{topic}.md" for topic in ("language", "types", "running", "profiling", "machine", "compiler")]
+PAGES = [f"vliw-{topic}.md" for topic in ("language", "types", "running", "native", "profiling", "machine", "compiler")]
 SLOW_OR_WITHOUT_FILES = ("tree-hash", "explore", "ladder", "before.py")
 
 
