@@ -36,7 +36,7 @@ def test_the_gallery(name):
 def test_shifts_and_division_of_every_type(dtype):
     def mixed(a, b, out):
         divisor = np.where(b == 0, 1, b)
-        out[:] = (a << (b & 127)) + (a >> (b & 127)) ^ a // divisor ^ a % divisor * np.minimum(a, b)
+        out[:] = (a << (b & 127)) + (a >> (b & 127)) ^ a // divisor ^ a % divisor * np.minimum(a, b) + a.max()
 
     check(mixed, *(numbers(dtype, 83, seed=seed) for seed in range(3)))
 
@@ -73,6 +73,15 @@ def test_transposes_and_totals(shape, host):
         flipped[:], rows[:], columns[:] = table.T, table.min(axis=1), table.sum(axis=0) + table.max()
 
     check(rearranged, *(numbers(np.uint32, *each) for each in (shape, shape[::-1], shape[:1], shape[1:])), host=host)
+
+
+@on_each_host
+@pytest.mark.parametrize("width", [3, 40])
+def test_rows_at_computed_places(width, host):
+    def moved(table, picks, other):
+        other[picks[::-1] % 9] = table[picks % 20] + table[picks % 20, ::-1]
+
+    check(moved, numbers(np.int16, 20, width), numbers(np.uint32, 50), numbers(np.int16, 9, width), host=host)
 
 
 def test_bytes_seen_as_words_and_back():

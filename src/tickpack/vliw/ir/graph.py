@@ -245,6 +245,8 @@ class Builder:
 
     def __init__(self) -> None:
         self.line = Line()
+        self.complaints: dict[Line, dict[str, None]] = {}
+        """What to say if an assumption about a value from this line does not hold."""
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._points = 0
         self._temporaries, self._unplaced = 0, _UNPLACED

@@ -18,6 +18,10 @@ _FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "|": np.bitwise_or,
     "<<": np.left_shift,
     ">>": np.right_shift,
+    "min": np.minimum,
+    "max": np.maximum,
+    "smin": lambda a, b: np.minimum(a.view(np.int64), b.view(np.int64)).view(np.uint64),
+    "smax": lambda a, b: np.maximum(a.view(np.int64), b.view(np.int64)).view(np.uint64),
 }
 HALVES = ("lower", "upper")
 WIDE = {f"{op}.{name}": (op, half) for op in _FUNCTIONS for half, name in enumerate(HALVES)}

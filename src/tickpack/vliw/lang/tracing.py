@@ -199,6 +199,7 @@ class StraightTracer(Backend[Node]):
             mask = self._masks.get(condition.length) or self.reduce("|", next(iter(self._masks.values())), 1)
             condition = self.select(mask, condition, self.constant(1))
         self._assumptions.append(self._inside(condition, even_constants=True))
+        self._builder.complaints.setdefault(self._assumptions[-1].line, {})[complaint] = None
 
     def masked(self, masks: Mapping[int, Node], function: Callable[[], Result]) -> Result:
         outer = self._masks

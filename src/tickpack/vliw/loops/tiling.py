@@ -80,11 +80,12 @@ class _Model:
         if math.isfinite(accesses.most_points):
             self.target = self.most = max(accesses.most_points, lanes)
         self.path = accesses.path
-        if limits.vectors:  # they allow for the chains
-            instructions, self.path = streamed.arithmetic + len(accesses.reads) + 1, 0
+        if limits.vectors:
+            instructions = streamed.arithmetic + len(accesses.reads) + 1
             vectors = limits.vectors(instructions, accesses.path, [table.where.length for table in accesses.tables])
             allowed = min(vectors * lanes, accesses.most_points)
             self.target = self.most = max(allowed, lanes if self.is_padded else 1)
+            self.path = self.target * self.point_cycles  # a much smaller tile would wait on its chains
 
     def best(self, order: tuple[int, ...], one_loop: bool) -> Tiling:
         extents = [size if one_loop and axis else 1 for axis, size in enumerate(self.shape)]

@@ -8,6 +8,7 @@ from tickpack.vliw.native.shuffles import Shuffler, Words, lanes_of
 from tickpack.vliw.native.writer import Vector
 
 _INTEGER = {"+": "add", "-": "sub", "*": "mul", "^": "xor", "&": "and", "|": "or", "<<": "shl", ">>": "lshr"}
+_EXTREMES = {"min": "umin", "max": "umax", "smin": "smin", "smax": "smax"}
 _COMPARISONS = {"<": "icmp ult", "==": "icmp eq", "flt": "fcmp olt", "fle": "fcmp ole", "feq": "fcmp oeq"}
 
 
@@ -33,7 +34,7 @@ class Arithmetic:
 
     def combine(self, op: str, a: Vector, b: Vector) -> Vector:
         """A single instruction, which any reduction is."""
-        return self.writer.call(f"u{op}", a, a, b) if op in ("min", "max") else self.writer.binary(_INTEGER[op], a, b)
+        return self.writer.call(_EXTREMES[op], a, a, b) if op in _EXTREMES else self.writer.binary(_INTEGER[op], a, b)
 
     def combined(self, op: str, a: Words, b: Words) -> Words:
         vectors = self.shuffler.arrange([*self.shuffler.cut(a), *self.shuffler.cut(b)])

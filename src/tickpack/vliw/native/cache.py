@@ -28,7 +28,7 @@ def cache_key(graph: Graph, host: Host, *others: object) -> str:
     """It covers all that the code and its messages depend on, this compiler's own source included."""
     nodes = reachable([*graph.roots(), *graph.assumptions])
     described = [(node.id, node.op, node.args, node.length, node.data, node.line) for node in nodes]
-    kernel = described, graph.statements, graph.assumptions, graph.buffers
+    kernel = described, graph.statements, graph.assumptions, graph.buffers, graph.builder.complaints
     tools = host.triple, host.cpu, sorted(host.features), llvmlite.__version__, _compiler_digest()
     return hashlib.sha256(repr((kernel, tools, others)).encode()).hexdigest()
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tickpack.vliw.ir.facts import Facts
 from tickpack.vliw.native.host import Host
 from tickpack.vliw.native.shuffles import Lane, Shuffler, Words, lanes_of
 from tickpack.vliw.native.writer import Vector, constant
@@ -43,6 +42,7 @@ class Memory:
     def __init__(self, shuffler: Shuffler, host: Host) -> None:
         self.shuffler, self.writer, self.width, self.register = shuffler, shuffler.writer, shuffler.width, host.lanes
         self.permute = next((each for feature, each in _PERMUTES.items() if feature in host.features), None)
+        self.maskable = ["i32"] * ("avx" in host.features) + ["i16", "i8"] * ("avx512bw" in host.features)
 
     def moved(self, place: Place, distance: Vector | int) -> Place:
         """By a signed number of elements. A vector of distances gives a vector of pointers."""
@@ -87,8 +87,13 @@ class Memory:
             positions = positions[count:]
 
     def _run(self, place: Place, start: Vector | int, length: int) -> Vector:
+        pointer, whole = self.moved(place, start).pointer, 1 << (length - 1).bit_length()
+        if whole > max(length, 4) and place.element in self.maskable:  # LLVM would load it piece by piece
+            like, mask = Vector("poison", whole, place.element), constant([1] * length + [0] * (whole - length), "i1")
+            loaded = self.writer.call("masked.load", like, pointer, "i32 1", mask, like)
+            return self.shuffler.vectors(lanes_of([loaded])[:length])[0]
         like = Vector("poison", length, place.element)
-        return self.writer.value(f"load {like.type}, {self.moved(place, start).pointer}, align 1", like)
+        return self.writer.value(f"load {like.type}, {pointer}, align 1", like)
 
     def _widened(self, elements: Vector) -> Vector:
         return self.writer.cast("zext", elements, "i32")
@@ -106,29 +111,34 @@ class Memory:
         for span, vector in zip(spans, self.shuffler.arrange(pieces), strict=True):
             pointer = self.moved(place, span[0]).pointer
             if len(span) == vector.lanes:
-                self.writer.do(f"store {vector}, {pointer}, align 1")
+                self.writer.store(vector, pointer)
             else:
                 mask = constant((int(span[0] + lane in at) for lane in range(vector.lanes)), "i1")
                 self.writer.do(f"call void @llvm.masked.store({vector}, {pointer}, i32 1, {mask})")
 
-    def scatter(self, place: Place, indices: Words, words: Words) -> None:
-        for pair in zip(indices, self._narrowed(words, place), strict=True):
-            index, element = self.shuffler.arrange([lane] for lane in pair)
-            self.writer.do(f"store {element}, {self.moved(place, index).pointer}, align 1")
+    def scatter(self, place: Place, indices: Words, words: Words, are_runs: Sequence[bool]) -> None:
+        """`are_runs` says of each register of indices whether they are consecutive."""
+        cuts = (self.shuffler.cut(each, self.register) for each in (indices, self._narrowed(words, place)))
+        for where, elements, is_run in zip(*cuts, are_runs, strict=True):
+            for start, piece in zip(where, [elements] if is_run else self.shuffler.cut(elements, 1), strict=False):
+                index, vector = self.shuffler.arrange([[start], piece])
+                self.writer.store(vector, self.moved(place, index).pointer)
 
-    def gather(self, place: Place, length: int, indices: Words, facts: Facts) -> Words:
-        """The indices are in range."""
-        shuffler, low, high = self.shuffler, min(facts.low, length - 1), min(facts.high, length - 1)
-        vectors = shuffler.vectors(indices, self.register)
-        if self.permute and high - low < self.permute.most_words and len(indices) >= self.register // 2:
-            (words,) = self.load(place, [np.arange(low, high + 1)])
-            table = [shuffler.padded(each, self.register) for each in shuffler.vectors(words, self.register)]
-            return lanes_of([self._permuted(self.permute, table, index, low) for index in vectors])[: len(indices)]
-        return lanes_of([self._widened(self._gathered(place, index)) for index in vectors])
+    def gather(self, place: Place, span: range, indices: Words, are_runs: Sequence[bool]) -> Words:
+        """Every index lies in `span`."""
+        shuffler, lanes = self.shuffler, self.register
+        if self.permute and len(span) <= self.permute.most_words and len(indices) >= lanes // 2 and not all(are_runs):
+            (words,) = self.load(place, [np.array(span)])
+            table = [shuffler.padded(each, lanes) for each in shuffler.vectors(words, lanes)]
+            found = (self._permuted(self.permute, table, each, span[0]) for each in shuffler.vectors(indices, lanes))
+            return lanes_of(found)[: len(indices)]
+        pieces = zip(shuffler.cut(indices, lanes), are_runs, strict=True)
+        return lanes_of([self._widened(self._gathered(place, piece, is_run)) for piece, is_run in pieces])
 
-    def _gathered(self, place: Place, index: Vector) -> Vector:
-        if index.lanes == 1:
-            return self._run(place, index, 1)
+    def _gathered(self, place: Place, indices: Words, is_run: bool) -> Vector:
+        (index,) = self.shuffler.arrange([indices[:1] if is_run else indices])
+        if is_run:
+            return self._run(place, index, len(indices))
         pointers, like = self.moved(place, index).pointer, index.of(place.element)
         return self.writer.call("masked.gather", like, pointers, "i32 1", index.of("i1").filled(1), like)
 

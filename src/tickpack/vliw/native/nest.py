@@ -58,7 +58,7 @@ def host_nest(traced: Graph, machine: Machine) -> HostNest:
 
 def _with_constant_buffers(graph: Graph) -> tuple[Graph, dict[str, tuple[int, ...]]]:
     """Long constants, and constant tables, become part of the object's data, rather than be stored on each run."""
-    builder, buffers, tables = graph.builder, [*graph.buffers], {}
+    builder, buffers, tables = graph.builder, [*graph.buffers], dict[str, tuple[int, ...]]()
     indexed = {node.args[0] for node in graph.nodes() if node.op in ("gather", "window")}
 
     def change(node: Node, args: tuple[Node, ...]) -> Node:

@@ -28,11 +28,13 @@ from tickpack.vliw.native.checks import ALARM
 from tickpack.vliw.native.host import Host
 from tickpack.vliw.native.memory import Memory, Place, Positions
 from tickpack.vliw.native.regrouping import AS_BITS
+from tickpack.vliw.native.rows import neighbours
 from tickpack.vliw.native.schedule import schedule
 from tickpack.vliw.native.shuffles import Shuffler, Words, constant_words, lanes_of
 from tickpack.vliw.native.writer import Vector, Writer, constant
 
 _MOST_ACCUMULATORS = 8  # vectors
+_OUT_OF_RANGE = "an index is out of range"
 _TRUE = constant([1], "i1")
 
 
@@ -124,14 +126,18 @@ class Program:
             case "reduce" | "totals":
                 return self.arithmetic.totals(data, self.words[args[0]], node.length)
             case "gather":
-                place = self.indexed(args[0].data[0], args[1])
-                return self.memory.gather(place, args[0].length, self.words[args[1]], args[1].facts)
+                table, index = args
+                place, (low, high) = (
+                    self.indexed(table.data[0], index),
+                    (min(end, table.length - 1) for end in index.facts[:2]),
+                )
+                return self.memory.gather(place, range(low, high + 1), self.words[index], self.runs(index))
         return self.states[(op, *data)]
 
     def check_below(self, node: Node, least_limit: int, limits: list[Vector], length: int) -> None:
         if node.facts.high >= least_limit:
             for words, limit in zip(self.vectors(node, length), limits, strict=True):
-                complaint = f"an index is out of range: it must be below {least_limit}"
+                complaint = f"{_OUT_OF_RANGE}: it must be below {least_limit}"
                 self.writer.stop_if(self.writer.binary("icmp uge", words, limit), complaint)
 
     def place(self, buffer: Buffer) -> Place:
@@ -156,7 +162,7 @@ class Program:
             is_outside = self.writer.binary(
                 "icmp uge", self.writer.binary("sub", distance, least), max(most - least + 1, 0)
             )
-            self.writer.stop_if(is_outside, f"an index is out of range: it must be below {buffer.length}")
+            self.writer.stop_if(is_outside, f"{_OUT_OF_RANGE}: it must be below {buffer.length}")
         return self.memory.moved(self.place(buffer), distance)
 
     def load(self, source: Node, due: list[Node]) -> None:
@@ -171,15 +177,18 @@ class Program:
         words = [lane for write in writes for lane in self.stretched(write.value, write.where.length)]
         self.writer.line = first.line
         if first.buffer.name == ALARM:
-            complaint = "an assumption does not hold, or an index is out of range"
-            self.writer.stop_if(self.is_set(first.value), complaint)
+            complaints = self.nest.builder.complaints.get(first.line, [_OUT_OF_RANGE])
+            self.writer.stop_if(self.is_set(first.value), ", or ".join(complaints))
         else:
             positions = np.concatenate([write.where.at(np.arange(write.where.length)) for write in writes])
             self.memory.store(self.sliced(first.buffer, first.offset, positions), positions, words)
 
     def scatter(self, scatter: Scatter) -> None:
         place, index = self.indexed(scatter.buffer, scatter.index), scatter.index
-        self.memory.scatter(place, self.words[index], self.stretched(scatter.value, index.length))
+        self.memory.scatter(place, self.words[index], self.stretched(scatter.value, index.length), self.runs(index))
+
+    def runs(self, index: Node) -> list[bool]:
+        return neighbours(index, self.memory.register)
 
     def is_set(self, word: Node) -> Vector:
         return self.writer.binary("icmp ne", self.vectors(word)[0], 0)

@@ -1,9 +1,12 @@
 """Write one LLVM function as text."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tickpack.vliw.ir.graph import Line
+
+_MOST_STORES = 128  # in a block, which LLVM schedules in quadratic time
 
 
 class Vector(NamedTuple):
@@ -55,7 +58,7 @@ class Writer:
         self.faults: dict[Fault, int] = {}
         """The status that each returns, from 1."""
         self._blocks: dict[str, list[str]] = {self.block: []}
-        self._labels = 0
+        self._labels, self._stores = 0, Counter[str]()
 
     def label(self) -> str:
         self._labels += 1
@@ -66,6 +69,14 @@ class Writer:
 
     def do(self, instruction: str) -> None:
         self._blocks[self.block].append(instruction)
+
+    def store(self, value: Vector, pointer: Vector) -> None:
+        self.do(f"store {value}, {pointer}, align 1")
+        self._stores[self.block] += 1
+        if self._stores[self.block] == _MOST_STORES:
+            label = self.label()  # LLVM would merge blocks that a plain branch joins
+            self.do(f'callbr void asm "", ""() nounwind memory(none) to label %{label} []')
+            self.start(label)
 
     def value(self, instruction: str, like: Vector) -> Vector:
         """The result of an instruction, which has the type of `like`."""

@@ -205,12 +205,19 @@ def select(condition: Limb, a: Numbers, b: Numbers, span: tuple[int, int] | None
 
 def minimum(a: Numbers, b: Numbers) -> Numbers:
     a, b = exact(a), exact(b)
-    return select(less(a, b).lower, a, b, (min(a.low, b.low), min(a.high, b.high)))
+    return _extreme("min", a, b, select(less(a, b).lower, a, b, (min(a.low, b.low), min(a.high, b.high))))
 
 
 def maximum(a: Numbers, b: Numbers) -> Numbers:
     a, b = exact(a), exact(b)
-    return select(less(a, b).lower, b, a, (max(a.low, b.low), max(a.high, b.high)))
+    return _extreme("max", a, b, select(less(a, b).lower, b, a, (max(a.low, b.low), max(a.high, b.high))))
+
+
+def _extreme(op: str, a: Numbers, b: Numbers, chosen: Numbers) -> Numbers:
+    if len(chosen.limbs) == 1:
+        return chosen
+    op = f"s{op}" if a.dtype.kind == "i" else op
+    return _computed(op, a, b, (chosen.low, chosen.high), chosen.lower, lambda: chosen.upper)
 
 
 def negated_where(is_negative: Limb, x: Numbers, span: tuple[int, int]) -> Numbers:
