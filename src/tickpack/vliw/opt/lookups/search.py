@@ -6,7 +6,8 @@ from functools import cache
 from itertools import product
 
 from tickpack.vliw.ir.cost import critical_path, estimate_graph
-from tickpack.vliw.ir.graph import Graph, Node
+from tickpack.vliw.ir.depend import merge_spans, reach
+from tickpack.vliw.ir.graph import ELEMENTWISE, Graph, Node, Role, stores
 from tickpack.vliw.ir.lengths import has_long_work
 from tickpack.vliw.machine import Machine
 from tickpack.vliw.opt.balance import balance
@@ -27,6 +28,7 @@ _NODE_VISITS = 30_000  # spent on trying plans out
 _CLOSE, _MOST_MEASURED, _MEASURED_SLOTS = 1.04, 3, 24_000
 _LARGER_LAYOUT = 1.004  # it takes more stores and scratch, so it must gain this much
 _WORKSPACE = 1.02  # a program that needs no more memory than its buffers is worth this many more cycles
+_ROOM, _CROWDED = 0.8, 2  # beyond this share of scratch, a plan takes at least this many times its estimate
 _PATH_WEIGHT = 0.15  # whichever of the engines and the critical path does not bind still costs something
 
 
@@ -123,4 +125,18 @@ def _score(graph: Graph, machine: Machine, options: Options) -> float:
     cost = estimate_graph(graph, machine)
     engines = max(cost.cycles, cost.load_cycles / options.tuning.load_share) + 0.01 * cost.load_cycles
     path = critical_path(graph.nodes(), machine)
-    return (max(engines, path) + _PATH_WEIGHT * min(engines, path)) * _handicap(graph)
+    cycles = max(engines, path) + _PATH_WEIGHT * min(engines, path)
+    return cycles * _handicap(graph) * (_CROWDED if _crowds_scratch(graph, machine) else 1)
+
+
+def _crowds_scratch(graph: Graph, machine: Machine) -> bool:
+    """Whether the results that wait under tables, and the broadcast words, leave no room to interleave groups."""
+    results = [each for each in graph.buffers if each.role in (Role.OUT, Role.INOUT)]
+    tables = [reach(store) for store in stores(graph.statements) if store.buffer.role is Role.TABLE]
+    waiting = sum(
+        max(min(high + 1, each.address + each.length) - max(low, each.address), 0)
+        for (low, high), each in product(merge_spans(tables), results)
+    )
+    vectors = (node for node in graph.nodes() if node.op in ELEMENTWISE and node.length > 1)
+    broadcast = {arg for node in vectors for arg in node.args if arg.length == 1}
+    return waiting > 0 and waiting + len(broadcast) * machine.lanes > _ROOM * machine.scratch
