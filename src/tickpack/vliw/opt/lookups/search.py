@@ -1,5 +1,6 @@
 """Try the engines' prices over a wide range, and keep the plan whose graph has the best estimate."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -107,12 +108,18 @@ class _Search:
                 if not isinstance(too_long := placements[plan], Layout):
                     yield plan
                     break
-                banned |= self.chooser.tables_from(too_long.length)
+                banned |= _seldom_used(plan) or self.chooser.tables_from(too_long.length)
 
     def _place(self, plan: Plan, seating: Seating, in_workspace: bool) -> Places | Layout:
         layouts = dict.fromkeys(seat.layout for seat in seating.values())
         loaded = {site for choice in plan for site in choice.loaded}
         return self.dead.place(layouts, self.sites, loaded, has_workspace=in_workspace) if layouts else {}
+
+
+def _seldom_used(plan: Plan) -> set[Table]:
+    """The tables that should be the first to make way."""
+    uses = Counter(choice.table for choice in plan if choice.table)
+    return {table for table, count in uses.items() if 2 * count < max(uses.values())}
 
 
 def _handicap(graph: Graph) -> float:
