@@ -111,9 +111,7 @@ OPERATIONS = {
     "arange": Operation(Kind.CONSTANT, 0, NoneType, "0, 1, 2, ..."),
     "junk": Operation(Kind.CONSTANT, 0, NoneType, "any one word, to fill a hole"),
     "memory": Operation(Kind.IN_MEMORY, 0, tuple, "(buffer, point): the whole buffer as it is at that point"),
-    "window": Operation(
-        Kind.IN_MEMORY, 2, NoneType, "word k is table[k + offset]; use it only if that exists"
-    ),
+    "window": Operation(Kind.IN_MEMORY, 2, NoneType, "word k is table[k + offset]; use it only if that exists"),
     "view": Operation(Kind.MOVES_WORDS, 1, Strided, "the words that it picks"),
     "take": Operation(Kind.MOVES_WORDS, 1, tuple, "the words at those positions"),
     "concat": Operation(Kind.MOVES_WORDS, None, NoneType, "the operands end to end"),

@@ -14,8 +14,11 @@ def choose_longest_straight(graph: Graph, machine: Machine) -> Graph:
     """Half of scratch, or less if the straight code would be too large."""
     slots: Counter[int] = Counter()
     for node in graph.nodes():
-        if node.op in ELEMENTWISE or node.op in GATHERS:
-            slots[node.length] += node.length if node.op in GATHERS else -(-node.length // machine.lanes)
+        is_column = node.op == "view" and node.args[0].op in IN_MEMORY and abs(node.data.strides[-1]) >= machine.lanes
+        if node.op in GATHERS or is_column:
+            slots[node.length] += node.length
+        elif node.op in ELEMENTWISE:
+            slots[node.length] += -(-node.length // machine.lanes)
     longest, total = max(machine.scratch // 2, machine.lanes), 0
     for length in sorted(slots):
         total += slots[length]

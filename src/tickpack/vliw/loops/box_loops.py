@@ -127,9 +127,8 @@ class BoxLoops:
                 positions, strides = mapped(action.where, elements)
                 offset = moving_offset(builder, action.offset and self.around.whole(action.offset), counters, strides)
                 # A write for each element of a point, so that the back end takes the same points together in them all.
-                for part in np.split(
-                    np.arange(len(positions)), 1 if self.box.has_rows or not self.box.shape else self.box.width
-                ):
+                writes = 1 if self.box.has_rows or not self.box.shape else self.box.width
+                for part in np.split(np.arange(len(positions)), writes):
                     where, value = as_grid(positions[part]), unstretched(views.pick(builder, words[0], part))
                     assert where is not None
                     stores.append(Write(point, action.buffer, where, value, action.line, offset))

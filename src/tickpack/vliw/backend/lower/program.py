@@ -24,10 +24,8 @@ class Style(NamedTuple):
 
 
 def lower(nest: Graph, machine: Machine, style: Style, *, vectorise: bool) -> Code:
-    structure, writer = (
-        Structure(with_skips(nest), machine.scratch),
-        Writer(machine, vectorise=vectorise, chain=style.chain),
-    )
+    structure = Structure(with_skips(nest), machine)
+    writer = Writer(machine, vectorise=vectorise, chain=style.chain)
     body: Body = [writer.run]
     _Lowering(structure, writer, style).parts(divide(structure), body)
     writer.finish(body)

@@ -3,13 +3,18 @@
 from collections import Counter
 
 from tickpack.vliw.backend.lower.rows import one_for_a_row, row_lengths, row_starts
-from tickpack.vliw.ir.graph import BINARY, GATHERS, OF_A_RECORD, Graph, Node, Write
+from tickpack.vliw.ir.graph import BINARY, GATHERS, OF_A_RECORD, Graph, Node, Strided, Write
 from tickpack.vliw.ir.ramps import find_ramps
 from tickpack.vliw.ir.timeline import Timeline
+from tickpack.vliw.machine import Machine
+
+
+def _is_spread(where: Strided, lanes: int) -> bool:
+    return where.strides[-1] != 1 or (len(where.shape) > 1 and 2 * where.shape[-1] <= lanes)
 
 
 class Structure:
-    def __init__(self, graph: Graph, scratch: int) -> None:
+    def __init__(self, graph: Graph, machine: Machine) -> None:
         self.graph, self.timeline = graph, Timeline(graph)
         self.ready = self.timeline.ready
         nodes = list(self.ready)
@@ -18,9 +23,10 @@ class Structure:
         """For a `record`, the operation that takes its word before the next load lands on it."""
         self.ramps = find_ramps(nodes)
         self.row_lengths, self.row_starts = row_lengths(nodes), row_starts(nodes, self.uses)
-        self.word_by_word = one_for_a_row(nodes, width=scratch // 32)
+        self.word_by_word = one_for_a_row(nodes, width=machine.scratch // 32)
         """Values of which a vector would keep a row for each lane waiting in scratch."""
-        self.spread = {w.value for w in self.timeline.stores if isinstance(w, Write) and w.where.strides[-1] != 1}
+        writes = (each for each in self.timeline.stores if isinstance(each, Write))
+        self.spread = {write.value for write in writes if _is_spread(write.where, machine.lanes)}
         """Values whose words are stored apart. Scalar operations can put each in its place."""
         self.rank = self._ranks(nodes)
 
