@@ -12,7 +12,7 @@ import numpy as np
 from numba import float32, int32, int64, njit, uint32, uint64
 from numba.extending import register_jitable
 
-from tickpack.vliw.gallery import sha256, xxhash
+from tickpack.vliw.gallery import probe, sha256, xxhash
 
 
 @njit
@@ -189,6 +189,30 @@ def forest_arrays(xp, samples, features, thresholds, votes, winners, trees, dept
         node = 2 * node + 1 + (samples[rows + features[firsts + node]] > thresholds[firsts + node])
     shares = votes.reshape(trees, -1, splits + 1)[xp.arange(trees), :, node - splits]
     return shares.sum(axis=1, dtype=np.uint32).argmax(axis=1)
+
+
+@njit
+def hash_probe_loops(table, keys, slots, bits):
+    for i in range(len(keys)):
+        slot = uint32(uint32(keys[i] * uint32(probe.GOLDEN)) >> 32 - bits)
+        while table[slot] != keys[i] and table[slot] != probe.EMPTY:
+            slot = uint32(slot + 1 & len(table) - 1)
+        slots[i] = probe.ABSENT if table[slot] == probe.EMPTY else slot
+
+
+def hash_probe_arrays(xp, table, keys, slots, bits):
+    def goes_on(slot):
+        return (table[slot] != keys) & (table[slot] != probe.EMPTY)
+
+    slot = keys * np.uint32(probe.GOLDEN) >> 32 - bits
+    if xp is np:
+        while (going := goes_on(slot)).any():
+            slot = (slot + going) % len(table)
+    else:
+        from jax.lax import while_loop
+
+        slot = while_loop(lambda slot: goes_on(slot).any(), lambda slot: (slot + goes_on(slot)) % len(table), slot)
+    return xp.where(table[slot] == probe.EMPTY, np.uint32(probe.ABSENT), slot)
 
 
 @njit

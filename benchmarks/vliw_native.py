@@ -26,6 +26,7 @@ SHAPES = {
     "fir": ({"length": 16_384}, {"length": 4_000_000}),
     "floyd-warshall": ({"towns": 100}, {"towns": 600}),
     "forest": ({"batch": 2048}, {"batch": 200_000}),
+    "hash-probe": ({"bits": 14, "batch": 32_768}, {"bits": 20, "batch": 1_000_000}),
     "histogram": ({"length": 65_536}, {"length": 8_000_000}),
     "matmul": ({"rows": 64, "inner": 64, "columns": 64}, {"rows": 2048, "inner": 128, "columns": 256}),
     "prefix-sum": ({"length": 65_536}, {"length": 12_000_000}),
@@ -37,6 +38,7 @@ SHAPES = {
     "walsh": ({"bits": 14}, {"bits": 22}),
     "xxhash64": ({"batch": 4096}, {"batch": 500_000}),
 }
+TOO_LONG_FOR_JAX = ["sha256"]  # its unrolled rounds had not finished after 40 s
 
 
 def best_seconds(run, seconds=0.05):
@@ -55,7 +57,7 @@ def contenders(kernel, arrays, parameters, numba_only):
     yield "Numba", functools.partial(loops, *arrays, *parameters.values())
     if not numba_only:
         yield "NumPy", functools.partial(whole, np, *arrays, **parameters)
-    if not numba_only and importlib.util.find_spec("jax"):
+    if not numba_only and importlib.util.find_spec("jax") and kernel.name not in TOO_LONG_FOR_JAX:
         import jax
 
         jax.config.update("jax_enable_x64", any(array.itemsize == 8 for array in arrays) or "conv" in kernel.name)
@@ -76,6 +78,8 @@ def random_arrays(instance):
         return rng.integers(0, limits.get(name) or np.iinfo(dtype).max, length, dtype)
 
     arrays = {each.name: drawn(each.name, each.length, each.dtype) for each in instance.storages}
+    if instance.definition.name == "hash_probe":
+        arrays |= {name: words.astype(np.uint32) for name, words in instance.definition.inputs(rng, **shape).items()}
     if instance.definition.name == "binary_search":
         arrays["table"].sort()
     return list(arrays.values())

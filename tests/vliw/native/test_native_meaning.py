@@ -5,7 +5,7 @@ import pytest
 from vliw_support.hosts import HOSTS
 from vliw_support.typed import INTEGERS, as_kernel, image, numbers
 
-from tickpack.vliw import In, Out, gallery, kernel
+from tickpack.vliw import In, Out, gallery, kernel, repeat
 from tickpack.vliw.check.inputs import Cases, Sampler
 from tickpack.vliw.native import arithmetic
 from tickpack.vliw.native.call import NativeCode
@@ -82,6 +82,13 @@ def test_rows_at_computed_places(width, host):
         other[picks[::-1] % 9] = table[picks % 20] + table[picks % 20, ::-1]
 
     check(moved, numbers(np.int16, 20, width), numbers(np.uint32, 50), numbers(np.int16, 9, width), host=host)
+
+
+def test_a_wide_loop_whose_single_words_are_used_after_it():
+    def rounds(x, key):
+        x[:], key[0] = repeat(1000, lambda state: (state[0] * 3 ^ state[1], state[1] * 5 + 1), (x[:], key[0]))
+
+    check(rounds, numbers(np.uint32, 500), numbers(np.uint32, 1))
 
 
 def test_bytes_seen_as_words_and_back():

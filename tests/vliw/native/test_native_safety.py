@@ -6,6 +6,7 @@ import pickle
 import threading
 import time
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -168,6 +169,13 @@ def test_a_parameter_that_changes_is_compiled_again():
         mix.native()(np.ones(4, np.uint32), np.zeros(4, np.uint32), out=out, weights=weights)
         assert out.tolist() == [expected] * 4
         weights.append(1)
+
+
+def test_a_kernel_that_has_run_natively_can_go_to_another_process():
+    mix.native()(*ARRAYS["plain"](np.zeros(200, np.uint32)))
+    fast, out = cloudpickle.loads(cloudpickle.dumps(mix.native())), np.zeros(4, np.uint32)
+    fast(np.ones(4, np.uint32), np.ones(4, np.uint32), out)
+    assert out.tolist() == [6] * 4
 
 
 def test_other_threads_run_meanwhile():

@@ -33,7 +33,8 @@ _MOST_ORDERED = 32  # boxes
 
 def build_nest(graph: Graph, machine: Machine, options: Options) -> Graph:
     if options.on("interchange") and options.on("roll"):
-        graph = interchange(graph, machine, frugal=not options.on("materialise"))
+        has_caches = options.tiles.vectors is not None  # then a state in memory is dearer than the model knows
+        graph = interchange(graph, machine, frugal=has_caches or not options.on("materialise"))
     graph = states_to_memory(reduce_conditions(graph), machine)
     if has_long_work(graph) or any(node.op == "loop" for node in graph.nodes()):
         graph = share_points(hold_broadcast_rows(split_wide_totals(graph, machine, options)))

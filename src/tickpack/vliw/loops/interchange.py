@@ -104,11 +104,16 @@ def interchange(graph: Graph, machine: Machine, *, frugal: bool) -> Graph:
     found = {repeat.entry: loop for repeat in wide if (loop := _as_lane_loop(repeat, timeline, machine))}
     found = {entry: loop for entry, loop in found.items() if loop.length > loop.tile(machine)}
     found = {entry: loop for entry, loop in found.items() if frugal or loop.ends_by_lanes or loop.beats_memory(machine)}
+    with_single_results = {node.data[0] for node in timeline.ready if node.op == "result" and node.length == 1}
+    found = {entry: loop for entry, loop in found.items() if frugal or entry not in with_single_results}
     new: dict[Node, Node] = {}
+
+    def singles(state: tuple[Node, ...]) -> tuple[Node, ...]:
+        return tuple(node if node.length == 1 else builder.const(0) for node in state)
 
     def change(node: Node, args: tuple[Node, ...]) -> Node:
         new[node] = builder.like(node, args)
-        if node.op == "result" and (loop := found.get(node.data[0])):
+        if node.op == "result" and node.length > 1 and (loop := found.get(node.data[0])):
             builder.line = loop.repeat.line
             value = builder.node("loop", *(new[operand] for operand in loop.operands), data=loop, length=loop.length)
             results = [builder.node("state", value, data=number) for number in range(len(loop.repeat.initial))]
@@ -121,6 +126,8 @@ def interchange(graph: Graph, machine: Machine, *, frugal: bool) -> Graph:
                 yield each
             elif each.entry not in found:
                 yield replace(each, body=tuple(without_found(each.body)))
+            elif each.entry in with_single_results:  # they never depend on the lanes, so they can run once more alone
+                yield replace(each, initial=singles(each.initial), following=singles(each.following))
 
     if not found:
         return graph
@@ -140,7 +147,8 @@ def _as_lane_loop(repeat: Repeat, timeline: Timeline, machine: Machine) -> LaneL
         return None
     for node in timeline.ready:
         is_own_snapshot = node.op == "memory" and node.data[1] in (repeat.entry, repeat.point)
-        if is_own_snapshot or (node.op == "result" and node.data[0] == repeat.entry and node.length == 1):
+        is_single_result = node.op == "result" and node.data[0] == repeat.entry and node.length == 1
+        if is_own_snapshot or (is_single_result and repeat.again):
             return None
     inside = [node for node in reachable(ends) if timeline.ready[node] == entered]
     swept = [state for state in (*repeat.initial, *ends) if state.length == length]

@@ -110,6 +110,10 @@ class NativeKernel:
             self._by_shape[key] = NativeCode(instance)
         return self._by_shape[key]
 
+    def __reduce__(self) -> tuple[type, tuple[Definition]]:
+        """Code cannot be pickled, but another process finds it in the cache."""
+        return NativeKernel, (self.definition,)
+
     def __repr__(self) -> str:
         return f"<native kernel {self.definition.name}>"
 
