@@ -44,7 +44,7 @@ def test_the_tutorial_reaches_its_bound(tickpack, tmp_path):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
-    Path("kernels.py").write_text(blocks("../README.md", "python")[0])
+    Path("lookup.py").write_text(blocks("../README.md", "python")[0])
     for example in blocks(page, "python"):
         exec(example, {})
     for line in "".join(blocks(page, "")).splitlines():
