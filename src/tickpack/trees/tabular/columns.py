@@ -144,7 +144,8 @@ def _check_target(table: Table, name: str, y: NDArray[Any], classify: bool) -> N
 def read_rows(table: Table, features: Features, notations: Sequence[str] = ()) -> tuple[Floats, dict[str, int]]:
     """The encoded matrix, and for each column how many cells hold a category that `features` lacks."""
     X, unknown = np.empty((len(table), features.count)), {}
-    names, contrary = features.names or _names_by_place(table, features.count), {}
+    names = features.names or _names_by_place(table, features.count)
+    contrary: dict[Kind, str] = {}
     for index, name in enumerate(names):
         if (kind := features.kind(index)) == "text":
             cells = _respelled(table.text(name).tolist(), features.categories[index])

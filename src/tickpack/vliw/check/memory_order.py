@@ -34,11 +34,15 @@ def first_disorder(accesses: Sequence[TimedAccess]) -> tuple[Op, Op] | None:
     # A load reads as its cycle starts. Stores land as a cycle ends, in the order in which they were issued.
     times = [(a.lands, a.serial) if a.op.engine == "store" else (a.issued, 0) for a in accesses]
     effect = np.array(times) @ np.array([max(access.serial for access in accesses) + 1, 1])
+    # Outside these, all earlier accesses take effect earlier, and all later ones later.
+    firsts = np.searchsorted(np.maximum.accumulate(effect), effect)
+    ends = np.searchsorted(np.minimum.accumulate(effect[::-1])[::-1], effect)
     order = np.arange(len(accesses))
     for k, store in enumerate(accesses):
         if store.op.engine == "store":
-            swapped = (low <= high[k]) & (high >= low[k]) & ((order < k) != (effect < effect[k]))
-            for other in np.flatnonzero(swapped).tolist():
+            near = slice(firsts[k], ends[k])
+            overlaps = (low[near] <= high[k]) & (high[near] >= low[k])
+            for other in order[near][overlaps & ((order[near] < k) != (effect[near] < effect[k]))].tolist():
                 words = accesses[other].words
                 if words.runs and not any(first <= high[k] and low[k] <= last for first, last in words.runs):
                     continue

@@ -9,6 +9,8 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from tickpack.vliw.ir.depend import merge_spans
+
 
 @dataclass(slots=True)
 class _Segment:
@@ -71,7 +73,7 @@ class SymbolicMemory:
     def skip(self, spans: Iterable[tuple[int, int]]) -> None:
         """Account for the stores to these ranges by iterations that are not executed."""
         self._states.clear()
-        for start in {segment.start for span in set(spans) for segment in self._between(*span)}:
+        for start in {segment.start for span in merge_spans(spans) for segment in self._between(*span)}:
             self._at(start).overwrite(0)
 
     def first_difference(self, other: "SymbolicMemory", low: int, high: int) -> int | None:
