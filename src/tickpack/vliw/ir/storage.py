@@ -1,4 +1,4 @@
-"""The one allocator of memory: it hands out words while they are dead, and the workspace for the rest.
+"""The allocator of temporaries and spills: it hands out words while they are dead, and the workspace for the rest.
 
 Free memory is a set of rectangles, each a range of addresses for a stretch of time. The caller's clock is used.
 """
@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from tickpack.vliw.ir.graph import Buffer, Role
 
 _ALWAYS = 1 << 60
-_LOW, _END, _SINCE, _UNTIL = range(
-    4
-)  # a rectangle is free from `low` to before `end`, after `since` and before `until`
+# A rectangle is free from `low` to before `end`, after `since` and before `until`.
+_LOW, _END, _SINCE, _UNTIL = range(4)
 
 
 class Touch(NamedTuple):
