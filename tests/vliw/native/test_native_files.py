@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -89,3 +90,34 @@ def test_run_takes_and_saves_arrays(tickpack, tmp_path):
     assert "PASS" in tickpack(*arguments, "--input", "values=in.npy", "--output", "values=out.npy").stdout
     assert np.load(tmp_path / "out.npy").tolist() == np.arange(50).cumsum().tolist()
     assert "--machine is for the simulator" in tickpack(*arguments, "--machine", "dsp", ok=False).stderr
+
+
+SCATTERED_MEMORY = """
+import mmap
+import numpy as np
+from tickpack.vliw import InOut, constant, kernel
+from tickpack.vliw.native import entry
+
+def reserve(size):
+    return mmap.mmap(-1, size, prot=0, flags=mmap.MAP_PRIVATE)
+
+def load_among_holes(*arguments, load=entry.load_function):
+    filled = [reserve(1 << bits) for bits in (30, 26, 22, 18, 15, 12) for _ in range(100 if bits > 20 else 2000)]
+    holes = [filled.append(reserve((3 << 30) + 4096)) or reserve(4096) for _ in range(9)]
+    for hole in holes[:-1]:
+        hole.close()
+    return load(*arguments)
+
+@kernel
+def digits(a: InOut):
+    a[:] = constant([3, 1, 4, 1, 5, 9, 2, 6] * 20)[a % 160]
+
+entry.load_function, a = load_among_holes, np.arange(1000, dtype=np.uint32)
+digits.native()(a)
+print(*a[:4])
+"""
+
+
+def test_code_loads_though_the_free_pages_are_gigabytes_apart(tmp_path):
+    (tmp_path / "scattered.py").write_text(SCATTERED_MEMORY)
+    assert subprocess.check_output([sys.executable, tmp_path / "scattered.py"], text=True) == "3 1 4 1\n"

@@ -40,7 +40,7 @@ def first_disorder(accesses: Sequence[TimedAccess]) -> tuple[Op, Op] | None:
     order = np.arange(len(accesses))
     for k, store in enumerate(accesses):
         if store.op.engine == "store":
-            near = slice(firsts[k], ends[k])
+            near = slice(firsts[k], max(ends[k], k))
             overlaps = (low[near] <= high[k]) & (high[near] >= low[k])
             for other in order[near][overlaps & ((order[near] < k) != (effect[near] < effect[k]))].tolist():
                 words = accesses[other].words

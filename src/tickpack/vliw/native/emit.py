@@ -54,7 +54,7 @@ def emit_object(instance: Instance, path: Path) -> str:
     comment = "\n * ".join(" ".join(remark.replace("*", "_").splitlines()) for remark in remarks)
     parameters = ", ".join(map(_parameter, instance.storages))
     with replacing(path) as temporary:
-        temporary.write_bytes(compile_object(text, host))
+        temporary.write_bytes(compile_object(text, host, for_linker=True))
         write_text(header, _HEADER.format(cpu=host.cpu, symbol=symbol, parameters=parameters, remarks=comment))
     return symbol
 

@@ -7,9 +7,9 @@ import llvmlite.binding as llvm
 from tickpack.vliw.native.host import Host
 
 
-def compile_object(text: str, host: Host) -> bytes:
+def compile_object(text: str, host: Host, *, for_linker: bool = False) -> bytes:
     """LLVM is asked for neither vectors nor unrolling: the nest has chosen both."""
-    target = _target(host)
+    target = _target(host, for_linker)
     module = llvm.parse_assembly(f'target triple = "{host.triple}"\ntarget datalayout = "{target.target_data}"\n{text}')
     module.verify()
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
@@ -30,11 +30,13 @@ def load_function(code: bytes, name: str, prototype: Any, host: Host) -> Any:
     return function
 
 
-def _target(host: Host) -> Any:
+def _target(host: Host, for_linker: bool = False) -> Any:
+    """The loader, unlike a linker, may put code and its constants gigabytes apart, so it needs full addresses."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     # A virtual machine may hide some of what a CPU of this name has.
     known = llvm.get_host_cpu_features() if host.cpu == llvm.get_host_cpu_name() else host.features
     features = ",".join(f"{'+' if name in host.features else '-'}{name}" for name in sorted(known))
     target = llvm.Target.from_triple(host.triple)
-    return target.create_target_machine(host.cpu, features, opt=2, reloc="pic", codemodel="small")
+    reloc, model = ("pic", "small") if for_linker else ("static", "large")
+    return target.create_target_machine(host.cpu, features, opt=2, reloc=reloc, codemodel=model)
