@@ -72,7 +72,7 @@ AsyncScheduling = Annotated[bool | None, Option(help="Plan each step during the 
 
 def given(context: typer.Context, *names: str) -> dict[str, Any]:
     """Those of the named options that the command has, and that the user gave."""
-    return {name: context.params[name] for name in names if context.params.get(name) is not None}
+    return {name: context.params[name] for name in names if context.params.get(name) not in (None, ())}
 
 
 def flag(name: str) -> str:
