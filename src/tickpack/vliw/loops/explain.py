@@ -2,13 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
 
+from tickpack.vliw.ir.bodies import LoopBody, bodies
 from tickpack.vliw.ir.cost import Cost, critical_path
 from tickpack.vliw.ir.depend import footprint, may_meet, snapshot
-from tickpack.vliw.ir.graph import GATHERS, Graph, Line, Repeat, Role, Scatter, Statement, Store, operands, reachable
+from tickpack.vliw.ir.graph import GATHERS, Graph, Line, Role, Scatter, Store
 from tickpack.vliw.ir.remarks import remark
-from tickpack.vliw.ir.timeline import Timeline
 from tickpack.vliw.machine import Machine
 
 _SERIAL = 3  # times the cycles of the busiest engine
@@ -17,13 +16,13 @@ _FEWEST_ITERATIONS = 8
 
 def explain(nest: Graph, machine: Machine) -> None:
     stored: Counter[Line] = Counter()
-    timeline = Timeline(nest)
-    for statement, times in _executed(nest.statements, 1):
-        if isinstance(statement, Repeat):
-            if times * statement.typical_count >= _FEWEST_ITERATIONS:
-                _explain_loop(statement, timeline, machine)
-        elif statement.buffer.role is Role.TEMPORARY:
-            stored[statement.line] += times * _words(statement)
+    every = bodies(nest)
+    outer = {loop for body in every for loop in body.loops[:-1]}
+    for body in every:
+        if body.loops and body.loops[-1] not in outer and body.executions >= _FEWEST_ITERATIONS:
+            _explain_loop(body, machine)
+        for store in (each for each in body.stores if each.buffer.role is Role.TEMPORARY):
+            stored[store.line] += body.executions * _words(store)
     for line, words in stored.items():
         if words > machine.scratch and line.overhead == "copy":
             remark(
@@ -36,23 +35,12 @@ def explain(nest: Graph, machine: Machine) -> None:
             remark(line, "temporary", f"about {words:,} words go to memory, and a later loop loads them again")
 
 
-def _executed(statements: Sequence[Statement], times: int) -> Iterator[tuple[Statement, int]]:
-    for statement in statements:
-        yield statement, times
-        if isinstance(statement, Repeat):
-            yield from _executed(statement.body, times * statement.typical_count)
-
-
 def _words(store: Store) -> int:
     return store.index.length if isinstance(store, Scatter) else store.where.length
 
 
-def _explain_loop(loop: Repeat, timeline: Timeline, machine: Machine) -> None:
-    stores = [each for each in loop.body if not isinstance(each, Repeat)]
-    if len(stores) < len(loop.body):
-        return
-    roots = [*loop.following, *(node for store in stores for node in operands(store))]
-    inside = [node for node in reachable(roots) if timeline.ready[node] >= timeline.time[loop.entry]]
+def _explain_loop(body: LoopBody, machine: Machine) -> None:
+    (*_, loop), inside, stores = body
     gathers = [node for node in inside if node.op in GATHERS and snapshot(node)]
     for store in (each for each in stores if isinstance(each, Scatter) and each.buffer.role is not Role.TEMPORARY):
         if any(may_meet(footprint(store), footprint(gather)) for gather in gathers):
