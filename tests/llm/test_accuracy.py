@@ -13,6 +13,10 @@ from tickpack.llm.timing.models import load_model
 DATA = Path(__file__).with_name("data")
 ONE_GPU = ("RTX4090_Llama-3.1-8B", "meta-llama/Llama-3.1-8B", "rtx-4090")
 TWO_GPUS = ("RTXPRO6000_Qwen3-32B", "Qwen/Qwen3-32B", "rtx-pro-6000")
+NOT_REGAINED = pytest.mark.xfail(strict=True, raises=AssertionError, reason="the error is now up to 1.6%")
+CACHE_TOO_SMALL = pytest.mark.xfail(
+    strict=True, raises=AssertionError, reason="we set memory aside for CUDA graphs, and this run's vLLM did not"
+)
 
 
 @pytest.mark.parametrize(
@@ -20,6 +24,12 @@ TWO_GPUS = ("RTXPRO6000_Qwen3-32B", "Qwen/Qwen3-32B", "rtx-pro-6000")
     [
         (ONE_GPU, {"max_num_seqs": 256, "num_blocks": 2588}, [0.02, 0.015, 0.015]),
         (TWO_GPUS, {"max_num_seqs": 128, "tensor_parallel_size": 2}, [0.01, 0.02, 0.02]),
+        # What 0.1.0 reached, whose design these two runs guided.
+        pytest.param(ONE_GPU, {"max_num_seqs": 256, "num_blocks": 2588}, [0.003, 0.003, 0.002], marks=NOT_REGAINED),
+        pytest.param(ONE_GPU, {"max_num_seqs": 256}, [0.006, 0.003, 0.006], marks=CACHE_TOO_SMALL),
+        pytest.param(
+            TWO_GPUS, {"max_num_seqs": 128, "tensor_parallel_size": 2}, [0.003, 0.009, 0.008], marks=NOT_REGAINED
+        ),
     ],
 )
 def test_the_error_has_not_grown(run, options, bounds):

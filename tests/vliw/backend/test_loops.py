@@ -76,6 +76,14 @@ def test_an_index_that_follows_the_counter_needs_no_wait_for_memory():
     assert checked(running_total, x=2000).cycles < 2400 < checked(running_total, off=["steps"], x=2000).cycles
 
 
+def test_a_long_gather_in_place_reads_a_copy():
+    @kernel
+    def permute(x: InOut, index: In):
+        x[:] = x[index[:]]
+
+    assert 0 < checked(permute, x=100_000, index=100_000).program.workspace <= 100_000
+
+
 def test_a_kernel_that_unrolls_too_far_is_refused():
     @kernel
     def rows(x: In, out: Out):

@@ -250,6 +250,11 @@ def test_a_spare_buffer_lets_words_change_places_in_loops(function):
     assert len(build.program) < build.cycles / 2
 
 
+def test_a_long_rotation_in_place_is_a_loop_with_no_spare_buffer():
+    build = checked(rotate, words=1_000_000, spare=1)
+    assert len(build.program) < build.cycles / 10
+
+
 def test_a_snapshot_that_a_repeat_overwrites_is_stored():
     @kernel
     def relax(words: InOut, spare: Consumed):
