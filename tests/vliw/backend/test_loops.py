@@ -84,6 +84,17 @@ def test_a_long_gather_in_place_reads_a_copy():
     assert 0 < checked(permute, x=100_000, index=100_000).program.workspace <= 100_000
 
 
+def test_hundreds_of_uneven_rows_share_a_loop():
+    @kernel
+    def rows(x: In, out: Out):
+        for row in range(len(out) // 5000):
+            out[row * 5000 : row * 5000 + 4999] = x[row * row % 7 :][:4999] * row ^ row
+            out[row * 5000 + 4999] = row
+
+    build = checked(rows, x=5010, out=2_000_000)
+    assert len(build.program) < build.cycles / 10
+
+
 def test_a_kernel_that_unrolls_too_far_is_refused():
     @kernel
     def rows(x: In, out: Out):

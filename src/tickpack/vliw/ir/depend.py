@@ -156,7 +156,8 @@ def may_meet(one: Footprint, other: Footprint) -> bool:
 class WriteLog:
     """Stores in the order in which they happen, each under a number above 0 that never falls."""
 
-    def __init__(self) -> None:
+    def __init__(self, longest_search: float = _LONGEST_SEARCH) -> None:
+        self._longest_search = longest_search
         self._last: dict[Buffer, NDArray[np.int32]] = {}
         self._stores: dict[Buffer, list[tuple[Footprint, int]]] = {}
 
@@ -174,7 +175,7 @@ class WriteLog:
         if not access.offset:
             return max(int(entries.max()) for entries in access.entries(self._last[access.buffer]))
         for age, (store, number) in enumerate(reversed(self._stores[access.buffer])):
-            if age == _LONGEST_SEARCH or may_meet(store, access):
+            if age == self._longest_search or may_meet(store, access):
                 return number
         return 0
 

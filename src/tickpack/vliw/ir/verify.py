@@ -1,5 +1,6 @@
 """Check that a graph is well formed, so that a pass that breaks one is named at once."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
@@ -41,7 +42,7 @@ def verify(graph: Graph) -> None:
 
 def _are_apart(statements: list[Statement]) -> bool:
     """Statements that share a point may be done in any order."""
-    log = WriteLog()
+    log = WriteLog(longest_search=math.inf)  # a pass may give up and assume the worst; a verdict may not
     for each in statements:
         if not isinstance(each, Write) or log.last(footprint(each)):
             return False
